@@ -1,0 +1,71 @@
+// Package migrations creates the data_buckets table, or brings one from any
+// era of EQEmu to the current shape.
+package migrations
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"fmt"
+
+	"github.com/pressly/goose/v3"
+)
+
+//go:embed *.sql
+var files embed.FS
+
+const versionTable = "databucket_version"
+
+// Up creates the current table, or adopts an existing one and keeps every row,
+// id, character set and collation. On a current table it touches no row. Where
+// rows would collide or not fit, it names them and changes nothing.
+//
+// Any number of processes may call it at once, and if it is killed it can be
+// run again. It uses one connection of db and then discards it. Altering a
+// large table takes minutes, so db should have no short readTimeout.
+func Up(ctx context.Context, db *sql.DB) error {
+	err := withLock(ctx, db, func(db *sql.DB) error {
+		plan, err := inspect(ctx, db)
+		if err != nil {
+			return err
+		}
+		// Adoption goes by the table and not by the version, which is recorded
+		// only afterwards. So it also mends a table restored from an old backup.
+		if err := plan.apply(ctx, db); err != nil {
+			return err
+		}
+		if err := repairVersions(ctx, db, plan.Era == NoTable); err != nil {
+			return err
+		}
+		provider, err := goose.NewProvider(goose.DialectMySQL, db, files,
+			goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
+		if err != nil {
+			return err
+		}
+		_, err = provider.Up(ctx)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("migrations: %w", err)
+	}
+	return nil
+}
+
+// repairVersions mends a version table that a crash left empty, which goose
+// does not, or that has outlived the table it speaks of.
+func repairVersions(ctx context.Context, db *sql.DB, tableMissing bool) error {
+	if exists, err := tableExists(ctx, db, versionTable); err != nil || !exists {
+		return err
+	}
+	if tableMissing {
+		if _, err := db.ExecContext(ctx, "DELETE FROM "+versionTable+" WHERE version_id > 0"); err != nil {
+			return err
+		}
+	}
+	var rows int
+	if err := db.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+versionTable).Scan(&rows); err != nil || rows > 0 {
+		return err
+	}
+	_, err := db.ExecContext(ctx, "INSERT INTO "+versionTable+" (version_id, is_applied) VALUES (0, TRUE)")
+	return err
+}
