@@ -1,0 +1,87 @@
+package dbserver
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket/migrations"
+)
+
+// A Scratch is a database of our own making.
+type Scratch struct {
+	// DSN names it.
+	DSN string
+
+	name, serverDSN string
+	server          *Server // if it was started for this database alone
+}
+
+// NewScratch makes an empty database with a random name on the server that dsn
+// names, and ignores dsn's own database. With no dsn it starts a server.
+func NewScratch(ctx context.Context, dsn string) (_ *Scratch, err error) {
+	s := &Scratch{name: "databucket_scratch_" + strings.ToLower(rand.Text())}
+	if dsn == "" {
+		if s.server, err = Start(ctx); err != nil {
+			return nil, err
+		}
+		dsn = s.server.DSN()
+	}
+	cfg, err := mysql.ParseDSN(dsn)
+	if err != nil || strings.ContainsAny(cfg.Net, ":/@") {
+		// The driver's complaint can quote a misplaced password.
+		return nil, errors.New("invalid DSN: want user:password@tcp(host:port)/")
+	}
+	cfg.DBName = ""
+	s.serverDSN = cfg.FormatDSN()
+	cfg.DBName = s.name
+	s.DSN = cfg.FormatDSN()
+	if err = s.exec(ctx, "CREATE DATABASE "+s.name); err == nil {
+		return s, nil
+	}
+	if s.server != nil {
+		err = errors.Join(err, s.server.Stop())
+	}
+	return nil, fmt.Errorf("making a scratch database at %s: %w", cfg.Addr, err)
+}
+
+// NewMigrated is NewScratch with the current table.
+func NewMigrated(ctx context.Context, dsn string) (*Scratch, error) {
+	s, err := NewScratch(ctx, dsn)
+	if err != nil {
+		return nil, err
+	}
+	db, err := sql.Open("mysql", s.DSN)
+	if err == nil {
+		err = errors.Join(migrations.Up(ctx, db), db.Close())
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Drop())
+	}
+	return s, nil
+}
+
+// Drop removes the database, and the server if NewScratch started it.
+func (s *Scratch) Drop() error {
+	if s.server != nil {
+		return s.server.Stop()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return s.exec(ctx, "DROP DATABASE "+s.name)
+}
+
+func (s *Scratch) exec(ctx context.Context, statement string) error {
+	db, err := sql.Open("mysql", s.serverDSN)
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, statement)
+	return errors.Join(err, db.Close())
+}
