@@ -1,0 +1,176 @@
+package databucket_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/DATA-DOG/go-sqlmock"
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+// These tests use sqlmock, to count queries and to force errors. The SQL itself
+// is proven in the other files, on real servers.
+
+var errBroken = errors.New("broken")
+
+func mocked(t *testing.T, opts ...databucket.Option) (*databucket.Store, sqlmock.Sqlmock) {
+	t.Helper()
+	db, mock, err := sqlmock.New()
+	must(t, err)
+	s, err := databucket.New(db, append([]databucket.Option{databucket.WithRefreshInterval(0), databucket.WithLogger(nil)}, opts...)...)
+	must(t, err)
+	t.Cleanup(func() {
+		must(t, s.Close())
+		mock.ExpectClose()
+		must(t, db.Close())
+		must(t, mock.ExpectationsWereMet())
+	})
+	return s, mock
+}
+
+func oneRow(value string) *sqlmock.Rows {
+	return sqlmock.NewRows([]string{"value", "expires"}).AddRow(value, 0)
+}
+
+func alicesRows(value string) *sqlmock.Rows {
+	return sqlmock.NewRows([]string{"owner", "key", "value", "expires"}).AddRow(42, "flag", value, 0)
+}
+
+func wantFrom(t *testing.T, s *databucket.Store, key, want string) {
+	t.Helper()
+	zone{Store: s, t: t}.want(alice, key, want)
+}
+
+func TestErrorIsNeverCachedAsMiss(t *testing.T) {
+	s, mock := mocked(t)
+	mock.ExpectQuery("SELECT").WillReturnError(errBroken)
+	mock.ExpectQuery("SELECT").WillReturnRows(oneRow("1"))
+	is(t, errOf2(s.Get(t.Context(), alice, "flag")), errBroken, "get", "client:42", `"flag"`)
+	wantFrom(t, s, "flag", "1")
+	wantFrom(t, s, "flag", "1")
+	testkit.Equal(t, "Errors", s.Stats().Errors, 1)
+}
+
+func TestLoadThatFailsMidwayCachesNothing(t *testing.T) {
+	s, mock := mocked(t)
+	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("old"))
+	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("half").AddRow(42, "other", "x", 0).RowError(1, errBroken))
+	mock.ExpectQuery("SELECT").WillReturnRows(oneRow("new"))
+	must(t, s.Load(t.Context(), alice))
+	is(t, s.Load(t.Context(), alice), errBroken, "load client:42")
+	testkit.Equal(t, "LoadedOwners", s.Stats().LoadedOwners, 0)
+	wantFrom(t, s, "flag", "new")
+}
+
+func TestRefusedWriteLeavesTheCache(t *testing.T) {
+	s, mock := mocked(t)
+	refusal := &mysql.MySQLError{Number: 1142, Message: "denied"}
+	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("old"))
+	mock.ExpectExec("INSERT").WillReturnError(refusal)
+	must(t, s.Load(t.Context(), alice))
+	err := s.Set(t.Context(), alice, "flag", "new")
+	is(t, err, refusal)
+	testkit.Equal(t, "unknown outcome", errors.Is(err, databucket.ErrUnknownOutcome), false)
+	wantFrom(t, s, "flag", "old")
+}
+
+func TestInterruptedWriteIsInDoubt(t *testing.T) {
+	for _, number := range []uint16{1053, 1160, 1180, 1317, 1927, 2013} {
+		s, mock := mocked(t)
+		mock.ExpectExec("INSERT").WillReturnError(&mysql.MySQLError{Number: number})
+		is(t, s.Set(t.Context(), alice, "flag", "new"), databucket.ErrUnknownOutcome)
+	}
+}
+
+func TestEveryWriteRetriesAConflict(t *testing.T) {
+	ctx := t.Context()
+	for name, write := range map[string]func(*databucket.Store) error{
+		"Set":            func(s *databucket.Store) error { return s.Set(ctx, global, "k", "v") },
+		"Delete":         func(s *databucket.Store) error { return errOf(s.Delete(ctx, global, "k")) },
+		"Incr":           func(s *databucket.Store) error { return errOf(s.Incr(ctx, global, "k", 1)) },
+		"SetIfAbsent":    func(s *databucket.Store) error { return errOf(s.SetIfAbsent(ctx, global, "k", "v")) },
+		"CompareAndSwap": func(s *databucket.Store) error { return errOf(s.CompareAndSwap(ctx, global, "k", "a", "b")) },
+		"SetMany":        func(s *databucket.Store) error { return s.SetMany(ctx, global, map[string]string{"k": "v"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, mock := mocked(t)
+			mock.ExpectExec("").WillReturnError(&mysql.MySQLError{Number: 1213})
+			mock.ExpectExec("").WillReturnError(&mysql.MySQLError{Number: 1020})
+			mock.ExpectExec("").WillReturnResult(sqlmock.NewResult(1, 1))
+			must(t, write(s))
+			testkit.Equal(t, "Queries", s.Stats().Queries, 3)
+		})
+	}
+}
+
+func TestRetriesAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, mock := mocked(t)
+		deadlock := &mysql.MySQLError{Number: 1213}
+		for range 100 {
+			mock.ExpectExec("INSERT").WillReturnError(deadlock)
+		}
+		is(t, s.Set(t.Context(), global, "k", "v"), deadlock, "100 attempts")
+	})
+}
+
+func TestCallersPoolGetsTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, mock := mocked(t, databucket.WithTimeout(3*time.Second))
+		mock.ExpectQuery("SELECT").WillDelayFor(time.Hour).WillReturnRows(oneRow("late"))
+		start := time.Now() // synctest's clock, which moves only while all goroutines wait
+		is(t, errOf2(s.Get(t.Context(), global, "k")), sqlmock.ErrCancelled)
+		testkit.Equal(t, "wait", time.Since(start), 3*time.Second)
+	})
+}
+
+func TestBackgroundRefresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, mock := mocked(t, databucket.WithRefreshInterval(10*time.Second))
+		advance := func(d time.Duration) {
+			<-time.After(d) // synctest's clock: no real time passes
+			synctest.Wait()
+		}
+		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("1"))
+		mock.ExpectQuery("SELECT").WillReturnError(errBroken)
+		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("2"))
+		must(t, s.Load(t.Context(), alice))
+
+		advance(8*time.Second - 1)
+		testkit.Equal(t, "queries before the earliest refresh", s.Stats().Queries, 1)
+		advance(2*time.Second + 1)
+		wantFrom(t, s, "flag", "1")
+		testkit.Equal(t, "FailedRefreshes", s.Stats().FailedRefreshes, 1)
+		testkit.Equal(t, "RefreshAge", s.Stats().RefreshAge, 10*time.Second)
+		advance(10 * time.Second)
+		wantFrom(t, s, "flag", "2")
+		testkit.Equal(t, "RefreshAge is small", s.Stats().RefreshAge <= 4*time.Second, true)
+
+		s.Unload(alice)
+		advance(time.Hour)
+		testkit.Equal(t, "queries with nothing cached", s.Stats().Queries, 3)
+
+		must(t, s.Close())
+		age := s.Stats().RefreshAge
+		advance(time.Hour)
+		testkit.Equal(t, "RefreshAge after Close", s.Stats().RefreshAge, age+time.Hour)
+	})
+}
+
+func TestCloseInterruptsARefresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, mock := mocked(t, databucket.WithRefreshInterval(time.Second), databucket.WithTimeout(time.Hour))
+		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("1"))
+		mock.ExpectQuery("SELECT").WillDelayFor(time.Hour).WillReturnRows(alicesRows("2"))
+		must(t, s.Load(t.Context(), alice))
+		<-time.After(2 * time.Second)
+		start := time.Now()
+		must(t, s.Close())
+		testkit.Equal(t, "wait", time.Since(start), 0)
+	})
+}

@@ -1,0 +1,38 @@
+package testkit
+
+import (
+	"testing"
+
+	"github.com/databucket/databucket/buckettest"
+)
+
+const (
+	base   = "id bigint unsigned NOT NULL AUTO_INCREMENT PRIMARY KEY, `key` varchar(100), value text, expires int unsigned DEFAULT 0, "
+	owners = "character_id bigint NOT NULL DEFAULT 0, npc_id bigint NOT NULL DEFAULT 0, bot_id bigint NOT NULL DEFAULT 0, "
+	byTime = ", KEY idx_character_expires (character_id, expires), KEY idx_npc_expires (npc_id, expires), KEY idx_bot_expires (bot_id, expires)"
+)
+
+// Eras has the columns and indexes of each of EQEmu's older tables.
+var Eras = map[string]string{
+	"2018":      base + "KEY key_index (`key`)",
+	"2023":      base + owners + "UNIQUE KEY `keys` (`key`, character_id, npc_id, bot_id)",
+	"late 2024": base + owners + "UNIQUE KEY `keys` (`key`, character_id, npc_id, bot_id)" + byTime,
+	"January 2025": base + "account_id bigint DEFAULT 0, " + owners +
+		"UNIQUE KEY `keys` (`key`, character_id, npc_id, bot_id, account_id), KEY idx_account_id_key (account_id, `key`)" + byTime,
+}
+
+// Empty returns a database with no tables.
+func Empty(tb testing.TB) DB {
+	tb.Helper()
+	db := Connect(tb, buckettest.DSN(tb))
+	db.Do("DROP TABLE data_buckets, databucket_version")
+	return db
+}
+
+// Old returns a database with only an empty table of an older era.
+func Old(tb testing.TB, era, collation string) DB {
+	tb.Helper()
+	db := Empty(tb)
+	db.Do("CREATE TABLE data_buckets (" + Eras[era] + ") ENGINE = InnoDB COLLATE = " + collation)
+	return db
+}

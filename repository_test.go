@@ -1,0 +1,177 @@
+package databucket_test
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestScopesAreSeparateRows(t *testing.T) {
+	z := newZone(t)
+	scopes := append([]databucket.Scope{
+		databucket.Client(math.MaxUint64), databucket.Bot(math.MaxUint32), databucket.Zone(math.MaxUint16, math.MaxUint16),
+	}, everyScope...)
+	for _, scope := range scopes {
+		z.wantAt(1, scope, "k", none)
+		z.costs(1, func() { z.set(scope, "k", scope.String()) })
+	}
+	testkit.Equal(t, "rows", z.sql.Text("SELECT value, account_id, character_id, npc_id, bot_id, zone_id, instance_id FROM data_buckets ORDER BY id LIMIT 3, 7"),
+		"global|0|0|0|0|0|0\nclient:7|0|7|0|0|0|0\nbot:7|0|0|0|7|0|0\nnpc:7|0|0|7|0|0|0\naccount:7|7|0|0|0|0|0\nzone:7|0|0|0|0|7|0\nzone:7:7|0|0|0|0|7|7")
+	other := z.fork()
+	for _, scope := range scopes {
+		if scope.CanCache() {
+			other.load(scope)
+		}
+		other.want(scope, "k", scope.String())
+		z.costs(1, func() { z.del(scope, "k", true) })
+		z.del(scope, "k", false)
+	}
+	testkit.Equal(t, "table", z.table(), "")
+}
+
+func TestTextIsStoredExactly(t *testing.T) {
+	z := newZone(t)
+	for _, text := range []string{"it's", `a\b\`, `"q"`, "?", "50%_", "'; DROP TABLE x; --", "a b:c", "7.10", " x", "nul\x00\x1a\r\n", "日本🐉", strings.Repeat("é", 100)} {
+		z.set(alice, text, text, databucket.Literal())
+		z.want(alice, text, text, databucket.Literal(), databucket.Fresh())
+		z.del(alice, text, true, databucket.Literal())
+	}
+	for _, value := range []string{"", "x  ", strings.Repeat("'", databucket.MaxValueSize)} {
+		z.set(global, "k", value)
+		z.want(global, "k", value)
+	}
+}
+
+func TestWritesKeepTheRowsID(t *testing.T) {
+	z := newZone(t)
+	z.set(alice, "k", "1")
+	id := z.sql.Text("SELECT id FROM data_buckets")
+	z.set(alice, "K", "2")
+	z.incr(alice, "k", 1, 3)
+	z.swap(alice, "k", "3", "{}", true)
+	z.set(alice, "k.a", "1")
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"k": "4"}))
+	must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		must(t, errOf(tx.Delete(alice, "k")))
+		return tx.Set(alice, "k", "5")
+	}))
+	testkit.Equal(t, "row", z.sql.Text("SELECT id, `key`, value FROM data_buckets"), id+"|k|5")
+}
+
+func TestNullsAndStrayRows(t *testing.T) {
+	z := newZone(t)
+	z.sql.Do("INSERT INTO data_buckets (`key`, value, expires, character_id, account_id, npc_id) VALUES " +
+		"('nulls', NULL, NULL, 42, 0, 0), (NULL, 'x', 0, 42, 0, 0), ('no account', 'x', 0, 42, NULL, 0), ('two owners', 'x', 0, 42, 0, 5)")
+	z.load(alice)
+	for key, want := range map[string]string{"nulls": "", "no account": none, "two owners": none} {
+		z.wantAt(0, alice, key, want)
+		z.want(alice, key, want, databucket.Fresh())
+	}
+	z.claim(alice, "nulls", "x", false)
+	is(t, errOf(z.Incr(t.Context(), alice, "nulls", 1)), databucket.ErrNotInteger)
+	z.swap(alice, "nulls", "", "y", true, databucket.KeepExpiry())
+	z.del(alice, "nulls", true)
+}
+
+// A current C++ zone selects by scope and key, updates by id and inserts whole rows.
+func TestBesideACppZone(t *testing.T) {
+	z := newZone(t)
+	const find = "SELECT id FROM data_buckets WHERE character_id = 42 AND account_id = 0 AND npc_id = 0 AND bot_id = 0 " +
+		"AND zone_id = 0 AND instance_id = 0 AND `key` = ? LIMIT 1"
+	z.load(alice)
+	z.set(alice, "ours", "1")
+	id := z.sql.Text(find, "ours")
+	z.incr(alice, "ours", 1, 2)
+	z.sql.Do("UPDATE data_buckets SET `key` = 'ours', value = '10', expires = 0, account_id = 0, character_id = 42, npc_id = 0, "+
+		"bot_id = 0, zone_id = 0, instance_id = 0 WHERE id = ?", id)
+	z.sql.Do("INSERT INTO data_buckets (id, `key`, value, expires, account_id, character_id, npc_id, bot_id, zone_id, instance_id) " +
+		`VALUES (0, 'theirs', '{"a":"1"}', 0, 0, 42, 0, 0, 0, 0)`)
+	z.incr(alice, "ours", 1, 11)
+	z.refresh()
+	z.want(alice, "theirs.a", "1")
+	z.set(alice, "theirs.b", "2")
+	testkit.Equal(t, "their view", z.sql.Text("SELECT value FROM data_buckets WHERE id = ?", z.sql.Text(find, "theirs")), `{"a":"1","b":"2"}`)
+}
+
+func TestQueriesUseTheirIndexes(t *testing.T) {
+	z := newZone(t)
+	z.sql.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id, zone_id) SELECT CONCAT('k', n DIV 300), n, " +
+		"IF(n % 3 = 0, 1 + n % 300, 0), IF(n % 3 = 1, 1 + n % 300, 0), IF(n % 3 = 2, 1 + n % 300, 0) FROM " + testkit.Numbers(4))
+	z.sql.Do("ANALYZE TABLE data_buckets")
+	for index, f := range map[string]func(){
+		"idx_character_expires":     func() { z.load(databucket.Client(1), databucket.Client(4)) },
+		"idx_bot_expires":           func() { z.load(databucket.Bot(2)) },
+		"idx_zone_instance_expires": func() { z.load(databucket.Zone(3, 0), databucket.Zone(6, 0)) },
+		"keys":                      func() { z.want(databucket.Client(1), "k0", "0", databucket.Fresh()) },
+	} {
+		f()
+		sent := z.tap.Sent()
+		// The column after possible_keys is the index chosen, and a length follows it.
+		plan := strings.Split(z.sql.Text("EXPLAIN FORMAT=TRADITIONAL "+sent[len(sent)-1]), "|")
+		chosen := plan[len(plan)-5]
+		if !z.sql.IsMariaDB() {
+			chosen = plan[len(plan)-6]
+		}
+		testkit.Equal(t, fmt.Sprint("index in ", plan), chosen, index)
+	}
+}
+
+func TestBadInputChangesNothing(t *testing.T) {
+	z := openZone(t, buckettest.DSN(t))
+	ctx := t.Context()
+	year2200 := databucket.ExpiresAt(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC))
+	z.load(alice)
+	for i, c := range []struct {
+		scope      databucket.Scope
+		key, value string
+		expiry     databucket.Expiry
+		want       error
+	}{
+		{scope: alice, key: "", want: databucket.ErrInvalidKey},
+		{scope: alice, key: ".a", want: databucket.ErrInvalidKey},
+		{scope: alice, key: strings.Repeat("k", 101), want: databucket.ErrInvalidKey},
+		{scope: alice, key: strings.Repeat("k", 100) + " ", want: databucket.ErrInvalidKey},
+		{scope: alice, key: strings.Repeat("é", 101), want: databucket.ErrInvalidKey},
+		{scope: alice, key: "\xff", want: databucket.ErrInvalidKey},
+		{scope: alice, key: "a.\xff", want: databucket.ErrInvalidKey},
+		{scope: alice, key: "a" + strings.Repeat(".b", 33), want: databucket.ErrInvalidKey},
+		{key: "k", want: databucket.ErrInvalidScope},
+		{scope: databucket.Client(0), key: "k", want: databucket.ErrInvalidScope},
+		{scope: databucket.Bot(0), key: "k", want: databucket.ErrInvalidScope},
+		{scope: databucket.NPC(0), key: "k", want: databucket.ErrInvalidScope},
+		{scope: databucket.Account(0), key: "k", want: databucket.ErrInvalidScope},
+		{scope: databucket.Zone(0, 5), key: "k", want: databucket.ErrInvalidScope},
+		{scope: alice, key: "k", value: strings.Repeat("v", 65536), want: databucket.ErrInvalidValue},
+		{scope: alice, key: "k", value: "\xc3", want: databucket.ErrInvalidValue},
+		{scope: alice, key: "k", expiry: year2200, want: databucket.ErrInvalidExpiry},
+		{scope: alice, key: "k", expiry: databucket.ExpiresAt(time.Unix(0, 0)), want: databucket.ErrInvalidExpiry},
+		{scope: alice, key: "k", expiry: databucket.TTL(math.MaxInt64), want: databucket.ErrInvalidExpiry},
+		{scope: alice, key: "k.a", expiry: databucket.TTL(time.Hour), want: databucket.ErrInvalidExpiry},
+	} {
+		t.Log("case " + strconv.Itoa(i))
+		z.costs(0, func() {
+			is(t, z.Set(ctx, c.scope, c.key, c.value, c.expiry), c.want)
+			is(t, errOf(z.SetIfAbsent(ctx, c.scope, c.key, c.value, c.expiry)), c.want)
+			is(t, errOf(z.CompareAndSwap(ctx, c.scope, c.key, "", c.value, c.expiry)), c.want)
+			is(t, z.SetMany(ctx, c.scope, map[string]string{"fine": "1", c.key: c.value}, c.expiry), c.want)
+			if c.value == "" {
+				is(t, errOf(z.Incr(ctx, c.scope, c.key, 1, c.expiry)), c.want)
+			}
+			if c.value == "" && c.expiry == (databucket.Expiry{}) {
+				is(t, errOf2(z.Get(ctx, c.scope, c.key)), c.want)
+				is(t, errOf(z.Delete(ctx, c.scope, c.key)), c.want)
+				is(t, errOf2(z.Take(ctx, c.scope, c.key)), c.want)
+				_, err := z.GetMany(ctx, c.scope, []string{"fine", c.key})
+				is(t, err, c.want)
+			}
+		})
+	}
+	testkit.Equal(t, "table", z.table(), "")
+}
