@@ -1,6 +1,7 @@
 package databucket_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -127,6 +128,31 @@ func TestCallersPoolGetsTheTimeout(t *testing.T) {
 		is(t, errOf2(s.Get(t.Context(), global, "k")), sqlmock.ErrCancelled)
 		testkit.Equal(t, "wait", time.Since(start), 3*time.Second)
 	})
+}
+
+func TestWaitingForAConnectionCountsTowardsTheTimeout(t *testing.T) {
+	for name, call := range map[string]func(context.Context, *databucket.Store) error{
+		"Get":  func(ctx context.Context, s *databucket.Store) error { return errOf2(s.Get(ctx, global, "k")) },
+		"Load": func(ctx context.Context, s *databucket.Store) error { return s.Load(ctx, alice) },
+		"All":  func(ctx context.Context, s *databucket.Store) error { return errOf(collect(s.All(ctx))) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			db, mock, err := sqlmock.New()
+			must(t, err)
+			defer db.Close()
+			db.SetMaxOpenConns(1)
+			s, err := databucket.New(db, databucket.WithTimeout(3*time.Second))
+			must(t, err)
+			defer s.Close()
+			mock.ExpectQuery("SELECT").WillDelayFor(2 * time.Second).WillReturnRows(oneRow("slow"))
+			mock.ExpectQuery("SELECT").WillDelayFor(time.Hour).WillReturnRows(oneRow("hung"))
+			go func() { _, _, _ = s.Get(t.Context(), global, "k") }()
+			synctest.Wait()
+			start := time.Now()
+			testkit.Fails(t, call(t.Context(), s))
+			testkit.Equal(t, name+"'s wait", time.Since(start), 3*time.Second)
+		})
+	}
 }
 
 func TestBackgroundRefresh(t *testing.T) {

@@ -1,6 +1,7 @@
 package databucket
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -53,17 +54,17 @@ var errStopped = errors.New("the loop has ended")
 
 // all streams every live row until visit returns false. One statement is one snapshot.
 func (r *repository) all(ctx context.Context, now int64, visit func(scope Scope, r keyedRow, odd error) bool) error {
-	l, err := r.lease(ctx)
-	if err != nil {
-		return r.failed(err)
-	}
-	defer l.end()
 	// The timeout is for the first row, not for the caller's loop. Cancelling
 	// also spares a loop that ends early from draining the rest.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	firstRow := time.AfterFunc(r.timeout, cancel)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	firstRow := time.AfterFunc(r.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer firstRow.Stop()
+	l, err := r.lease(ctx)
+	if err != nil {
+		return r.failed(cmp.Or(context.Cause(ctx), err))
+	}
+	defer l.end()
 	var (
 		id      uint64
 		key     sql.NullString
@@ -89,15 +90,15 @@ func (r *repository) all(ctx context.Context, now int64, visit func(scope Scope,
 			odd = fmt.Errorf("row %d, key %s: %w", id, quote(key.String), odd)
 		}
 		if !visit(scope, keyedRow{key.String, s.row()}, odd) {
-			cancel()
+			cancel(nil)
 			return errStopped
 		}
 		return nil
 	}, "SELECT id, `key`, "+scopeColumns+", value, expires FROM data_buckets WHERE "+liveSQL+" ORDER BY id", now-1)
-	if errors.Is(err, errStopped) {
+	if err == nil || errors.Is(err, errStopped) {
 		return nil
 	}
-	return r.failed(err)
+	return r.failed(cmp.Or(context.Cause(ctx), err))
 }
 
 // scopeOf is the inverse of Scope.appendArgs.
