@@ -49,13 +49,16 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
 	name, path := splitKey(key, o.literal)
 	e := s.cache.get(scope, name)
-	if e == nil || o.fresh || s.closed.Load() || path != "" && s.table.checkPath(path) != nil {
+	if e == nil || o.fresh || s.closed.Load() {
 		return s.fetch(ctx, scope, key, o)
 	}
 	if r := e.row(); r.state == present && (r.expires == 0 || r.live(s.now())) {
 		if value, ok = r.value, true; path != "" {
 			value, ok = e.document().get(path)
 		}
+	}
+	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table.checkPath(path) != nil {
+		return s.fetch(ctx, scope, key, o) // for its error; a short path that was found has none
 	}
 	s.reads.add(ok)
 	if s.log.Enabled(ctx, slog.LevelDebug) {

@@ -1,9 +1,6 @@
 package databucket
 
-import (
-	"sync"
-	"sync/atomic"
-)
+import "sync"
 
 // maxLoose caps the entries that no Load paid for: those of owners that are
 // not loaded, and the misses of owners whose table is not complete.
@@ -12,13 +9,14 @@ const maxLoose = 4096
 // A cache is one zone's memory of its owners' rows. It knows no SQL. Answers
 // from the database reach it only through the flights of flight.go.
 type cache struct {
-	owners ownerTable // read without mu
+	tables directory // each owner's rows, for readers, who do not take mu
 	match  keyMatch
 
 	_ [64]byte // keeps writers off the readers' cache line
 
 	mu      sync.Mutex // never held across SQL
-	tick    uint64     // orders the starts and landings of flights
+	owners  map[Scope]*owner
+	tick    uint64 // orders the starts and landings of flights
 	loose   int
 	doubted int                           // how many doubts the owners hold in all
 	wary    bool                          // too many doubts to remember: cache loaded owners only
@@ -29,7 +27,7 @@ type cache struct {
 // has a flight under way.
 type owner struct {
 	scope Scope
-	rows  atomic.Pointer[rowTable] // nil: every key is unknown
+	rows  *rowTable // nil: every key is unknown
 
 	loaded bool
 	client uint64 // a bot's client, or 0
@@ -49,16 +47,15 @@ const everyKey = ""
 // get returns the entry that answers for a row, or nil if the database must.
 // Only valid scopes and keys ever have one.
 func (c *cache) get(scope Scope, key string) *entry {
-	o, _ := c.owners.find(scope)
-	if o == nil {
+	rows, _ := c.tables.find(scope)
+	if rows == nil {
 		return nil
 	}
-	rows := o.rows.Load()
 	hash, plain := hashKey(key)
-	if rows == nil || !plain {
+	if !plain {
 		return nil
 	}
-	switch e, _ := rows.find(key, hash); {
+	switch e, _, _ := rows.find(key, hash); {
 	case e == nil && rows.complete:
 		return absentEntry
 	case e == nil || e.state == unknown:
@@ -96,7 +93,7 @@ func (c *cache) unload(scopes []Scope) (dropped int) {
 func (c *cache) unloadAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for o := range c.owners.all() {
+	for _, o := range c.owners {
 		c.drop(o.scope)
 	}
 }
@@ -106,7 +103,7 @@ func (c *cache) unloadAll() {
 func (c *cache) invalidate(match func(Scope) bool, doubtful bool) (loaded []Scope) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for o := range c.owners.all() {
+	for _, o := range c.owners {
 		if !match(o.scope) {
 			continue
 		}
@@ -127,7 +124,7 @@ func (c *cache) invalidate(match func(Scope) bool, doubtful bool) (loaded []Scop
 func (c *cache) dropUnloaded() (loaded []Scope) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for o := range c.owners.all() {
+	for _, o := range c.owners {
 		if o.loaded {
 			loaded = append(loaded, o.scope)
 		} else {
@@ -141,8 +138,8 @@ func (c *cache) dropUnloaded() (loaded []Scope) {
 func (c *cache) size() (entries, loaded int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for o := range c.owners.all() {
-		entries += o.rows.Load().size()
+	for _, o := range c.owners {
+		entries += o.rows.size()
 		if o.loaded {
 			loaded++
 		}
@@ -153,24 +150,34 @@ func (c *cache) size() (entries, loaded int) {
 // The methods below need c.mu.
 
 func (c *cache) owner(scope Scope) *owner {
-	o, _ := c.owners.find(scope)
+	o := c.owners[scope]
 	if o == nil {
 		o = &owner{scope: scope}
-		c.owners.add(o)
+		if c.owners == nil {
+			c.owners = map[Scope]*owner{}
+		}
+		c.owners[scope] = o
 	}
 	return o
 }
 
 // tidy frees an owner that has nothing left to remember.
 func (c *cache) tidy(o *owner) {
-	if !o.loaded && o.flights == 0 && len(o.doubts) == 0 && o.rows.Load() == nil {
-		c.owners.remove(o)
+	if !o.loaded && o.flights == 0 && len(o.doubts) == 0 && o.rows == nil {
+		delete(c.owners, o.scope)
+	}
+}
+
+func (c *cache) publish(o *owner, rows *rowTable) {
+	if rows != o.rows {
+		o.rows = rows
+		c.tables.set(o.scope, rows)
 	}
 }
 
 // replace swaps all of an owner's rows.
 func (c *cache) replace(o *owner, rows *rowTable) {
-	o.rows.Store(rows)
+	c.publish(o, rows)
 	c.loose -= o.loose
 	o.loose = 0
 }
@@ -191,8 +198,8 @@ func (c *cache) reset(o *owner) {
 
 func (c *cache) drop(scope Scope) (dropped int) {
 	dropped = c.dropBots(scope)
-	if o, _ := c.owners.find(scope); o != nil {
-		dropped += o.rows.Load().size()
+	if o := c.owners[scope]; o != nil {
+		dropped += o.rows.size()
 		c.reset(o)
 		c.tie(o, 0)
 		o.loaded = false
@@ -252,32 +259,30 @@ func (c *cache) trusts(o *owner, key string) bool {
 
 // put records what is known of one row.
 func (c *cache) put(o *owner, key string, r row) {
-	rows := o.rows.Load()
+	rows := o.rows
 	if rows.row(key) == r {
 		return
 	}
 	if rows.row(key).state == unknown && (!o.loaded || r.state == absent && rows.otherwise().state == unknown) {
 		if c.loose >= maxLoose {
 			c.dropLoose()
-			rows = o.rows.Load()
+			rows = o.rows
 		}
 		o.loose++
 		c.loose++
 	}
 	if rows == nil {
-		rows = newRowTable(1, false, c.match)
+		rows = newRowTable(o.scope, 1, false, c.match)
 	}
-	if next := rows.put(newEntry(key, r)); next != o.rows.Load() {
-		o.rows.Store(next)
-	}
+	c.publish(o, rows.put(newEntry(key, r)))
 }
 
 func (c *cache) dropLoose() {
-	for o := range c.owners.all() {
+	for _, o := range c.owners {
 		switch {
 		case o.loose == 0:
 		case o.loaded:
-			c.replace(o, o.rows.Load().without(absent))
+			c.replace(o, o.rows.without(absent))
 		default:
 			c.replace(o, nil)
 			c.tidy(o)

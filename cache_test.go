@@ -27,8 +27,8 @@ func TestLooseEntriesAreCapped(t *testing.T) {
 			}
 		}
 	}
-	if entries, _ := c.size(); entries > maxLoose+2 || c.owners.live > maxLoose+2 {
-		t.Errorf("%d entries of %d owners", entries, c.owners.live)
+	if entries, _ := c.size(); entries > maxLoose+2 || len(c.owners) > maxLoose+2 {
+		t.Errorf("%d entries of %d owners", entries, len(c.owners))
 	}
 	if c.get(Client(1), "kept").row().value != "1" || c.get(Client(2), "kept").row().value != "1" {
 		t.Error("a loaded owner's row was evicted")
@@ -44,8 +44,8 @@ func TestDoubtsAreCappedAndStillHonoured(t *testing.T) {
 			t.Fatalf("doubt %d was forgotten", i)
 		}
 	}
-	if c.owners.live > maxLoose {
-		t.Errorf("%d owners", c.owners.live)
+	if len(c.owners) > maxLoose {
+		t.Errorf("%d owners", len(c.owners))
 	}
 }
 
@@ -59,8 +59,8 @@ func TestUnloadLeavesNothing(t *testing.T) {
 	for i := range uint64(1000) {
 		c.unload([]Scope{Client(i + 1)})
 	}
-	if c.owners.slots.Load() != nil || len(c.bots) != 0 || c.loose != 0 || c.doubted != 0 {
-		t.Errorf("left: %d owners, %d clients with bots, %d loose, %d doubts", c.owners.live, len(c.bots), c.loose, c.doubted)
+	if c.tables.slots.Load() != nil || len(c.owners) != 0 || len(c.bots) != 0 || c.loose != 0 || c.doubted != 0 {
+		t.Errorf("left: %d owners, %d clients with bots, %d loose, %d doubts", len(c.owners), len(c.bots), c.loose, c.doubted)
 	}
 }
 
@@ -72,8 +72,8 @@ func TestDeletedKeysDoNotPileUp(t *testing.T) {
 		c.land(c.begin(writeFlight, k), nil, row{"v", 0, present})
 		c.land(c.begin(writeFlight, k), nil, row{state: absent})
 	}
-	if o, _ := c.owners.find(Client(1)); len(o.rows.Load().slots) > 16 {
-		t.Errorf("%d slots for no rows", len(o.rows.Load().slots))
+	if groups := c.owners[Client(1)].rows.groups; len(groups) > 2 {
+		t.Errorf("%d groups for no rows", len(groups))
 	}
 }
 
@@ -124,6 +124,20 @@ func TestHashKeyAgreesWithTheRule(t *testing.T) {
 			upper, _ := hashKey(strings.ToUpper(string(key)))
 			if plain != want || plain && hash != upper {
 				t.Fatalf("hashKey(%q) = %x, %v; in upper case %x", key, hash, plain, upper)
+			}
+		}
+	}
+}
+
+func TestEqualFoldAgreesWithTheLibrary(t *testing.T) {
+	for _, n := range []int{1, 8, 9, 16, 21} {
+		for at := range n {
+			for pair := range 95 * 95 {
+				a, b := []byte(strings.Repeat("k", n)), []byte(strings.Repeat("K", n))
+				a[at], b[at] = byte(0x20+pair/95), byte(0x20+pair%95)
+				if equalFold(string(a), string(b)) != strings.EqualFold(string(a), string(b)) {
+					t.Fatalf("equalFold(%q, %q) is wrong", a, b)
+				}
 			}
 		}
 	}

@@ -133,7 +133,7 @@ func (c *cache) land(flights []flight, err error, answers ...row) {
 			if err == nil {
 				answer = answers[i]
 			}
-			c.put(o, f.key, c.settle(f, f.key, o.rows.Load().row(f.key), answer))
+			c.put(o, f.key, c.settle(f, f.key, o.rows.row(f.key), answer))
 			c.stamp(&o.keys[key].landings, f)
 		}
 		if t := o.keys[key]; t != nil {
@@ -174,7 +174,7 @@ func (c *cache) beginRefresh(scopes []Scope) (flights []flight) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, scope := range scopes {
-		if o, _ := c.owners.find(scope); o != nil && o.loaded {
+		if o := c.owners[scope]; o != nil && o.loaded {
 			flights = append(flights, c.start(scope, bulkFlight))
 		}
 	}
@@ -196,7 +196,7 @@ func (c *cache) landBulk(f flight, rows []keyedRow) {
 	for _, r := range rows {
 		complete = complete && c.match.plain(r.key)
 	}
-	old, next := o.rows.Load(), newRowTable(len(rows), complete, c.match)
+	old, next := o.rows, newRowTable(o.scope, len(rows), complete, c.match)
 	merge := func(key string, answer row) {
 		e, held := old.entry(key), old.otherwise()
 		if e != nil {

@@ -46,12 +46,29 @@ func (m keyMatch) canonical(key string) string {
 	return key
 }
 
-// equal compares two plain keys.
-func (m keyMatch) equal(a, b string) bool {
-	return a == b || m == matchFolded && strings.EqualFold(a, b)
+const (
+	eachByte = 0x0101010101010101
+	golden   = 0x9E3779B97F4A7C15 // 2^64 over the golden ratio
+)
+
+// equalFold is strings.EqualFold for two plain keys, eight bytes at a time.
+func equalFold(a, b string) bool {
+	n := len(a)
+	if n != len(b) || n < 8 {
+		return strings.EqualFold(a, b)
+	}
+	differ := lower(word(a[n-8:])) ^ lower(word(b[n-8:]))
+	for i := 0; i < n-8; i += 8 {
+		differ |= lower(word(a[i:])) ^ lower(word(b[i:]))
+	}
+	return differ == 0
 }
 
-const eachByte = 0x0101010101010101
+// lower puts eight ASCII bytes in lower case.
+func lower(w uint64) uint64 {
+	upper := (w + (0x80-'A')*eachByte) &^ (w + (0x7F-'Z')*eachByte) & (0x80 * eachByte)
+	return w | upper>>2
+}
 
 // hashSeed keeps players who choose key text from choosing collisions.
 var hashSeed = rand.Uint64()
@@ -94,6 +111,6 @@ func word(s string) uint64 {
 }
 
 func mix(x uint64) uint64 {
-	hi, lo := bits.Mul64(x, 0x9E3779B97F4A7C15)
+	hi, lo := bits.Mul64(x, golden)
 	return hi ^ lo
 }

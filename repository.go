@@ -168,7 +168,7 @@ func (r *repository) load(ctx context.Context, scopes []Scope, now int64) (map[S
 		owner, others, where = "zone_id << 16 | instance_id", "character_id | bot_id", "("+strings.Join(ids, " OR ")+")"
 	}
 	query := "SELECT " + owner + ", `key`, value, expires FROM data_buckets WHERE " + where +
-		" AND (account_id | npc_id | " + others + ") = 0 AND " + liveSQL
+		" AND (account_id | npc_id | " + others + ") = 0"
 
 	found := make(map[Scope][]keyedRow, len(scopes))
 	var (
@@ -178,15 +178,19 @@ func (r *repository) load(ctx context.Context, scopes []Scope, now int64) (map[S
 		dest = []any{&id, &key, &s.value, &s.expires}
 	)
 	err := r.query(ctx, func(rows *sql.Rows) error {
-		if err := rows.Scan(dest...); err != nil || !key.Valid {
+		if err := rows.Scan(dest...); err != nil || !key.Valid || !s.row().live(now) {
 			return err
 		}
 		scope := Scope{kind: kind, id: id}
 		if kind == KindZone {
 			scope = Zone(uint16(id>>16), uint16(id))
 		}
-		found[scope] = append(found[scope], keyedRow{key.String, s.row()})
+		owned := found[scope]
+		if owned == nil {
+			owned = make([]keyedRow, 0, 32)
+		}
+		found[scope] = append(owned, keyedRow{key.String, s.row()})
 		return nil
-	}, query, now-1)
+	}, query)
 	return found, err
 }

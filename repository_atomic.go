@@ -13,16 +13,19 @@ const (
 	declined    = math.MinInt64 + 1
 	declinedSQL = "-9223372036854775807"
 
+	// wasExpired is expiredSQL where NULL counts as false, and is quicker to parse.
+	wasExpired = "expires BETWEEN 1 AND ?"
+
 	// Only a number that survives a round trip through CAST is added to here.
 	incrRow = insertRow + " ON DUPLICATE KEY UPDATE value = CASE" +
-		" WHEN " + expiredSQL + " THEN CAST(LAST_INSERT_ID(?) AS SIGNED)" +
+		" WHEN " + wasExpired + " THEN CAST(LAST_INSERT_ID(?) AS SIGNED)" +
 		" WHEN CAST(CAST(value AS SIGNED) AS BINARY) = CAST(value AS BINARY) AND CAST(value AS SIGNED) BETWEEN ? AND ?" +
 		" THEN CAST(LAST_INSERT_ID(CAST(value AS SIGNED) + ?) AS SIGNED)" +
 		" WHEN LAST_INSERT_ID(" + declinedSQL + ") THEN value END," +
-		" expires = IF(" + expiredSQL + ", ?, expires)"
+		" expires = IF(" + wasExpired + ", ?, expires)"
 
-	claimRow = insertRow + " ON DUPLICATE KEY UPDATE value = IF(LAST_INSERT_ID(" + expiredSQL + "), ?, value)," +
-		" expires = IF(" + expiredSQL + ", ?, expires)"
+	claimRow = insertRow + " ON DUPLICATE KEY UPDATE value = IF(LAST_INSERT_ID(" + wasExpired + "), ?, value)," +
+		" expires = IF(" + wasExpired + ", ?, expires)"
 
 	// Under the collation 'B' = 'b ', and a latin1 column has other bytes.
 	holdsBytes = "CAST(CONVERT(COALESCE(value, '') USING utf8mb4) AS BINARY) = CAST(CONVERT(? USING utf8mb4) AS BINARY)"

@@ -77,7 +77,7 @@ func (r *repository) getMany(ctx context.Context, keys []rowKey) ([]row, error) 
 	rows := make([]row, 0, len(keys))
 	for from, to := range r.fitting(len(keys), func(i int) int {
 		if r.table.match.plain(keys[i].key) {
-			return 10 + 2*escapedSize(keys[i].key) + selectOverhead/maxKeysPerSelect
+			return 12 + 2*escapedSize(keys[i].key) // its share of a SELECT, and the key twice
 		}
 		return selectOverhead + escapedSize(keys[i].key)
 	}) {

@@ -3,6 +3,7 @@ package databucket
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -84,4 +85,7 @@ func (s *sharedReads) send(p *pool) {
 		r.row, r.err = rows[i], err
 		close(r.done)
 	}
+	// Callers in a loop are about to read again. If the connection were free by
+	// then, the first of them would take it for a query of one.
+	runtime.Gosched()
 }
