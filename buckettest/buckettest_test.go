@@ -45,7 +45,7 @@ func TestLeavesNoServerBehind(t *testing.T) {
 		testkit.Must(t, err)
 		return
 	}
-	testkit.Private(t) // skips, outside CI, if there is no program to start
+	testkit.NeedProgram(t)
 	for _, ending := range []string{"returns", "is killed"} {
 		t.Run(ending, func(t *testing.T) {
 			dir, err := os.MkdirTemp("", "") //nolint:usetesting // t.TempDir is too long for a socket's path

@@ -10,10 +10,6 @@ import (
 	"strings"
 )
 
-// ErrNoProgram says that there is no server to start.
-var ErrNoProgram = errors.New("found no mariadbd or mysqld: install MariaDB or MySQL, or set DATABUCKET_TEST_SERVER " +
-	"to the program or DATABUCKET_TEST_DSN to a running server")
-
 // An install is a server program and the files around it.
 type install struct {
 	binary  string
@@ -36,6 +32,12 @@ func cacheDir() string {
 	return filepath.Join(os.Getenv("HOME"), ".cache", "databucket")
 }
 
+// Installed reports whether Start has a program to start.
+func Installed(ctx context.Context) bool {
+	_, err := findInstall(ctx)
+	return err == nil
+}
+
 func findInstall(ctx context.Context) (*install, error) {
 	if binary := os.Getenv("DATABUCKET_TEST_SERVER"); binary != "" {
 		return describe(ctx, binary)
@@ -50,7 +52,8 @@ func findInstall(ctx context.Context) (*install, error) {
 			return describe(ctx, candidate)
 		}
 	}
-	return nil, ErrNoProgram
+	return nil, errors.New("found no mariadbd or mysqld: install MariaDB or MySQL, or set DATABUCKET_TEST_SERVER " +
+		"to the program or DATABUCKET_TEST_DSN to a running server")
 }
 
 func describe(ctx context.Context, binary string) (*install, error) {

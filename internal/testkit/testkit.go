@@ -145,14 +145,21 @@ func Numbers(digits int) string {
 	return "(SELECT " + strings.Join(sum, " + ") + " AS n FROM " + strings.Join(from, ", ") + ") AS numbers"
 }
 
+// NeedProgram is for a test that starts its own server. It skips the test for
+// someone who has only a DSN, but never in CI.
+func NeedProgram(tb testing.TB) {
+	tb.Helper()
+	if os.Getenv("DATABUCKET_TEST_DSN") != "" && os.Getenv("CI") == "" && !dbserver.Installed(tb.Context()) {
+		tb.Skip("this test starts its own server, and no mariadbd or mysqld is installed")
+	}
+}
+
 // Private returns the DSN of a migrated database on a server of the test's
 // own, for tests that need other server settings.
 func Private(tb testing.TB, flags ...string) string {
 	tb.Helper()
+	NeedProgram(tb)
 	server, err := dbserver.Start(tb.Context(), flags...)
-	if errors.Is(err, dbserver.ErrNoProgram) && os.Getenv("CI") == "" {
-		tb.Skip("this test starts its own server:", err)
-	}
 	Must(tb, err)
 	tb.Cleanup(func() { Must(tb, server.Stop()) })
 	scratch, err := dbserver.NewMigrated(tb.Context(), server.DSN())
