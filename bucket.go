@@ -16,7 +16,7 @@ type Store struct {
 
 	cache     cache
 	repo      repository
-	refresher refresher
+	refreshes refreshes
 	reads     readCounts
 }
 

@@ -167,15 +167,15 @@ func TestBackgroundRefresh(t *testing.T) {
 		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("2"))
 		must(t, s.Load(t.Context(), alice))
 
-		advance(8*time.Second - 1)
+		advance(5*time.Second - 1)
 		testkit.Equal(t, "queries before the earliest refresh", s.Stats().Queries, 1)
-		advance(2*time.Second + 1)
+		advance(5*time.Second + 1)
 		wantFrom(t, s, "flag", "1")
 		testkit.Equal(t, "FailedRefreshes", s.Stats().FailedRefreshes, 1)
 		testkit.Equal(t, "RefreshAge", s.Stats().RefreshAge, 10*time.Second)
 		advance(10 * time.Second)
 		wantFrom(t, s, "flag", "2")
-		testkit.Equal(t, "RefreshAge is small", s.Stats().RefreshAge <= 4*time.Second, true)
+		testkit.Equal(t, "RefreshAge is small", s.Stats().RefreshAge <= 6*time.Second, true)
 
 		s.Unload(alice)
 		advance(time.Hour)
@@ -185,6 +185,33 @@ func TestBackgroundRefresh(t *testing.T) {
 		age := s.Stats().RefreshAge
 		advance(time.Hour)
 		testkit.Equal(t, "RefreshAge after Close", s.Stats().RefreshAge, age+time.Hour)
+	})
+}
+
+func TestForksRefreshInOneQuery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, mock := mocked(t, databucket.WithRefreshInterval(10*time.Second))
+		other, gone, idle := s.Fork(), s.Fork(), s.Fork()
+		defer other.Close()
+		defer idle.Close()
+		for range 3 {
+			mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("1"))
+		}
+		mock.ExpectQuery("SELECT").WillReturnError(errBroken)
+		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("2"))
+		for _, zone := range []*databucket.Store{s, other, gone} {
+			must(t, zone.Load(t.Context(), alice))
+		}
+		must(t, gone.Close())
+		<-time.After(20 * time.Second)
+		synctest.Wait()
+		for zone, failed := range map[*databucket.Store]uint64{s: 1, other: 1, gone: 0, idle: 0} {
+			testkit.Equal(t, "FailedRefreshes", zone.Stats().FailedRefreshes, failed)
+		}
+		wantFrom(t, s, "flag", "2")
+		wantFrom(t, other, "flag", "2")
+		testkit.Equal(t, "queries: two loads and two refreshes", s.Stats().Queries+other.Stats().Queries, 4)
+		testkit.Equal(t, "entries of the closed fork", gone.Stats().Entries, 0)
 	})
 }
 

@@ -8,9 +8,6 @@ import (
 	"slices"
 )
 
-// refreshBatch is the most owners that one refresh query reads.
-const refreshBatch = 100
-
 // Load reads all the buckets of clients, bots or zones that arrive, in one
 // query for each kind. After it their hits and misses cost no query, and the
 // refresh keeps them current until [Store.Unload].
@@ -77,29 +74,11 @@ func (s *Store) Refresh(ctx context.Context) error {
 	if s.closed.Load() {
 		return opError("refresh", errStoreClosed)
 	}
-	began := s.clock()
-	if err := s.reread(ctx, s.cache.dropUnloaded()); err != nil {
-		if !s.closed.Load() {
-			s.refresher.failures.Add(1)
-			s.log.WarnContext(ctx, "databucket: refresh failed; loaded owners keep their last values", "error", err)
-		}
-		return opError("refresh", err)
-	}
-	s.refresher.lastGood.Store(&began)
-	return nil
-}
-
-func (s *Store) reread(ctx context.Context, loaded []Scope) error {
-	for batch := range slices.Chunk(sortScopes(loaded), refreshBatch) {
-		if err := s.fill(ctx, s.cache.beginRefresh(batch), false); err != nil {
-			return err
-		}
-	}
-	return nil
+	return opError("refresh", s.repo.refresh(ctx, []*Store{s}))
 }
 
 // fill reads the owners of flights, which are sorted by kind, and lands them
-// all or none.
+// all or none. They may be of other forks' caches.
 func (s *Store) fill(ctx context.Context, flights []flight, load bool) error {
 	var found [KindZone + 1]map[Scope][]keyedRow
 	for rest := flights; len(rest) > 0; {
@@ -109,15 +88,17 @@ func (s *Store) fill(ctx context.Context, flights []flight, load bool) error {
 			scopes = append(scopes, rest[0].owner.scope)
 		}
 		var err error
-		if found[kind], err = s.repo.load(ctx, scopes, s.now()); err != nil {
-			s.cache.abandon(flights, load)
+		if found[kind], err = s.repo.load(ctx, slices.Compact(scopes), s.now()); err != nil {
+			for _, f := range flights {
+				f.owner.cache.abandon(f, load)
+			}
 			return err
 		}
 	}
 	for _, f := range flights {
 		scope := f.owner.scope
 		rows := found[scope.kind][scope]
-		s.cache.landBulk(f, rows)
+		f.owner.cache.landBulk(f, rows)
 		if load && s.log.Enabled(ctx, slog.LevelDebug) {
 			s.log.DebugContext(ctx, "databucket: load", "scope", scope.String(), "entries", len(rows))
 		}
@@ -128,8 +109,10 @@ func (s *Store) fill(ctx context.Context, flights []flight, load bool) error {
 // sortScopes returns a sorted copy without repeats.
 func sortScopes(scopes []Scope) []Scope {
 	scopes = slices.Clone(scopes)
-	slices.SortFunc(scopes, func(a, b Scope) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id), cmp.Compare(a.instance, b.instance))
-	})
+	slices.SortFunc(scopes, compareScopes)
 	return slices.Compact(scopes)
+}
+
+func compareScopes(a, b Scope) int {
+	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id), cmp.Compare(a.instance, b.instance))
 }

@@ -26,6 +26,7 @@ type cache struct {
 // An owner is a client, bot or zone that is loaded, has entries or doubts, or
 // has a flight under way.
 type owner struct {
+	cache *cache
 	scope Scope
 	rows  *rowTable // nil: every key is unknown
 
@@ -152,7 +153,7 @@ func (c *cache) size() (entries, loaded int) {
 func (c *cache) owner(scope Scope) *owner {
 	o := c.owners[scope]
 	if o == nil {
-		o = &owner{scope: scope}
+		o = &owner{cache: c, scope: scope}
 		if c.owners == nil {
 			c.owners = map[Scope]*owner{}
 		}

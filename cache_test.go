@@ -98,7 +98,8 @@ func TestReadersSeeEveryKeyWhileTablesGrow(t *testing.T) {
 		c.unload([]Scope{Client(i/2 + 2)})
 		c.land(c.begin(writeFlight, rowKey{Client(1), strconv.FormatUint(i, 10)}), nil, steady.row)
 		if i%100 == 0 {
-			c.landBulk(c.beginRefresh([]Scope{Client(1)})[0], []keyedRow{steady})
+			f, _ := c.beginRefresh(Client(1))
+			c.landBulk(f, []keyedRow{steady})
 		}
 	}
 	close(stop)

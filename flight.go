@@ -169,16 +169,14 @@ func (c *cache) beginLoad(scopes []Scope, client uint64) []flight {
 	return flights
 }
 
-// beginRefresh starts a flight for each owner that is still loaded.
-func (c *cache) beginRefresh(scopes []Scope) (flights []flight) {
+// beginRefresh starts a flight for an owner, if it is still loaded.
+func (c *cache) beginRefresh(scope Scope) (f flight, loaded bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, scope := range scopes {
-		if o := c.owners[scope]; o != nil && o.loaded {
-			flights = append(flights, c.start(scope, bulkFlight))
-		}
+	if o := c.owners[scope]; o == nil || !o.loaded {
+		return flight{}, false
 	}
-	return flights
+	return c.start(scope, bulkFlight), true
 }
 
 // landBulk ends a Load or refresh of one owner with all of its rows.
@@ -234,19 +232,17 @@ func (c *cache) landBulk(f flight, rows []keyedRow) {
 	c.stamp(&o.whole, f)
 }
 
-// abandon ends bulk flights that failed. A failed Load leaves its owners not
-// loaded; a failed refresh leaves them as they were.
-func (c *cache) abandon(flights []flight, load bool) {
+// abandon ends a bulk flight that failed. A failed Load leaves its owner not
+// loaded; a failed refresh leaves it as it was.
+func (c *cache) abandon(f flight, load bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, f := range flights {
-		if o := f.owner; load && o.whole.newest < f.start {
-			c.clear(o)
-			c.tie(o, 0)
-			o.loaded = false
-		}
-		c.finish(f)
+	if o := f.owner; load && o.whole.newest < f.start {
+		c.clear(o)
+		c.tie(o, 0)
+		o.loaded = false
 	}
+	c.finish(f)
 }
 
 // The methods below need c.mu.

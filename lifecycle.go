@@ -26,7 +26,7 @@ func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, opError("open", err)
 	}
-	return newStore(newPool(db, true, table, &set)), nil
+	return firstStore(newPool(db, true, table, &set)), nil
 }
 
 // New makes a store on the caller's pool, or on sqlmock. It does no I/O, so it
@@ -48,18 +48,15 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 		return nil, opError("new", err)
 	}
 	set.timeout = cmp.Or(set.timeout, defaultTimeout)
-	return newStore(newPool(db, false, assumedTable(), &set)), nil
+	return firstStore(newPool(db, false, assumedTable(), &set)), nil
 }
 
 // Fork returns a store for another zone in this process, with the same pool
 // and settings and its own empty cache. A closed store's fork is closed.
 func (s *Store) Fork() *Store {
-	if s.closed.Load() || !s.repo.retain() {
-		fork := idleStore(s.repo.pool)
-		fork.closed.Store(true)
-		return fork
-	}
-	return newStore(s.repo.pool)
+	fork := newStore(s.repo.pool)
+	fork.closed.Store(s.closed.Load() || !s.repo.retain(fork))
+	return fork
 }
 
 // Close stops this store's refresh and frees its cache; later calls fail with
@@ -69,22 +66,23 @@ func (s *Store) Close() error {
 	if s.closed.Swap(true) {
 		return nil
 	}
-	s.refresher.stop()
 	s.cache.unloadAll()
-	return opError("close", s.repo.release())
+	return opError("close", s.repo.release(s))
 }
 
-// newStore takes over one reference to p.
-func newStore(p *pool) *Store {
-	s := idleStore(p)
-	s.refresher.start(s)
+func firstStore(p *pool) *Store {
+	s := newStore(p)
+	p.stores[s] = struct{}{}
+	if p.refreshInterval > 0 {
+		p.spawn(p.refreshForever)
+	}
 	return s
 }
 
-func idleStore(p *pool) *Store {
+func newStore(p *pool) *Store {
 	s := &Store{settings: p.settings, table: p.table}
 	s.repo.pool = p
 	s.cache.match = p.table.match
-	s.refresher.lastGood.Store(new(s.clock()))
+	s.refreshes.lastGood.Store(new(s.clock()))
 	return s
 }

@@ -28,12 +28,12 @@ type pool struct {
 	end  context.CancelFunc
 
 	mu     sync.Mutex
-	stores int
+	stores map[*Store]struct{} // those that are open
 	tasks  sync.WaitGroup
 }
 
 func newPool(db *sql.DB, owned bool, table *table, set *settings) *pool {
-	p := &pool{settings: set, db: sqlx.NewDb(db, "mysql"), table: table, owned: owned, stores: 1}
+	p := &pool{settings: set, db: sqlx.NewDb(db, "mysql"), table: table, owned: owned, stores: map[*Store]struct{}{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	if n := db.Stats().MaxOpenConnections; n > 0 {
 		p.slots = make(chan struct{}, n)
@@ -44,21 +44,21 @@ func newPool(db *sql.DB, owned bool, table *table, set *settings) *pool {
 	return p
 }
 
-// retain counts one more store, unless the last one has gone.
-func (p *pool) retain() bool {
+// retain adds a fork, unless the last store has gone.
+func (p *pool) retain(s *Store) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stores == 0 {
+	if len(p.stores) == 0 {
 		return false
 	}
-	p.stores++
+	p.stores[s] = struct{}{}
 	return true
 }
 
-func (p *pool) release() error {
+func (p *pool) release(s *Store) error {
 	p.mu.Lock()
-	p.stores--
-	last := p.stores == 0
+	delete(p.stores, s)
+	last := len(p.stores) == 0
 	p.mu.Unlock()
 	if !last {
 		return nil
@@ -76,10 +76,10 @@ func (p *pool) release() error {
 func (p *pool) spawn(task func()) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stores > 0 {
+	if len(p.stores) > 0 {
 		p.tasks.Go(task)
 	}
-	return p.stores > 0
+	return len(p.stores) > 0
 }
 
 // A lease is the right to one connection, with the context for its statement.

@@ -43,8 +43,9 @@ func newSettings(opts []Option) (settings, error) {
 // now is the store's clock, in the table's unit.
 func (s *settings) now() int64 { return s.clock().Unix() }
 
-// WithRefreshInterval sets the longest pause between background refreshes.
-// The default is 10 seconds, and 0 turns them off. See [Store.Refresh].
+// WithRefreshInterval sets the longest time from one background refresh to the
+// next. The default is 10 seconds, and 0 turns them off. A store and its forks
+// refresh together. See [Store.Refresh].
 func WithRefreshInterval(d time.Duration) Option {
 	return func(s *settings) error {
 		if d < 0 {

@@ -10,7 +10,7 @@ import (
 type Stats struct {
 	Hits         uint64 // reads that the cache answered with a value
 	CachedMisses uint64 // reads that the cache answered as absent
-	Queries      uint64 // statements sent; a shared read counts for one of its callers
+	Queries      uint64 // statements sent; one that forks share counts for one of them
 	Errors       uint64 // trips to the database that failed, refreshes included
 
 	Entries      int // rows and misses held in memory
@@ -26,8 +26,8 @@ func (s *Store) Stats() Stats {
 	stats := Stats{
 		Queries:         s.repo.queries.Load(),
 		Errors:          s.repo.failures.Load(),
-		FailedRefreshes: s.refresher.failures.Load(),
-		RefreshAge:      s.clock().Sub(*s.refresher.lastGood.Load()),
+		FailedRefreshes: s.refreshes.failures.Load(),
+		RefreshAge:      s.clock().Sub(*s.refreshes.lastGood.Load()),
 	}
 	stats.Entries, stats.LoadedOwners = s.cache.size()
 	for i := range s.reads {

@@ -63,6 +63,6 @@ func outcomeOnly(err error) error {
 // Without it they are still right: they ask the database until the next refresh.
 func (s *Store) restore(ctx context.Context, scopes []Scope, sweepErr error) {
 	if sweepErr == nil {
-		_ = s.reread(ctx, scopes)
+		_ = reread(ctx, s.holdings(scopes))
 	}
 }
