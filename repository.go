@@ -112,23 +112,28 @@ func (r *repository) get(ctx context.Context, k rowKey) (found row, err error) {
 	return s.row(), nil
 }
 
-// upsert returns the statement that stores writes, which share their options.
-// It updates in place, because C++ zones hold on to a row's id.
-func (r *repository) upsert(writes ...write) (string, []any) {
-	args := make([]any, 0, 9*len(writes)+2)
+// insert starts an upsert of writes, and returns how its assignments spell the
+// incoming value and expiry. An upsert updates in place, because C++ zones hold
+// on to a row's id.
+func (r *repository) insert(writes []write) (query string, args []any, value, expires string) {
+	args = make([]any, 0, 9*len(writes)+2)
 	for _, w := range writes {
 		args = append(w.appendArgs(args), w.value, int64(w.expires))
 	}
-	update := " ON DUPLICATE KEY UPDATE value = VALUES(value), expires = "
+	more := strings.Repeat(", "+rowValues, len(writes)-1)
 	if r.table.rowAlias {
-		update = " AS new ON DUPLICATE KEY UPDATE value = new.value, expires = "
+		return insertRow + more + " AS new ON DUPLICATE KEY UPDATE ", args, "new.value", "new.expires"
 	}
-	w, expires := writes[0], "?"
-	if w.keep {
-		expires = "IF(" + liveSQL + ", data_buckets.expires, ?)"
-		args = append(args, w.now-1)
+	return insertRow + more + " ON DUPLICATE KEY UPDATE ", args, "VALUES(value)", "VALUES(expires)"
+}
+
+// upsert returns the statement that stores writes, which share their options.
+func (r *repository) upsert(writes ...write) (string, []any) {
+	query, args, value, expires := r.insert(writes)
+	if w := writes[0]; w.keep {
+		expires, args = "IF("+liveSQL+", data_buckets.expires, "+expires+")", append(args, w.now-1)
 	}
-	return insertRow + strings.Repeat(", "+rowValues, len(writes)-1) + update + expires, append(args, int64(w.expires))
+	return query + "value = " + value + ", expires = " + expires, args
 }
 
 // set returns the row as it now is, which is unknown if it kept an old expiry.

@@ -49,13 +49,17 @@ func escapedSize(text string) int {
 	return size
 }
 
-func (r *repository) setMany(ctx context.Context, writes []write) error {
-	var batches [][]write
+func (r *repository) batches(writes []write) (batches [][]write) {
 	for from, to := range r.fitting(len(writes), func(i int) int {
 		return rowOverhead + escapedSize(writes[i].key) + escapedSize(writes[i].value)
 	}) {
 		batches = append(batches, writes[from:to])
 	}
+	return batches
+}
+
+func (r *repository) setMany(ctx context.Context, writes []write) error {
+	batches := r.batches(writes)
 	if len(batches) == 1 {
 		query, args := r.upsert(writes...)
 		_, err := r.exec(ctx, query, args...)
@@ -70,6 +74,31 @@ func (r *repository) setMany(ctx context.Context, writes []write) error {
 		}
 		return t.commit()
 	})
+}
+
+// restore inserts first and updates afterwards. One upsert would do both, but
+// its count, 1 for each insert and 2 for each update, would not say how many.
+func (r *repository) restore(ctx context.Context, writes []write, overwrite bool) (written int64, err error) {
+	err = r.transact(ctx, func(t *transaction) error {
+		written = 0
+		for _, batch := range r.batches(writes) {
+			query, args, value, expires := r.insert(batch)
+			inserted := t.affect(query+"expires = data_buckets.expires", args...)
+			if written += inserted; inserted == int64(len(batch)) {
+				continue
+			}
+			if !overwrite {
+				value, expires = "IF("+liveSQL+", data_buckets.value, "+value+")", "IF("+liveSQL+", data_buckets.expires, "+expires+")"
+				args = append(args, batch[0].now-1, batch[0].now-1)
+			}
+			written += t.affect(query+"value = "+value+", expires = "+expires, args...) / 2
+		}
+		return t.commit()
+	})
+	if err != nil {
+		return 0, err
+	}
+	return written, nil
 }
 
 // getMany returns a row for each key.

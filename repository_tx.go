@@ -51,11 +51,21 @@ func (t *transaction) run(do func(context.Context) error) error {
 }
 
 func (t *transaction) exec(query string, args ...any) error {
-	return t.run(func(ctx context.Context) error {
+	t.affect(query, args...)
+	return t.err
+}
+
+// affect returns a statement's count of rows, and leaves its failure in t.err.
+func (t *transaction) affect(query string, args ...any) (affected int64) {
+	_ = t.run(func(ctx context.Context) error {
 		t.repo.queries.Add(1)
-		_, err := t.conn.ExecContext(ctx, query, args...)
+		result, err := t.conn.ExecContext(ctx, query, args...)
+		if err == nil {
+			affected, err = result.RowsAffected()
+		}
 		return err
 	})
+	return affected
 }
 
 func (t *transaction) commit() error {
