@@ -1,0 +1,130 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/databucket/databucket"
+)
+
+const literalHelp = "take dots in KEY as ordinary characters, not as a nested path"
+
+func absent(scope databucket.Scope, key string) error {
+	return fmt.Errorf("%w: %s %q", errAbsent, scope, key)
+}
+
+func (a *app) get() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "get SCOPE KEY",
+		Short:             "Print a bucket's value",
+		Example:           "  databucket get client:42 pop.flags\n  databucket get global boss_dead --json",
+		Args:              takes(2, 2),
+		ValidArgsFunction: completeScope,
+	}
+	literal := cmd.Flags().Bool("literal", false, literalHelp)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		scope, err := a.connectScope(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		var opts []databucket.ReadOption
+		if *literal {
+			opts = append(opts, databucket.Literal())
+		}
+		b, ok, err := a.store.Lookup(cmd.Context(), scope, args[1], opts...)
+		switch {
+		case err != nil:
+			return err
+		case !ok:
+			return absent(scope, args[1])
+		case a.json:
+			return writeRecord(os.Stdout, b)
+		case isTerminal(os.Stdout):
+			b.Value = escape(b.Value)
+		}
+		_, err = fmt.Println(b.Value)
+		return err
+	}
+	return cmd
+}
+
+// writeFlags adds the flags of set and incr, and returns their reader.
+func writeFlags(cmd *cobra.Command, ttlHelp string) func() ([]databucket.WriteOption, error) {
+	ttl := cmd.Flags().String("ttl", "", ttlHelp+": 600, H6, 7d, 1h30m")
+	literal := cmd.Flags().Bool("literal", false, literalHelp)
+	return func() ([]databucket.WriteOption, error) {
+		expiry, err := databucket.ParseExpiry(*ttl)
+		opts := []databucket.WriteOption{expiry}
+		if *literal {
+			opts = append(opts, databucket.Literal())
+		}
+		return opts, err
+	}
+}
+
+func (a *app) set() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "set SCOPE KEY VALUE",
+		Short:             "Store a value",
+		Long:              "Store a value. Without --ttl or --keep-expiry the bucket becomes permanent.\nA zone that has the owner loaded sees it at its next refresh.",
+		Example:           "  databucket set global boss_dead 1 --ttl H6\n  databucket set client:42 pop.flags.air 1",
+		Args:              takes(3, 3),
+		ValidArgsFunction: completeScope,
+	}
+	options := writeFlags(cmd, "expire after this long")
+	keep := cmd.Flags().Bool("keep-expiry", false, "leave a live bucket's expiry as it is")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := options()
+		if err != nil {
+			return err
+		}
+		if *keep {
+			opts = append(opts, databucket.KeepExpiry())
+		}
+		scope, err := a.connectScope(cmd, args[0])
+		if err == nil {
+			err = a.store.Set(cmd.Context(), scope, args[1], args[2], opts...)
+		}
+		if err != nil || !a.json {
+			return err
+		}
+		return writeJSON(os.Stdout, map[string]int{"written": 1})
+	}
+	return cmd
+}
+
+func (a *app) incr() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "incr SCOPE KEY [DELTA]",
+		Short:             "Add to a counter atomically, and print the sum",
+		Example:           "  databucket incr global kills 5\n  databucket incr client:42 tokens -1",
+		Args:              takes(2, 3),
+		ValidArgsFunction: completeScope,
+	}
+	options := writeFlags(cmd, "if this creates the counter, expire it after this long")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := options()
+		if err != nil {
+			return err
+		}
+		delta := int64(1)
+		if len(args) == 3 {
+			if delta, err = strconv.ParseInt(args[2], 10, 64); err != nil {
+				return fmt.Errorf("DELTA must be a whole number of 64 bits, not %q", args[2])
+			}
+		}
+		scope, err := a.connectScope(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		sum, err := a.store.Incr(cmd.Context(), scope, args[1], delta, opts...)
+		if err != nil {
+			return err
+		}
+		return result(a, strconv.FormatInt(sum, 10), map[string]int64{"sum": sum})
+	}
+	return cmd
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestGetSetIncrDelete(t *testing.T) {
+	o := newOperator(t)
+	out, _ := o.run(1, "get", "client:42", "flag")
+	testkit.Equal(t, "an absent value", out, "")
+	o.prints("", "set", "client:42", "flag", "")
+	o.prints("\n", "get", "client:42", "FLAG")
+	o.prints("", "set", "client:42", "pop.flags.air", "-1")
+	o.prints(`{"air":"-1"}`+"\n", "get", "client:42", "pop.flags")
+	o.prints("", "set", "--literal", "--", "client:42", "pop.old", "--json")
+	o.run(1, "get", "client:42", "pop.old")
+	o.prints(`{"scope":"client:42","key":"pop.old","value":"--json","expires":0}`+"\n", "get", "client:42", "pop.old", "--literal", "--json")
+	o.prints("", "delete", "client:42", "pop.old", "--literal")
+	o.run(1, "delete", "client:42", "pop.old", "--literal")
+
+	o.prints("5\n", "incr", "global", "kills", "5", "--ttl", "H6")
+	o.prints("6\n", "incr", "global", "kills")
+	o.prints(`{"sum":-4}`+"\n", "incr", "global", "kills", "--json", "-10")
+	o.prints("", "set", "global", "kills", "0", "--keep-expiry")
+	testkit.Equal(t, "hours left", o.Text("SELECT value, ROUND((expires - UNIX_TIMESTAMP()) / 3600) FROM data_buckets WHERE `key` = 'kills'"), "0|6")
+}
+
+func TestBadInputChangesNothing(t *testing.T) {
+	o := newOperator(t)
+	o.prints("", "set", "global", "name", "abc")
+	for want, args := range map[string][]string{
+		"client id":         {"set", "client:0", "k", "v"},
+		"101 characters":    {"set", "global", strings.Repeat("k", 101), "v"},
+		"not valid UTF-8":   {"set", "global", "k", "\xff"},
+		"invalid expiry":    {"set", "global", "k", "v", "--ttl", "soon"},
+		"usage: databucket": {"set", "global", "k"},
+		"not an integer":    {"incr", "global", "name"},
+		"whole number":      {"incr", "global", "n", "-1.5"},
+		"path conflict":     {"set", "global", "name.x", "v"},
+		"give --all":        {"delete", "global", "--prefix", "", "--yes"},
+		"instance 0":        {"delete", "--instance", "0", "--yes"},
+		"got 1 arguments":   {"delete", "global", "--yes"},
+		"got 2 arguments":   {"delete", "global", "name", "--all", "--yes"},
+		"both global":       {"copy", "global", "global"},
+		"no database":       {"set", "global", "k", "v", "--dsn", ""},
+		"unknown command":   {"lsit"},
+		"put -- before":     {"set", "global", "k", "-x"},
+	} {
+		testkit.Contains(t, o.refuses(args...), want)
+	}
+}
+
+func TestTerminalGetsNoControlCharacters(t *testing.T) {
+	o := newOperator(t)
+	const text = "\x1b[2J\u009b\x7f\u202e\r\n\té"
+	o.prints("", "set", "global", "k\x1b", text)
+	o.prints(text+"\n", "get", "global", "k\x1b")
+	testkit.Equal(t, "get", o.onTerminal(0, "", "get", "global", "k\x1b"), `\x1b[2J\u009b\x7f\u202e\r\n\té`+"\r\n")
+	testkit.Contains(t, o.onTerminal(0, "", "list"), `k\x1b  never    \x1b[2J\u009b\x7f\u202e\r\n\té`)
+	testkit.Contains(t, o.onTerminal(0, "", "export"), `"key":"k\u001b","value":"\u001b[2J\u009b\u007f\u202e\r\n\té"`)
+	testkit.Contains(t, o.onTerminal(2, "", "import", "\x1b[2J"), `\x1b[2J`)
+}
+
+func TestList(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) VALUES " +
+		"('a_b', '100%', 0, 0), ('axb', 'Soandso', 0, 0), ('A_longer', 'x', 42, 0), ('a_gone', 'x', 0, 1)")
+	const header = "SCOPE   KEY  EXPIRES  VALUE\n"
+	o.prints(header+"global  a_b  never    100%\n", "list", "global", "--prefix", "A_")
+	o.prints(header+"global  a_b  never    100%\n", "list", "--contains", "%")
+	o.prints(header+"global  axb  never    Soandso\n", "list", "--contains", "soAND")
+	o.prints("SCOPE      KEY       EXPIRES  VALUE\nglobal     a_b       never    100%\nclient:42  A_longer  never    x\n", "list", "--prefix", "a_")
+	o.prints(`{"scope":"client:42","key":"A_longer","value":"x","expires":0}`+"\n", "list", "client:42", "--json")
+	o.prints("", "list", "bot:1")
+}
+
+func TestHumanExpiry(t *testing.T) {
+	now := time.Unix(testkit.Epoch, 0).UTC()
+	for left, want := range map[time.Duration]string{
+		61 * time.Second:  "2023-11-14 22:14 UTC (in 1m 1s)",
+		359 * time.Minute: "2023-11-15 04:12 UTC (in 5h 59m)",
+		50 * time.Hour:    "2023-11-17 00:13 UTC (in 2d 2h)",
+	} {
+		testkit.Equal(t, "expiry", humanExpiry(now.Add(left), now), want)
+	}
+}
+
+func TestDeletingManyNeedsAConfirmation(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, zone_id, instance_id) VALUES ('a_1', 0, 0), ('a_2', 0, 0), ('ab', 0, 0), ('a_3', 1, 5), ('a_4', 1, 0)")
+	testkit.Contains(t, o.refuses("delete", "global", "--prefix", "a_"), "2 buckets", "--yes")
+	testkit.Contains(t, o.refuses("delete", "--instance", "5"), "1 bucket of instance 5")
+	testkit.Contains(t, o.onTerminal(2, "\n", "delete", "global", "--all"), "delete 3 buckets of global", "nothing was deleted")
+	testkit.Contains(t, o.onTerminal(0, "y\n", "delete", "global", "--prefix", "a_"), "deleted 2 buckets")
+	o.prints(`{"deleted":1}`+"\n", "delete", "--instance", "5", "--yes", "--json")
+	o.run(1, "delete", "bot:1", "--all", "--yes")
+	testkit.Equal(t, "keys", o.Text("SELECT `key` FROM data_buckets ORDER BY id"), "ab\na_4")
+}
+
+func TestCopyStatsPurge(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) VALUES " +
+		"('a.b', 'from', 42, 4000000000), ('both', 'from', 42, 0), ('gone', 'from', 42, 1), ('both', 'to', 43, 0), ('g', '', 0, 0)")
+	const copied = "SELECT `key`, value, expires FROM data_buckets WHERE character_id = 43 ORDER BY `key`"
+	o.prints("wrote 1 bucket; left alone 1 that existed (see --overwrite)\n", "copy", "client:42", "client:43")
+	testkit.Equal(t, "copy", o.Text(copied), "a.b|from|4000000000\nboth|to|0")
+	o.prints("wrote 1 bucket; 1 had that value already\n", "copy", "client:42", "client:43", "--overwrite")
+	testkit.Equal(t, "copy", o.Text(copied), "a.b|from|4000000000\nboth|from|0")
+	o.run(1, "copy", "client:44", "client:43")
+
+	out, _ := o.run(0, "stats")
+	testkit.Equal(t, "stats", regexp.MustCompile(" +").ReplaceAllString(out, " "),
+		"KIND OWNERS LIVE EXPIRING EXPIRED VALUES\nclient 2 4 2 1 20 B\nglobal 1 1 0 0 0 B\ntotal 3 5 2 1 20 B\n")
+	o.prints("deleted 1 expired row\n", "purge")
+	out, _ = o.run(0, "stats", "--json")
+	testkit.Contains(t, out, `{"kind":"total","owners":3,"live":5,"expiring":2,"expired":0,"bytes":16}`)
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestConnectsByConfig(t *testing.T) {
+	o := newOperator(t)
+	o.prints("", "set", "global", "k", "v")
+	cfg, err := mysql.ParseDSN(o.DSN)
+	testkit.Must(t, err)
+	host, port, err := net.SplitHostPort(cfg.Addr)
+	testkit.Must(t, err)
+	o.DSN = "not a DSN"
+	for _, port := range []string{port, `"` + port + `"`} {
+		o.prints("v\n", "get", "global", "k", "--config", o.file(fmt.Sprintf(
+			"\ufeff{\"server\": {\"world\": {},\r\n\"database\": {\"host\": %q, \"port\": %s, \"username\": %q, \"password\": %q, \"db\": %q}}}\r\n",
+			host, port, cfg.User, cfg.Passwd, cfg.DBName)))
+	}
+}
+
+func TestParseConfig(t *testing.T) {
+	parse := func(fields string) (string, error) {
+		return parseConfig([]byte(`{"server": {"database": {"host": "::1", "username": "eq", "db": "p/q"` + fields + "}}}"))
+	}
+	for raw, want := range map[string]string{`"a@b:/?(c)"`: "a@b:/?(c)", "12345": "12345", "null": ""} {
+		dsn, err := parse(`, "password": ` + raw)
+		testkit.Must(t, err)
+		cfg, err := mysql.ParseDSN(dsn)
+		testkit.Must(t, err)
+		testkit.Equal(t, "settings", [...]string{cfg.User, cfg.Passwd, cfg.Addr, cfg.DBName}, [...]string{"eq", want, "[::1]:3306", "p/q"})
+	}
+	for fields, want := range map[string]string{
+		`, "port": 70000`: "port must be", `, "db": ""`: "needs a host, a username and a db", ",\n\n": "line 3", `, "password": true`: "password must be",
+	} {
+		_, err := parse(fields)
+		testkit.Fails(t, err, want)
+	}
+	_, err := parseConfig([]byte(`{"database": {}}`))
+	testkit.Fails(t, err, "no server.database")
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestLargeExportAndImport(t *testing.T) {
+	digits, rows := 4, "10000"
+	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
+		digits, rows = 6, "1000000"
+	}
+	from, to := newOperator(t), newOperator(t)
+	from.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) SELECT CONCAT('quest_flag_', n % 100), REPEAT(n, 15), n DIV 100, " +
+		"IF(n % 3, 0, 4000000000 + n) FROM " + testkit.Numbers(digits) + " ORDER BY n")
+	file, err := os.Create(filepath.Join(t.TempDir(), "all.jsonl"))
+	testkit.Must(t, err)
+	export, restore := from.command("export"), to.command("import", file.Name())
+	export.Stdout = file
+	testkit.Must(t, export.Run())
+	testkit.Must(t, file.Close())
+	testkit.Must(t, restore.Run())
+	const checksum = "SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', `key`, value, character_id, expires))) FROM data_buckets"
+	testkit.Contains(t, from.Text(checksum), rows+"|")
+	testkit.Equal(t, "checksum", to.Text(checksum), from.Text(checksum))
+	if digits < 6 {
+		return // a child's peak counts that of the test, which the race detector swells
+	}
+	for name, state := range map[string]*os.ProcessState{"export": export.ProcessState, "import": restore.ProcessState} {
+		megabytes := state.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6
+		if t.Logf("%s of %s rows: at most %d MB", name, rows, megabytes); megabytes >= 100 {
+			t.Error("that is not under 100 MB")
+		}
+	}
+}
