@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A fault breaks something while a round's workers run, and mends it.
+type fault struct {
+	name   string
+	weight int
+	inject func(context.Context, *round) error
+}
+
+var faults = []fault{
+	{"cut", 5, cut},
+	{"lost-reply", 7, loseReplies},
+	{"stall", 3, stall},
+	{"cancel", 5, cancel},
+	{"kill-zone", 4, killZone},
+	{"kill-database", 1, killDatabase},
+}
+
+// shuffledFaults starts with one of each, so that a short run meets them all.
+func (w *world) shuffledFaults() []fault {
+	deck := append([]fault(nil), faults...)
+	for _, f := range faults {
+		for range f.weight - 1 {
+			deck = append(deck, f)
+		}
+	}
+	for _, part := range [][]fault{deck[:len(faults)], deck[len(faults):]} {
+		w.random.Shuffle(len(part), func(i, j int) { part[i], part[j] = part[j], part[i] })
+	}
+	return deck
+}
+
+func (r *round) anyZone() *zone { return &r.zones[r.random.IntN(zoneCount)] }
+
+func cut(ctx context.Context, r *round) error {
+	proxy := r.anyZone().proxy
+	proxy.Stop()
+	time.Sleep(20 * time.Millisecond)
+	return eventually(ctx, proxy.Start)
+}
+
+// poison gives a zone's connections a toxic, while during runs.
+func (z *zone) poison(ctx context.Context, kind, stream, attributes string, during func() error) error {
+	_, err := z.proxy.Toxics.AddToxicJson(strings.NewReader(
+		fmt.Sprintf(`{"name": "fault", "type": %q, "stream": %q, "attributes": {%s}}`, kind, stream, attributes)))
+	if err != nil {
+		return err
+	}
+	return errors.Join(during(), z.proxy.Toxics.RemoveToxic(ctx, "fault"))
+}
+
+func pause(d time.Duration) func() error {
+	return func() error {
+		time.Sleep(d)
+		return nil
+	}
+}
+
+// loseReplies lets statements commit, swallows their replies, and then cuts.
+func loseReplies(ctx context.Context, r *round) error {
+	return r.anyZone().poison(ctx, "timeout", "downstream", `"timeout": 0`, pause(30*time.Millisecond))
+}
+
+// stall outlasts the timeout. Upstream, the write arrives after its caller gave up.
+func stall(ctx context.Context, r *round) error {
+	stream := [...]string{"upstream", "downstream"}[r.random.IntN(2)]
+	const delay = faultyTimeout + 100*time.Millisecond
+	return r.anyZone().poison(ctx, "latency", stream, fmt.Sprintf(`"latency": %d`, delay.Milliseconds()), pause(delay+50*time.Millisecond))
+}
+
+// cancel gives calls very short deadlines, until one ends in the middle of a write.
+func cancel(ctx context.Context, r *round) error {
+	r.impatient.Store(true)
+	return eventually(ctx, func() error {
+		if r.impatient.Load() {
+			return errors.New("no deadline struck a write")
+		}
+		return nil
+	})
+}
+
+// killZone spares the first zone, whose store must outlive every fault.
+func killZone(ctx context.Context, r *round) error {
+	return r.zones[1+r.random.IntN(zoneCount-1)].restart(ctx)
+}
+
+func killDatabase(ctx context.Context, r *round) error {
+	node := r.nodes[r.random.IntN(len(r.nodes))]
+	node.Kill()
+	if len(r.nodes) > 1 { // the others must carry on without it
+		if err := r.await(ctx, 500); err != nil {
+			return err
+		}
+	}
+	return eventually(ctx, func() error { return node.Restart(ctx) })
+}

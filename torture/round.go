@@ -1,0 +1,263 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/databucket/databucket"
+)
+
+const (
+	workers = 8
+	// A calm zone must never time out; under faults, timeouts are the point.
+	calmTimeout   = time.Minute
+	faultyTimeout = 500 * time.Millisecond
+)
+
+// A tally is what a phase has done.
+type tally struct {
+	checked                                          int // calls that porcupine found linearizable
+	invariants, handOvers, unknown, failed, compared atomic.Int64
+	faults                                           map[string]int
+	faultCount                                       int
+}
+
+func (t *tally) String() string {
+	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table",
+		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load())
+	if t.faultCount == 0 {
+		return "no faults: " + text
+	}
+	return fmt.Sprintf("%d faults %v: %s, %d unknown outcomes, %d plain failures", t.faultCount, t.faults, text, t.unknown.Load(), t.failed.Load())
+}
+
+// phase plays rounds until it has its operations, or its faults.
+func (w *world) phase(ctx context.Context, faulty bool) (*tally, error) {
+	t, timeout := &tally{faults: map[string]int{}}, calmTimeout
+	if faulty {
+		timeout = faultyTimeout
+	}
+	err := w.startZones(ctx, timeout)
+	var deck []fault
+	for err == nil && (faulty && t.faultCount < w.faults || !faulty && t.checked < w.operations) {
+		w.rounds++
+		r := &round{world: w, tally: t, history: newHistory(), faulty: faulty, suffix: strconv.Itoa(w.rounds)}
+		err = r.play(ctx, func(ctx context.Context) error {
+			if !faulty {
+				return r.await(ctx, 2000)
+			}
+			if len(deck) == 0 {
+				deck = w.shuffledFaults()
+			}
+			f := deck[0]
+			deck = deck[1:]
+			t.faults[f.name]++
+			t.faultCount++
+			return errors.Join(r.await(ctx, 50), f.inject(ctx, r), r.await(ctx, 100))
+		})
+	}
+	return t, err
+}
+
+// A round has buckets of its own, which keeps each history short.
+type round struct {
+	*world
+	*tally
+	history *history
+	faulty  bool
+	suffix  string
+
+	over      atomic.Bool
+	progress  atomic.Int64
+	impatient atomic.Bool // until a call has been cut short by its context
+	fail      context.CancelCauseFunc
+}
+
+// resident is a client that every zone has loaded, against the rules, so that
+// atomic operations meet stale caches.
+func (r *round) resident() string { return databucket.Client(uint64(1000 + 2*r.rounds)).String() }
+
+func (r *round) traveller() string { return databucket.Client(uint64(1001 + 2*r.rounds)).String() }
+
+// hotBuckets have "fresh" for a read where a cache may lag.
+func (r *round) hotBuckets() []Request {
+	return []Request{
+		{Op: "get", Scope: "global", Key: "a" + r.suffix}, {Op: "get", Scope: "global", Key: "b" + r.suffix},
+		{Op: "get", Scope: "npc:" + r.suffix, Key: "k"}, {Op: "get", Scope: "account:" + r.suffix, Key: "k"},
+		{Op: "get", Scope: "account:" + r.suffix, Key: "row.x"}, {Op: "get", Scope: "account:" + r.suffix, Key: "row.y"},
+		{Op: "fresh", Scope: r.resident(), Key: "a"}, {Op: "fresh", Scope: r.resident(), Key: "b"},
+	}
+}
+
+// play runs the workers for as long as during takes, and then checks.
+func (r *round) play(ctx context.Context, during func(context.Context) error) error {
+	ctx, r.fail = context.WithCancelCause(ctx)
+	defer r.fail(nil)
+	if err := r.everyZone(ctx, "load"); err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	stream := func(i uint64) *rand.Rand { return rand.New(rand.NewPCG(r.seed, uint64(r.rounds)<<8|i)) }
+	for i := range uint64(workers) {
+		wg.Go(func() { r.work(stream(i)) })
+	}
+	wg.Go(func() { r.travel(stream(workers)) })
+	err := during(ctx)
+	r.over.Store(true)
+	if wg.Wait(); err != nil || ctx.Err() != nil {
+		return errors.Join(context.Cause(ctx), err)
+	}
+	return errors.Join(r.verify(ctx), r.everyZone(ctx, "unload"))
+}
+
+// everyZone loads or unloads the resident and the traders.
+func (r *round) everyZone(ctx context.Context, op string) error {
+	for i := range r.zones {
+		for _, scope := range r.residents() {
+			if _, err := r.zones[i].insist(ctx, Request{Op: op, Scope: scope}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *round) residents() []string {
+	scopes := []string{r.resident()}
+	for i := range traders {
+		scopes = append(scopes, trader(i).String())
+	}
+	return scopes
+}
+
+// await returns after n more calls have succeeded.
+func (r *round) await(ctx context.Context, n int64) error {
+	goal := r.progress.Load() + n
+	return eventually(ctx, func() error {
+		if r.progress.Load() < goal {
+			return errors.New("the zones make no progress")
+		}
+		return nil
+	})
+}
+
+// note counts a reply, and reports whether its call succeeded.
+func (r *round) note(reply Reply) bool {
+	switch {
+	case reply.Err == "":
+		r.progress.Add(1)
+		return true
+	case !r.faulty:
+		r.fail(errors.New("with no fault: " + reply.Err))
+	case reply.Unknown:
+		r.unknown.Add(1)
+	default:
+		r.failed.Add(1)
+	}
+	time.Sleep(20 * time.Millisecond)
+	return false
+}
+
+// mixed turns a read into a random operation on its bucket.
+func mixed(random *rand.Rand, q Request, seen int64) Request {
+	ops := [...]string{q.Op, q.Op, q.Op, q.Op, q.Op, "set", "incr", "incr", "claim", "swap", "take", "delete"}
+	// Values are all but unique, so that a repeated or lost write shows.
+	q.Op, q.Value, q.Old = ops[random.IntN(len(ops))], 1+random.Int64N(1e9), seen
+	return q
+}
+
+func (r *round) work(random *rand.Rand) {
+	buckets := r.hotBuckets()
+	seen := make([]int64, len(buckets))
+	for !r.over.Load() {
+		p := r.zones[random.IntN(zoneCount)].process.Load()
+		var deadline time.Duration
+		if r.impatient.Load() {
+			deadline = 1 + time.Duration(random.Int64N(int64(3*time.Millisecond)))
+		}
+		var reply Reply
+		if i := random.IntN(len(buckets) + 1); i < len(buckets) {
+			q := mixed(random, buckets[i], seen[i])
+			q.Deadline = deadline
+			reply = r.history.call(p, q)
+			seen[i] = reply.Value
+		} else {
+			reply = r.invariant(p, random, deadline)
+		}
+		if !r.note(reply) && deadline > 0 && reply.Unknown {
+			r.impatient.Store(false)
+		}
+	}
+}
+
+// invariant makes one of the calls that a sum or an equality checks.
+func (r *round) invariant(p *process, random *rand.Rand, deadline time.Duration) Reply {
+	q := Request{Scope: "global", Value: 1 + random.Int64N(40), Deadline: deadline}
+	switch q.Op = [...]string{"incr", "transfer", "transfer", "audit", "set pair", "get pair"}[random.IntN(6)]; q.Op {
+	case "incr":
+		q.Key = "counter"
+	case "transfer":
+		from := random.IntN(traders)
+		q.Scope, q.Other = trader(from).String(), trader((from+1+random.IntN(traders-1))%traders).String()
+	default:
+		q.Key, q.Other = "left", "right"
+	}
+	reply := p.do(q)
+	switch {
+	case q.Op == "incr" && reply.Unknown:
+		r.maybeCounted.Add(q.Value)
+	case reply.Err != "":
+	case q.Op == "incr":
+		r.counted.Add(q.Value)
+	case q.Op == "audit" && reply.Value != allGold:
+		r.fail(fmt.Errorf("a transaction saw %d gold of %d", reply.Value, allGold))
+	case q.Op == "get pair" && !reply.OK:
+		r.fail(errors.New("GetMany saw half of a SetMany"))
+	default:
+		r.invariants.Add(1)
+	}
+	return reply
+}
+
+// travel hands a client from zone to zone, each time once its calls have
+// returned. In each, two goroutines use it at once, reading from the cache.
+func (r *round) travel(random *rand.Rand) {
+	// A write of unknown outcome may land after the next zone's Load. The
+	// guarantee excepts that, so from then on its row is read fresh.
+	var inDoubt [2]atomic.Bool
+	keys := [...]string{"k", "row.x"}
+	for !r.over.Load() {
+		p := r.zones[random.IntN(zoneCount)].process.Load()
+		reads := [...]string{"get", "get"}
+		for i := range reads {
+			if inDoubt[i].Load() {
+				reads[i] = "fresh"
+			}
+		}
+		if r.note(p.do(Request{Op: "load", Scope: r.traveller()})) {
+			var wg sync.WaitGroup
+			for range 2 {
+				own := rand.New(rand.NewPCG(random.Uint64(), 0))
+				wg.Go(func() {
+					var reply Reply
+					for n, ok := 0, true; n < 10 && ok; n++ {
+						i := own.IntN(len(keys))
+						reply = r.history.call(p, mixed(own, Request{Op: reads[i], Scope: r.traveller(), Key: keys[i]}, reply.Value))
+						if ok = r.note(reply); reply.Unknown {
+							inDoubt[i].Store(true)
+						}
+					}
+				})
+			}
+			wg.Wait()
+			r.handOvers.Add(1)
+		}
+		p.do(Request{Op: "unload", Scope: r.traveller()})
+	}
+}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/go-sql-driver/mysql"
+	"github.com/rs/zerolog"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/dbserver"
+)
+
+const (
+	zoneCount = 4
+	traders   = 4
+	allGold   = 100
+)
+
+func trader(i int) databucket.Scope { return databucket.Client(uint64(1 + i)) }
+
+// A world is the servers, and the zones that each reach one through a proxy.
+type world struct {
+	config
+	random  *rand.Rand
+	version string
+	nodes   []*dbserver.Server
+	db      *sql.DB // plain SQL, straight to the first node
+	zones   [zoneCount]zone
+	rounds  int
+
+	// The one counter that lasts the whole run must end between these.
+	counted, maybeCounted atomic.Int64
+}
+
+type zone struct {
+	proxy    *toxiproxy.Proxy
+	settings Settings
+	process  atomic.Pointer[process]
+}
+
+func newWorld(ctx context.Context, cfg config) (_ *world, err error) {
+	w := &world{config: cfg, random: rand.New(rand.NewPCG(cfg.seed, 0))}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, w.close())
+		}
+	}()
+	if err := mysql.SetLogger(&mysql.NopLogger{}); err != nil {
+		return nil, err
+	}
+	if cfg.nodes > 1 {
+		w.nodes, err = dbserver.StartCluster(ctx, cfg.nodes)
+	} else if server, startErr := dbserver.Start(ctx); startErr == nil {
+		w.nodes = []*dbserver.Server{server}
+	} else {
+		err = startErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := dbserver.NewMigrated(ctx, w.nodes[0].DSN())
+	if err != nil {
+		return nil, err
+	}
+	params := "?interpolateParams=true&readTimeout=30s"
+	if cfg.nodes > 1 {
+		params += "&wsrep_sync_wait=7"
+	}
+	if w.db, err = sql.Open("mysql", scratch.DSN+params); err != nil {
+		return nil, err
+	}
+	if err := w.db.QueryRowContext(ctx, "SELECT @@version").Scan(&w.version); err != nil {
+		return nil, err
+	}
+	if _, err := w.db.ExecContext(ctx, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('gold', ?, 1)", allGold); err != nil {
+		return nil, err
+	}
+	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+	for i := range w.zones {
+		// A fixed address, because the proxy is stopped and started again.
+		addr, err := dbserver.FreeAddr()
+		if err != nil {
+			return nil, err
+		}
+		z := &w.zones[i]
+		z.proxy = toxiproxy.NewProxy(api, fmt.Sprint("zone", i), addr, w.nodes[i%cfg.nodes].Addr)
+		z.settings = Settings{DSN: strings.Replace(scratch.DSN, w.nodes[0].Addr, addr, 1), GetThenSet: cfg.getThenSet}
+		if err := z.proxy.Start(); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// startZones gives every zone a new process.
+func (w *world) startZones(ctx context.Context, timeout time.Duration) error {
+	for i := range w.zones {
+		w.zones[i].settings.Timeout = timeout
+		if err := w.zones[i].restart(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (z *zone) restart(ctx context.Context) error {
+	if old := z.process.Load(); old != nil {
+		if err := old.kill(); err != nil {
+			return err
+		}
+	}
+	p, err := startProcess(ctx, z.settings)
+	if err == nil {
+		z.process.Store(p)
+	}
+	return err
+}
+
+// insist repeats a call that is safe to repeat, until the zone manages it.
+func (z *zone) insist(ctx context.Context, q Request) (reply Reply, err error) {
+	err = eventually(ctx, func() error {
+		if reply = z.process.Load().do(q); reply.Err != "" {
+			return errors.New("a store did not recover: " + reply.Err)
+		}
+		return nil
+	})
+	return reply, err
+}
+
+func (w *world) close() (err error) {
+	for i := range w.zones {
+		if p := w.zones[i].process.Load(); p != nil {
+			err = errors.Join(err, p.kill())
+		}
+		if proxy := w.zones[i].proxy; proxy != nil {
+			proxy.Stop()
+		}
+	}
+	if w.db != nil {
+		err = errors.Join(err, w.db.Close())
+	}
+	for _, node := range w.nodes {
+		err = errors.Join(err, node.Stop())
+	}
+	return err
+}
