@@ -1,0 +1,27 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestMain(m *testing.M) {
+	workIfAsked()
+	os.Exit(m.Run())
+}
+
+func TestSmallFleetReadsNothingStale(t *testing.T) {
+	testkit.NeedProgram(t)
+	var out strings.Builder
+	testkit.Must(t, run(t.Context(), plan{Clients: 40, Buckets: 5, Processes: 2, Turns: 12, Quiet: time.Nanosecond}, "6", &out))
+	for _, want := range []string{`stale reads +0\n`, `statements for each write +1\.000\n`, `operations +5\d\d\d\n`} {
+		if !regexp.MustCompile(want).MatchString(out.String()) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+}
