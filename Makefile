@@ -1,15 +1,44 @@
 # SERVER=mariadb or SERVER=mysql chooses the database. By default: whichever is
 # installed, or else the first that scripts/get-server can fetch.
 SERVER ?= any
+# Flags for torture, test-cluster, bench and fleet.
+ARGS ?=
 
-# Runs a command with a server at hand, unless the variable named has a DSN.
-with_server = if [ -z "$$$(1)$$DATABUCKET_TEST_SERVER" ]; then \
+MODULES = . torture bench
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+# Finds or fetches a server program, unless one is chosen already.
+get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
 	DATABUCKET_TEST_SERVER=$$(scripts/get-server $(SERVER)) || exit; export DATABUCKET_TEST_SERVER; fi;
+# The same, unless the variable named has a DSN.
+with_server = if [ -z "$$$(1)" ]; then $(get_server) fi;
 
-.PHONY: demo test lint
+.PHONY: demo test test-large test-cluster torture bench fleet lint
 
 demo:
 	@$(call with_server,DATABUCKET_DSN) go run ./examples/zones
 
 test:
-	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver go test -race -count=1 -timeout=30m ./...
+	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver sh -c \
+		'go test -race -count=1 -timeout=30m ./... && go -C torture test -race -count=1 -timeout=30m ./...'
+
+# The tests on a million rows, which take minutes.
+test-large:
+	@$(call with_server,DATABUCKET_TEST_DSN) DATABUCKET_TEST_LARGE=1 go test -count=1 -timeout=60m -p 1 -v -run Large ./migrations ./cmd/databucket
+
+test-cluster: SERVER = galera
+test-cluster:
+	@$(get_server) go -C torture run . -nodes 3 -operations 50000 -faults 100 $(ARGS)
+
+torture:
+	@$(get_server) go -C torture run . $(ARGS)
+
+bench:
+	@$(get_server) go -C bench run . $(ARGS)
+
+fleet:
+	@$(get_server) go run ./examples/fleet $(ARGS)
+
+lint:
+	@for module in $(MODULES); do (cd $$module && echo "lint: $$module" && \
+		go build -o /dev/null ./... && go vet ./... && go mod tidy -diff && $(GOLANGCI_LINT) run ./...) || exit; done
