@@ -1,0 +1,13 @@
+// Package multistate runs a game's Lua scripts in one state for each map and
+// instance, beside a world state, so that maps update in parallel with no lock
+// between them. Scripts share data through buckets and messages. Its events
+// and functions are those of Eluna, and its bucket calls those of EQEmu.
+//
+// The game supplies a [Map] and a [Player] type, and drives an [Engine] from
+// its world loop. docs/hosts.md is the guide, and docs/scripts.md says what
+// scripts can call.
+//
+// It is a host for trusted scripts only. They can use files and run programs,
+// their memory has no limit, and the time budget cannot interrupt one long
+// call into Go, such as a pattern match.
+package multistate

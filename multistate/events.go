@@ -1,0 +1,98 @@
+package multistate
+
+import (
+	"context"
+	"iter"
+	"math"
+	"slices"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate/internal/luavm"
+)
+
+// An event is what a handler is registered for.
+type event struct {
+	family family
+	id     int
+	topic  string
+}
+
+type family uint8
+
+const (
+	serverEvents family = iota
+	playerEvents
+	topics
+)
+
+// Eluna's numbers.
+var (
+	onWorldUpdate = event{family: serverEvents, id: 13}
+	onStartup     = event{family: serverEvents, id: 14}
+	onShutdown    = event{family: serverEvents, id: 15}
+	onClose       = event{family: serverEvents, id: 16}
+	onCreate      = event{family: serverEvents, id: 17}
+	onDestroy     = event{family: serverEvents, id: 18}
+	onEnter       = event{family: serverEvents, id: 21}
+	onLeave       = event{family: serverEvents, id: 22}
+	onMapUpdate   = event{family: serverEvents, id: 23}
+	onOpen        = event{family: serverEvents, id: 33}
+
+	onLogin     = event{family: playerEvents, id: 3}
+	onLogout    = event{family: playerEvents, id: 4}
+	onChat      = event{family: playerEvents, id: 18}
+	onMapChange = event{family: playerEvents, id: 28}
+)
+
+type handler struct {
+	fn    *lua.LFunction
+	event lua.LValue // its first argument
+	shots int64      // calls left; 0 is unlimited
+}
+
+func (s *state) registerNumbered(L *lua.LState, family family) int {
+	id := checkInteger(L, 1, 1, math.MaxInt32)
+	return s.register(L, event{family: family, id: int(id)}, lua.LNumber(id))
+}
+
+// register takes (event, fn, shots = 0), and returns a function that cancels.
+func (s *state) register(L *lua.LState, e event, name lua.LValue) int {
+	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, maxExact)}
+	s.handlers[e] = append(s.handlers[e], h)
+	return luavm.Return(L, s.goFunction(func(*lua.LState) { s.cancel(e, h) }))
+}
+
+// cancel makes a new list, because a loop may be under way over the old one.
+func (s *state) cancel(e event, h *handler) {
+	list := s.handlers[e]
+	if i := slices.Index(list, h); i >= 0 && len(list) == 1 {
+		delete(s.handlers, e)
+	} else if i >= 0 {
+		s.handlers[e] = slices.Concat(list[:i], list[i+1:])
+	}
+}
+
+// handlersOf yields those registered now, newest first, and spends a shot of each.
+func (s *state) handlersOf(e event) iter.Seq[*handler] {
+	return func(yield func(*handler) bool) {
+		for _, h := range slices.Backward(s.handlers[e]) {
+			if h.shots == 1 {
+				s.cancel(e, h)
+			}
+			if h.shots = max(0, h.shots-1); !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+// fire calls an event's handlers with its id and at most two arguments.
+func (s *state) fire(ctx context.Context, at *area, e event, args ...lua.LValue) {
+	var all [3]lua.LValue
+	n := 1 + copy(all[1:], args)
+	for h := range s.handlersOf(e) {
+		all[0] = h.event
+		s.call(ctx, at, h.fn, all[:n]...)
+	}
+}

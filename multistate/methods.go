@@ -1,0 +1,86 @@
+package multistate
+
+import (
+	"maps"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate/internal/luavm"
+)
+
+// A method's handle, which is argument 1, has been checked.
+type method func(L *lua.LState, h *handle) int
+
+func getter(get func(h *handle) lua.LValue) method {
+	return func(L *lua.LState, h *handle) int { return luavm.Return(L, get(h)) }
+}
+
+func is(k MapKind) method {
+	return getter(func(h *handle) lua.LValue { return lua.LBool(h.area.Kind() == k) })
+}
+
+func lister(k kind) method {
+	return func(L *lua.LState, h *handle) int { return h.list(L, k) }
+}
+
+func methodsOf(k kind, config *Config) map[string]method {
+	data := getter(func(h *handle) lua.LValue { return h.part(dataKind, nil) })
+	var methods map[string]method
+	switch k {
+	case dataKind:
+		methods = dataMethods
+	case zoneKind:
+		methods = bucketMethods("Bucket", zoneBuckets)
+	case mapKind:
+		methods = map[string]method{
+			"GetMapId":       getter(func(h *handle) lua.LValue { return h.area.id }),
+			"GetInstanceId":  getter(func(h *handle) lua.LValue { return h.area.instanceID }),
+			"IsArena":        is(Arena),
+			"IsBattleground": is(Battleground),
+			"IsDungeon":      is(Dungeon),
+			"GetPlayers":     getPlayers,
+			"GetTransports":  lister(transportKind),
+			"GetNPCs":        lister(npcKind),
+			"Data":           data,
+		}
+		for name, own := range config.MapMethods {
+			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.area.Map) }
+		}
+	case playerKind:
+		methods = map[string]method{
+			"GetName":           getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.player.Name())) }),
+			"GetLevel":          getter(func(h *handle) lua.LValue { return rebox(&h.number, lua.LNumber(h.player.Level())) }),
+			"GetGUIDLow":        getter(func(h *handle) lua.LValue { return h.player.id }),
+			"GetBots":           lister(botKind),
+			"Data":              data,
+			"ReloadDataBuckets": reloadBuckets,
+		}
+		maps.Copy(methods, bucketMethods("Bucket", playerBuckets))
+		maps.Copy(methods, bucketMethods("AccountBucket", accountBuckets))
+		for name, own := range config.PlayerMethods {
+			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.player.Player) }
+		}
+	default:
+		methods = map[string]method{
+			"GetName":  getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.object.Name())) }),
+			"GetEntry": getter(func(h *handle) lua.LValue { return rebox(&h.number, lua.LNumber(h.object.ID())) }),
+		}
+		if k == botKind {
+			maps.Copy(methods, bucketMethods("Bucket", botBuckets))
+		} else if k == npcKind {
+			maps.Copy(methods, bucketMethods("Bucket", npcBuckets))
+		}
+		for name, own := range config.ObjectMethods {
+			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.object) }
+		}
+	}
+	return methods
+}
+
+func getPlayers(L *lua.LState, h *handle) int {
+	table := L.CreateTable(len(h.area.players), 0)
+	for i, p := range h.area.players {
+		table.RawSetInt(i+1, h.state.playerHandle(p).value)
+	}
+	return luavm.Return(L, table)
+}

@@ -1,0 +1,67 @@
+package multistate
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate/internal/luavm"
+)
+
+func (s *state) loads(sc *script) bool {
+	return s.engine.config.Mode == Compatibility || sc.mapID == everyState || sc.mapID == s.address.mapID
+}
+
+func (s *state) runScripts(ctx context.Context) {
+	for _, sc := range s.scripts.all {
+		if _, begun := s.modules[sc]; !begun && s.loads(sc) {
+			s.call(ctx, s.home, s.goFunction(func(L *lua.LState) { s.run(L, sc) }))
+		}
+	}
+}
+
+// run runs a script, which in s.modules is nil from then until it has succeeded.
+func (s *state) run(L *lua.LState, sc *script) {
+	s.modules[sc] = nil
+	loaded := L.G.Registry.RawGetString("_LOADED")
+	before := L.GetField(loaded, sc.name)
+	L.Push(L.NewFunctionFromProto(sc.proto))
+	L.Push(lua.LString(sc.name))
+	L.Call(1, 1)
+	result := L.Get(-1)
+	if L.Pop(1); result == lua.LNil {
+		if result = L.GetField(loaded, sc.name); result == before { // it did not call module either
+			result = lua.LTrue
+		}
+	}
+	s.modules[sc] = result
+}
+
+// require finds a script by its base name or its path, and leaves any other name to builtin.
+func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
+	name := L.CheckString(1)
+	found := slices.DeleteFunc(slices.Clone(s.scripts.byName[name]), func(sc *script) bool { return !s.loads(sc) })
+	if len(found) == 0 {
+		return builtin(L)
+	}
+	// Two maps may each have a main.lua, and one state may load both.
+	from := luavm.Caller(L).File
+	top, _, _ := strings.Cut(from, "/")
+	distance := func(sc *script) int {
+		return slices.Index([]bool{path.Dir(sc.path) == path.Dir(from), strings.HasPrefix(sc.path, top+"/"), sc.mapID == everyState, true}, true)
+	}
+	slices.SortStableFunc(found, func(a, b *script) int { return cmp.Compare(distance(a), distance(b)) })
+	if len(found) > 1 && distance(found[0]) == distance(found[1]) {
+		L.RaiseError("module %q could be %s or %s; require it by its path", name, found[0].path, found[1].path)
+	}
+	if result, begun := s.modules[found[0]]; !begun {
+		s.run(L, found[0])
+	} else if result == nil {
+		L.RaiseError("%s has failed, or requires itself", found[0].path)
+	}
+	return luavm.Return(L, s.modules[found[0]])
+}

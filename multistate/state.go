@@ -1,0 +1,183 @@
+package multistate
+
+import (
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/multistate/internal/luavm"
+)
+
+// A state is the world's or one map's place to run Lua. Only one goroutine
+// uses it at a time.
+type state struct {
+	engine  *Engine
+	home    *area // nil for the world
+	address address
+
+	// Of the call that is running:
+	ctx context.Context
+	at  *area // the map that it concerns, if any
+
+	outbox   []message
+	refusals int // of messages, since the last tick
+	timerIDs int // never used again, not even after a reload
+	boxes    boxes
+
+	instance
+}
+
+// An instance is the part of a state that a reload replaces.
+type instance struct {
+	vm       *luavm.VM
+	scripts  *scriptSet
+	modules  map[*script]lua.LValue
+	handlers map[event][]*handler
+	timers   timers
+
+	maps       map[*area]*handle
+	players    map[*player]*handle
+	metatables [kinds]*lua.LTable
+}
+
+func newState(e *Engine, home *area) *state {
+	s := &state{engine: e, home: home, address: worldAddress}
+	if home != nil {
+		s.address = home.address
+	}
+	return s
+}
+
+func (s *state) open(ctx context.Context) {
+	s.instance = instance{
+		vm: luavm.New(s.engine.config.Budget), scripts: s.engine.scripts.Load(), modules: map[*script]lua.LValue{},
+		handlers: map[event][]*handler{}, maps: map[*area]*handle{}, players: map[*player]*handle{},
+	}
+	s.addGlobals(s.vm.L)
+	if setup := s.engine.config.Setup; setup != nil {
+		s.call(ctx, s.home, s.goFunction(setup))
+	}
+	s.runScripts(ctx)
+	s.fire(ctx, s.home, onOpen)
+}
+
+func (s *state) close(ctx context.Context) {
+	s.timers = timers{}
+	s.fire(ctx, s.home, onClose)
+	s.vm.Close()
+	s.instance = instance{}
+}
+
+func (s *state) tick(ctx context.Context, diff time.Duration, mail []message) {
+	if s.scripts != s.engine.scripts.Load() {
+		s.close(ctx)
+		s.open(ctx)
+	}
+	s.runTimers(ctx, diff)
+	s.deliver(ctx, mail)
+	if s.home != nil {
+		s.updateMap(ctx, s.home, diff)
+	} else {
+		s.fire(ctx, nil, onWorldUpdate, s.boxes.milliseconds(diff))
+	}
+}
+
+func (s *state) updateMap(ctx context.Context, a *area, diff time.Duration) {
+	if len(s.handlers[onMapUpdate]) > 0 {
+		s.fire(ctx, a, onMapUpdate, s.mapHandle(a).value, s.boxes.milliseconds(diff))
+	}
+}
+
+// call runs fn, and logs its error.
+func (s *state) call(ctx context.Context, at *area, fn *lua.LFunction, args ...lua.LValue) (first, second lua.LValue) {
+	s.ctx, s.at = ctx, at
+	first, second, err := s.vm.Call(fn, args...)
+	if err != nil {
+		log := s.engine.config.Logger
+		if err.GoStack != "" {
+			log = log.With("stack", err.GoStack)
+		}
+		log.ErrorContext(ctx, "multistate: script error", "state", s.address.String(), "at", err.At, "error", err.Message)
+	}
+	return first, second
+}
+
+func (s *state) goFunction(fn func(*lua.LState)) *lua.LFunction {
+	return s.vm.L.NewFunction(func(L *lua.LState) int {
+		fn(L)
+		return 0
+	})
+}
+
+// warn logs something that a script did, with its place.
+func (s *state) warn(L *lua.LState, what string) {
+	s.engine.config.Logger.WarnContext(s.ctx, "multistate: "+what, "state", s.address.String(), "at", luavm.Caller(L).String())
+}
+
+func (s *state) globalStore() *databucket.Store {
+	if s.home != nil {
+		return s.home.store
+	}
+	return s.engine.store
+}
+
+// stateKey is where the registry keeps the way back from an LState.
+const stateKey = "multistate.state"
+
+func (s *state) addGlobals(L *lua.LState) {
+	L.G.Registry.RawSetString(stateKey, &lua.LUserData{Value: s, Env: L.Env, Metatable: lua.LNil})
+	constant := func(value lua.LValue) lua.LGFunction {
+		return func(L *lua.LState) int { return luavm.Return(L, value) }
+	}
+	builtinRequire := L.GetGlobal("require").(*lua.LFunction).GFunction
+	L.SetFuncs(L.G.Global, map[string]lua.LGFunction{
+		"GetStateMapId":       constant(lua.LNumber(s.address.mapID)),
+		"GetStateInstanceId":  constant(lua.LNumber(s.address.instanceID)),
+		"IsCompatibilityMode": constant(lua.LBool(s.engine.config.Mode == Compatibility)),
+		"GetStateMap": func(L *lua.LState) int {
+			if s.home == nil {
+				return luavm.Return(L, lua.LNil)
+			}
+			return luavm.Return(L, s.mapHandle(s.home).value)
+		},
+		"GetPlayerByGUIDLow": func(L *lua.LState) int {
+			return luavm.Return(L, s.playerValue(uint64(checkInteger(L, 1, 0, maxExact))))
+		},
+
+		"RegisterServerEvent":  func(L *lua.LState) int { return s.registerNumbered(L, serverEvents) },
+		"RegisterPlayerEvent":  func(L *lua.LState) int { return s.registerNumbered(L, playerEvents) },
+		"RegisterStateMessage": s.registerTopic,
+		"SendStateMessage":     s.send,
+
+		"CreateLuaEvent":  s.createTimer,
+		"RemoveEventById": s.removeTimer,
+		"GetCurrTime":     func(L *lua.LState) int { return luavm.Return(L, s.boxes.number(s.uptime())) },
+		"GetTimeDiff":     func(L *lua.LState) int { return luavm.Return(L, s.boxes.number(s.uptime()-L.CheckNumber(1))) },
+
+		"print":   s.print,
+		"require": func(L *lua.LState) int { return s.require(L, builtinRequire) },
+	})
+	L.SetGlobal("eq", s.eqTable(L))
+}
+
+func (s *state) uptime() lua.LNumber {
+	return lua.LNumber(s.engine.config.Clock().Sub(s.engine.started).Milliseconds())
+}
+
+// print writes whole lines, so that those of two maps do not mix.
+func (s *state) print(L *lua.LState) int {
+	texts := make([]string, L.GetTop())
+	for i := range texts {
+		texts[i] = L.ToStringMeta(L.Get(i + 1)).String()
+	}
+	s.engine.printing.Lock()
+	defer s.engine.printing.Unlock()
+	if _, err := io.WriteString(s.engine.config.Print, strings.Join(texts, "\t")+"\n"); err != nil {
+		s.warn(L, "print failed: "+err.Error())
+	}
+	return 0
+}
