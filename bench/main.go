@@ -17,6 +17,7 @@ var groups = []struct {
 	name string
 	run  func(*bench)
 }{
+	{"lua", (*bench).lua}, // first, while the heap is small and garbage costs most
 	{"cache", (*bench).cachedReads},
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
@@ -24,7 +25,7 @@ var groups = []struct {
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: cache, cores, sql, memory, lua")
+	only := flag.String("only", "", "run only these groups: lua, cache, cores, sql, memory")
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()

@@ -46,7 +46,7 @@ func printTable(results []result) {
 	for _, r := range results {
 		target := ""
 		if !math.IsNaN(r.limit) {
-			target = fmt.Sprintf("%s %.4g %s", map[bool]string{true: "≥", false: "≤"}[r.floor], r.limit, map[bool]string{true: "met", false: "MISSED"}[r.met()])
+			target = fmt.Sprintf("%s %.5g %s", map[bool]string{true: "≥", false: "≤"}[r.floor], r.limit, map[bool]string{true: "met", false: "MISSED"}[r.met()])
 		}
 		value := fmt.Sprintf("%.2f", r.value)
 		if r.against == "" {
