@@ -1,4 +1,7 @@
 version: "2"
+run:
+  build-tags:
+    - install
 linters:
   enable:
     - errorlint
@@ -20,6 +23,9 @@ linters:
         - (*github.com/databucket/databucket.Store).Close
         - (net.Conn).Close
         - os.RemoveAll
+    gocritic:
+      disabled-checks:
+        - captLocal # gopher-lua's state is L by convention
     revive:
       enable-default-rules: true
       rules:

@@ -2,7 +2,7 @@ package multistate_test
 
 import (
 	"log/slog"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -84,9 +84,9 @@ func TestAnOutageIsNeverAnAbsentBucket(t *testing.T) {
 	w.do(m, `player:SetBucket("rewarded", 1)`)
 	mend := w.breakDatabase()
 	for owner := range owners {
-		loaded := !strings.Contains("on() on(player, 'AccountBucket') on(map:GetNPCs()[1])", owner)
+		loaded := !slices.Contains([]string{"on()", "on(player, 'AccountBucket')", "on(map:GetNPCs()[1])"}, owner)
 		for _, call := range []string{"get", "expires", "remaining", "set", "delete", "incr", "claim"} {
-			if err := w.try(m, owner+"."+call+`("k", 1)`); loaded && strings.Contains("get expires remaining", call) {
+			if err := w.try(m, owner+"."+call+`("k", 1)`); loaded && slices.Contains([]string{"get", "expires", "remaining"}, call) {
 				w.must(err) // entering loaded it, with no script code
 			} else {
 				testkit.Fails(t, err, "data_buckets")

@@ -65,9 +65,10 @@ func methodsOf(k kind, config *Config) map[string]method {
 			"GetName":  getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.object.Name())) }),
 			"GetEntry": getter(func(h *handle) lua.LValue { return rebox(&h.number, lua.LNumber(h.object.ID())) }),
 		}
-		if k == botKind {
+		switch k {
+		case botKind:
 			maps.Copy(methods, bucketMethods("Bucket", botBuckets))
-		} else if k == npcKind {
+		case npcKind:
 			maps.Copy(methods, bucketMethods("Bucket", npcBuckets))
 		}
 		for name, own := range config.ObjectMethods {
