@@ -1,0 +1,47 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+// These are the privileges that docs/eqemu.md lists.
+func TestDocumentedPrivilegesAreEnough(t *testing.T) {
+	admin := testkit.Connect(t, testkit.Private(t))
+	user := func(name, onBuckets, onOurs string) operator {
+		admin.Do("CREATE USER " + name + "@'127.0.0.1' IDENTIFIED BY 'secret'")
+		admin.Do("GRANT " + onBuckets + " ON data_buckets TO " + name + "@'127.0.0.1'")
+		if onOurs != "" {
+			admin.Do("GRANT " + onOurs + " ON databucket_version TO " + name + "@'127.0.0.1'")
+			admin.Do("GRANT " + onOurs + " ON databucket_upgrade_from_2018 TO " + name + "@'127.0.0.1'")
+		}
+		cfg, err := mysql.ParseDSN(admin.DSN)
+		testkit.Must(t, err)
+		cfg.User, cfg.Passwd = name, "secret"
+		o := operator{admin, t}
+		o.DSN = cfg.FormatDSN()
+		return o
+	}
+	admin.Do("DROP TABLE data_buckets, databucket_version")
+	admin.Do("CREATE TABLE data_buckets (" + testkit.Eras["2018"] + ") CHARSET utf8mb4")
+	admin.Do("INSERT INTO data_buckets (`key`, value) VALUES ('character-42-flag', '1')")
+	reader, zone := user("reader", "SELECT", ""), user("zone", "SELECT, INSERT, UPDATE, DELETE", "")
+	migrator := user("migrator", "SELECT, INSERT, UPDATE, CREATE, ALTER", "SELECT, INSERT, DELETE, CREATE, DROP")
+
+	reader.run(0, "migrate", "--dry-run")
+	zone.refuses("migrate")
+	migrator.run(0, "migrate")
+	reader.prints("1\n", "get", "client:42", "flag")
+	for _, name := range []string{"doctor", "list", "export", "stats"} {
+		reader.run(0, name)
+	}
+	reader.refuses("set", "global", "k", "v")
+	for _, args := range [][]string{
+		{"set", "global", "a.b", "v"}, {"incr", "global", "n"}, {"copy", "client:42", "client:43"}, {"delete", "client:42", "--all", "--yes"}, {"purge"},
+	} {
+		zone.run(0, args...)
+	}
+}
