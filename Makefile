@@ -6,6 +6,8 @@ ARGS ?=
 
 MODULES = . torture bench
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# -trimpath keeps the paths of one machine out of the baseline.
+APIDIFF = GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
 
 # Finds or fetches a server program, unless one is chosen already.
 get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
@@ -13,7 +15,7 @@ get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
 # The same, unless the variable named has a DSN.
 with_server = if [ -z "$$$(1)" ]; then $(get_server) fi;
 
-.PHONY: demo test test-large test-cluster torture bench fleet lint
+.PHONY: demo test test-install test-large test-cluster torture bench fleet lint api api-baseline
 
 demo:
 	@$(call with_server,DATABUCKET_DSN) go run ./examples/zones
@@ -21,6 +23,9 @@ demo:
 test:
 	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver sh -c \
 		'go test -race -count=1 -timeout=30m ./... && go -C torture test -race -count=1 -timeout=30m ./...'
+
+test-install:
+	@$(call with_server,DATABUCKET_TEST_DSN) go test -tags install -count=1 -timeout=30m -v ./internal/installtest
 
 # The tests on a million rows, which take minutes.
 test-large:
@@ -42,3 +47,11 @@ fleet:
 lint:
 	@for module in $(MODULES); do (cd $$module && echo "lint: $$module" && \
 		go build -o /dev/null ./... && go vet ./... && go mod tidy -diff && $(GOLANGCI_LINT) run ./...) || exit; done
+
+# apidiff succeeds whatever it finds, so its report decides.
+api:
+	@breaks=$$($(APIDIFF) -incompatible api/baseline.zip $$(go list -m)) || exit; \
+		if [ -n "$$breaks" ]; then echo "api: incompatible changes:"; echo "$$breaks"; exit 1; fi
+
+api-baseline: api
+	$(APIDIFF) -w api/baseline.zip $$(go list -m)
