@@ -8,14 +8,17 @@ import (
 	"time"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
 // maxExact is the largest whole number up to which Lua has them all.
 const maxExact = 1 << 53
 
 func checkInteger(L *lua.LState, n int, low, high int64) int64 {
-	x := float64(L.CheckNumber(n))
-	if x != math.Trunc(x) || x < float64(low) || x > float64(high) {
+	number, ok := luavm.AsNumber(L.Get(n))
+	x := float64(number)
+	if !ok || x != math.Trunc(x) || x < float64(low) || x > float64(high) {
 		L.ArgError(n, fmt.Sprintf("want a whole number from %d to %d", low, high))
 	}
 	return int64(x)

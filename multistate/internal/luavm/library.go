@@ -4,8 +4,6 @@ import (
 	"errors"
 	"math"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -51,7 +49,7 @@ func (vm *VM) openLibraries() {
 	})
 	L.SetFuncs(open(L, lua.OpenTable), map[string]lua.LGFunction{"concat": concat})
 	vm.mendCoroutines(open(L, lua.OpenCoroutine))
-	open(L, lua.OpenString)
+	mendArithmetic(L, open(L, lua.OpenString))
 	open(L, lua.OpenMath).RawSetString("huge", lua.LNumber(math.Inf(1)))
 	addLazyLibraries(L)
 }
@@ -76,18 +74,6 @@ func assert(L *lua.LState) int {
 		L.Error(L.Get(2), 0)
 	}
 	return L.GetTop()
-}
-
-var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
-
-func toNumber(L *lua.LState, raw lua.LGFunction) int {
-	if text, ok := L.Get(1).(lua.LString); ok && L.OptInt(2, 10) == 10 {
-		if trimmed := strings.Trim(string(text), " \t\n\v\f\r"); decimal.MatchString(trimmed) {
-			n, _ := strconv.ParseFloat(trimmed, 64) // too large is infinite, as in C
-			return Return(L, lua.LNumber(n))
-		}
-	}
-	return raw(L)
 }
 
 // concat does not put every item on the stack, which gopher-lua's does.

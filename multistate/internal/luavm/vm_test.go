@@ -221,3 +221,15 @@ func TestLazyLibrariesLookOpen(t *testing.T) {
 		"return math.huge == 1 / 0": "true",
 	})
 }
+
+func TestStringsAreDecimalInArithmetic(t *testing.T) {
+	wantEach(t, map[string]string{
+		`return "0715" + 1`: "716",
+		`return table.concat({1 - "010", "010" * "2", "010" / 4, "-010" % 3, "010" ^ 2, -"010", " 0x1F " + 0, "1e3" + 0}, " ")`: "-9 20 2.5 2 100 -10 31 1000",
+		`return "x" + setmetatable({}, {__add = function(a, b) return a .. type(b) end})`:                                       "xtable",
+		`return select(2, pcall(function() return "" + 1 end))`:                                                                 "t.lua:1: attempt to perform arithmetic on a string value",
+		`return select(2, pcall(function() return "1" + nil end))`:                                                              "t.lua:1: attempt to perform arithmetic on a nil value",
+		`return (pcall(function() return "1_000" + 0 end))`:                                                                     "false",
+		`function string.twice(s) return s .. s end; return ("a"):twice():upper()`:                                              "AA",
+	})
+}
