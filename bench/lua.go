@@ -82,15 +82,23 @@ func (w *world) close() { check(w.Close(w.b.ctx)) }
 
 func (b *bench) lua() {
 	s := b.open(b.large)
-	defer func(rounds int) { b.rounds = rounds }(b.rounds)
-	b.rounds = max(6, b.rounds/20) // a tick can take seconds
-	for _, maps := range []int{4, 64} {
-		multi, compat := b.newWorld(s, multistate.Multistate, 50_000).populate(maps), b.newWorld(s, multistate.Compatibility, 50_000).populate(maps)
-		t := b.race(repeat(multi.tick), repeat(compat.tick))
-		b.atMost(1.15/float64(min(maps, runtime.GOMAXPROCS(0))), fmt.Sprintf("multistate tick, %d maps", maps), "compatibility mode", t[0], t[1])
-		multi.close()
-		compat.close()
+	// Go collects each time the heap doubles: in a process that holds nothing
+	// else, several times in each map's tick.
+	rounds := b.rounds
+	for _, megabytes := range []int{0, 64} {
+		gameData := make([]byte, megabytes<<20)
+		for _, maps := range []int{4, 64} {
+			b.rounds = max(8, rounds/(2*maps)) // a tick can take seconds
+			multi, compat := b.newWorld(s, multistate.Multistate, 50_000).populate(maps), b.newWorld(s, multistate.Compatibility, 50_000).populate(maps)
+			t := b.race(repeat(multi.tick), repeat(compat.tick))
+			path := fmt.Sprintf("multistate, %d maps, %d MB other heap", maps, megabytes)
+			b.atMost(1.15/float64(min(maps, runtime.GOMAXPROCS(0))), path, "compatibility mode", t[0], t[1])
+			multi.close()
+			compat.close()
+		}
+		runtime.KeepAlive(gameData)
 	}
+	b.rounds = rounds
 
 	// The tables are three allocations: an empty one, and one with its array.
 	const calls = 10_000
