@@ -71,13 +71,14 @@ func TestTransactRollsBack(t *testing.T) {
 func TestTransactRunsAgainAfterADeadlock(t *testing.T) {
 	z := newZone(t)
 	var runs atomic.Int32
-	var bothLocked sync.WaitGroup
-	bothLocked.Add(2)
-	keys := []string{"a", "b"}
+	keys, locked := []string{"a", "b"}, []chan struct{}{make(chan struct{}), make(chan struct{})}
 	z.together(2, func(i int, s *databucket.Store) error {
+		if i == 1 {
+			<-locked[0] // MariaDB's lock on b takes the gap before it, where a has yet to go
+		}
 		meet := sync.OnceFunc(func() {
-			bothLocked.Done()
-			bothLocked.Wait()
+			close(locked[i])
+			<-locked[1-i]
 		})
 		return s.Transact(t.Context(), func(tx *databucket.Tx) error {
 			runs.Add(1)
