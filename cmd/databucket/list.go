@@ -28,13 +28,16 @@ func (a *app) list() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		fold, err := a.keyFolding(cmd.Context())
-		if err != nil {
-			return err
-		}
-		buckets, start := a.store.All(cmd.Context()), fold(*prefix)
+		buckets, hasPrefix := a.store.All(cmd.Context()), func(string) bool { return true }
 		if len(args) > 0 {
-			buckets, start = a.store.List(cmd.Context(), scope, *prefix), ""
+			buckets = a.store.List(cmd.Context(), scope, *prefix)
+		} else if *prefix != "" { // All takes none
+			fold, err := a.keyFolding(cmd.Context())
+			if err != nil {
+				return err
+			}
+			start := fold(*prefix)
+			hasPrefix = func(key string) bool { return strings.HasPrefix(fold(key), start) }
 		}
 		out := bufio.NewWriter(os.Stdout)
 		table, text, now, shown := newTable(out), strings.ToLower(*contains), time.Now(), 0
@@ -46,7 +49,7 @@ func (a *app) list() *cobra.Command {
 				a.progress.note("not listed: %s", oddRow(rowErr))
 			case rowErr != nil:
 				err = rowErr
-			case !strings.HasPrefix(fold(b.Key), start):
+			case !hasPrefix(b.Key):
 			case text != "" && !strings.Contains(strings.ToLower(b.Key), text) && !strings.Contains(strings.ToLower(b.Value), text):
 			default:
 				if shown++; shown == 1 && isTerminal(os.Stdout) {
