@@ -13,13 +13,7 @@ import (
 func (r *round) verify(ctx context.Context) error {
 	// A last read of every bucket shows whether its last write was kept.
 	for _, q := range append(r.hotBuckets(), Request{Op: "fresh", Scope: r.traveller(), Key: "k"}, Request{Op: "fresh", Scope: r.traveller(), Key: "row.x"}) {
-		err := eventually(ctx, func() error {
-			if reply := r.history.call(r.zones[0].process.Load(), q); reply.Err != "" {
-				return errors.New("a store did not recover: " + reply.Err)
-			}
-			return nil
-		})
-		if err != nil {
+		if _, err := r.zones[0].insistThrough(ctx, r.history.call, q); err != nil {
 			return err
 		}
 	}

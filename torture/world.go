@@ -125,9 +125,13 @@ func (z *zone) restart(ctx context.Context) error {
 }
 
 // insist repeats a call that is safe to repeat, until the zone manages it.
-func (z *zone) insist(ctx context.Context, q Request) (reply Reply, err error) {
+func (z *zone) insist(ctx context.Context, q Request) (Reply, error) {
+	return z.insistThrough(ctx, (*process).do, q)
+}
+
+func (z *zone) insistThrough(ctx context.Context, call func(*process, Request) Reply, q Request) (reply Reply, err error) {
 	err = eventually(ctx, func() error {
-		if reply = z.process.Load().do(q); reply.Err != "" {
+		if reply = call(z.process.Load(), q); reply.Err != "" {
 			return errors.New("a store did not recover: " + reply.Err)
 		}
 		return nil
