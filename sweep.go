@@ -19,7 +19,7 @@ func (s *Store) DeletePrefix(ctx context.Context, scope Scope, prefix string) (i
 	flight := s.cache.begin(writeFlight, rowKey{scope, everyKey})
 	n, err := s.repo.deletePrefix(ctx, scope, prefix, s.now())
 	s.cache.land(flight, outcomeOnly(err))
-	s.restore(ctx, []Scope{scope}, err)
+	s.recache(ctx, []Scope{scope}, err)
 	return n, keyError("delete prefix", scope, prefix, err)
 }
 
@@ -35,7 +35,7 @@ func (s *Store) DeleteInstance(ctx context.Context, instanceID uint16) (int64, e
 	}
 	n, err := s.repo.deleteInstance(ctx, instanceID, s.now())
 	loaded := s.cache.invalidate(func(scope Scope) bool { return scope.instance == instanceID }, errors.Is(err, ErrUnknownOutcome))
-	s.restore(ctx, loaded, err)
+	s.recache(ctx, loaded, err)
 	return n, opError(op, err)
 }
 
@@ -59,9 +59,9 @@ func outcomeOnly(err error) error {
 	return nil
 }
 
-// restore makes the reads of loaded owners free again after a good sweep.
+// recache makes the reads of loaded owners free again after a good sweep.
 // Without it they are still right: they ask the database until the next refresh.
-func (s *Store) restore(ctx context.Context, scopes []Scope, sweepErr error) {
+func (s *Store) recache(ctx context.Context, scopes []Scope, sweepErr error) {
 	if sweepErr == nil {
 		_ = reread(ctx, s.holdings(scopes))
 	}
