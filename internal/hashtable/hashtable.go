@@ -1,0 +1,161 @@
+// Package hashtable is a hash table that readers search without a lock. Even a
+// read lock would make cores queue for one cache line.
+//
+// The caller hashes and compares, so that a search inlines into its code.
+package hashtable
+
+import (
+	"iter"
+	"math/bits"
+	"sync/atomic"
+	"unsafe"
+)
+
+// A Table holds pointers to items. The zero Table is empty. Any number of
+// goroutines may call Candidates while one at a time calls the other methods.
+type Table[T any] struct {
+	groups atomic.Pointer[[]group[T]]
+	items  int
+	used   int // also counts the slots of removed items
+}
+
+// A group is one cache line of slots, filled from the first. Byte i of tags has
+// some bits of item i's hash, so that a miss rarely looks at any item. A
+// removed item leaves its tag, which keeps searches going past it.
+type group[T any] struct {
+	tags  atomic.Uint64
+	slots [groupSize]atomic.Pointer[T]
+}
+
+const (
+	groupSize = 7
+	groupLoad = 5 // the most used slots for each group, on average
+	eachByte  = 0x0101010101010101
+)
+
+func tagOf(hash uint64) uint64 { return hash&0x7F | 0x80 }
+
+func firstGroup(hash uint64, groups int) int { return int(hash >> 32 * uint64(groups) >> 32) }
+
+func isFull(tags uint64) bool { return tags>>(8*(groupSize-1)) != 0 }
+
+// slotsFor yields the slots whose tags fit hash.
+func (t *Table[T]) slotsFor(hash uint64) iter.Seq[*atomic.Pointer[T]] {
+	return func(yield func(*atomic.Pointer[T]) bool) {
+		published := t.groups.Load()
+		if published == nil {
+			return
+		}
+		groups := *published
+		for at := firstGroup(hash, len(groups)); ; at++ {
+			if at == len(groups) {
+				at = 0
+			}
+			g := &groups[at]
+			tags := g.tags.Load()
+			// The bytes of differ that are zero get their top bit set in same.
+			differ := tags ^ tagOf(hash)*eachByte
+			for same := (differ - eachByte) &^ differ & (0x80 * eachByte); same != 0; same &= same - 1 {
+				if !yield(&g.slots[bits.TrailingZeros64(same)/8]) {
+					return
+				}
+			}
+			if !isFull(tags) {
+				return
+			}
+		}
+	}
+}
+
+// Candidates yields every item that was added with hash, and rarely others.
+func (t *Table[T]) Candidates(hash uint64) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for slot := range t.slotsFor(hash) {
+			if item := slot.Load(); item != nil && !yield(item) {
+				return
+			}
+		}
+	}
+}
+
+// Add stores an item that the table does not have.
+func (t *Table[T]) Add(item *T, hashOf func(*T) uint64) {
+	if groups := t.groups.Load(); groups == nil || t.used == groupLoad*len(*groups) {
+		t.Resize(t.items+t.items/4+1, hashOf)
+	}
+	groups, hash := *t.groups.Load(), hashOf(item)
+	at := firstGroup(hash, len(groups))
+	for isFull(groups[at].tags.Load()) {
+		at = (at + 1) % len(groups)
+	}
+	g := &groups[at]
+	tags := g.tags.Load()
+	i := bits.Len64(tags) / 8
+	g.slots[i].Store(item) // before the tag that leads readers to it
+	g.tags.Store(tags | tagOf(hash)<<(8*i))
+	t.items++
+	t.used++
+}
+
+// Replace puts next, which has the same hash, in the place of old.
+func (t *Table[T]) Replace(hash uint64, old, next *T) {
+	for slot := range t.slotsFor(hash) {
+		if slot.CompareAndSwap(old, next) {
+			return
+		}
+	}
+}
+
+// Remove takes out an item that the table has.
+func (t *Table[T]) Remove(hash uint64, item *T) {
+	t.Replace(hash, item, nil)
+	t.items--
+	if t.items == 0 {
+		t.Adopt(new(Table[T]))
+	}
+}
+
+// Resize makes room for n items in all, which must be no fewer than it has.
+func (t *Table[T]) Resize(n int, hashOf func(*T) uint64) {
+	var next Table[T]
+	next.groups.Store(new(make([]group[T], 1+n/(groupLoad-1))))
+	for item := range t.All() {
+		next.Add(item, hashOf)
+	}
+	t.Adopt(&next)
+}
+
+// Adopt swaps all of t's items for those of other, which must not be used again.
+func (t *Table[T]) Adopt(other *Table[T]) {
+	t.groups.Store(other.groups.Load())
+	t.items, t.used = other.items, other.used
+}
+
+// Len returns the number of items.
+func (t *Table[T]) Len() int { return t.items }
+
+// All yields every item. The loop may replace or remove items, but not add any.
+func (t *Table[T]) All() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		groups := t.groups.Load()
+		for g := 0; groups != nil && g < len(*groups); g++ {
+			for i := range groupSize {
+				if item := (*groups)[g].slots[i].Load(); item != nil && !yield(item) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Pack returns a copy of key and value, joined. If they fit in room, that is
+// where the copy lives, and room must never be written again. An item that
+// holds its own text costs a search one cache line, not two.
+func Pack(room []byte, key, value string) string {
+	text := room[:0]
+	if size := len(key) + len(value); size > len(room) {
+		text = make([]byte, 0, size)
+	}
+	text = append(append(text, key...), value...)
+	return unsafe.String(unsafe.SliceData(text), len(text))
+}

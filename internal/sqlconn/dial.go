@@ -1,0 +1,173 @@
+package sqlconn
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const (
+	// DefaultTimeout is for a caller who chose none.
+	DefaultTimeout = 5 * time.Second
+	// lifetime moves a pool that only reads to the new primary after a switchover.
+	lifetime = 50 * time.Second
+)
+
+// A Config says how to [Dial].
+type Config struct {
+	DSN      string
+	Timeout  time.Duration // 0: the DSN's readTimeout, or else DefaultTimeout
+	MaxConns int
+	Lifetime time.Duration // of a connection; 0 is the default
+	Log      *slog.Logger
+	Wrap     func(driver.Connector) driver.Connector // may be nil
+}
+
+// Dial makes a pool whose sessions behave alike whatever the DSN and the
+// server's defaults say, and describes the server. No error has the password.
+func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
+	cfg, err := parseDSN(config.DSN)
+	if err != nil {
+		return nil, Server{}, err
+	}
+	timeout := cmp.Or(config.Timeout, max(cfg.ReadTimeout, 0), DefaultTimeout)
+	if err := harden(cfg, config.Log); err != nil {
+		return nil, Server{}, err
+	}
+	base, err := mysql.NewConnector(cfg)
+	if err != nil {
+		return nil, Server{}, err
+	}
+	c := &connector{Connector: base, lockWait: max(time.Second, timeout.Truncate(time.Second)-2*time.Second)}
+	c.setup.Store(new(commonSettings))
+	var wrapped driver.Connector = c
+	if config.Wrap != nil {
+		if wrapped = config.Wrap(c); wrapped == nil {
+			return nil, Server{}, errors.New("the connector's wrapper returned nil")
+		}
+	}
+	db := sql.OpenDB(wrapped)
+	db.SetMaxOpenConns(config.MaxConns)
+	db.SetMaxIdleConns(config.MaxConns)
+	db.SetConnMaxLifetime(cmp.Or(config.Lifetime, lifetime))
+	pool := Borrow(db, timeout)
+	pool.connector = c
+	server, err := pool.configure(ctx, cfg)
+	if err != nil {
+		return nil, server, errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close())
+	}
+	return pool, server, nil
+}
+
+var networkName = regexp.MustCompile(`^[\w-]+$`)
+
+// parseDSN never repeats the driver's complaint, which can quote a password
+// that a typing slip moved into another field.
+func parseDSN(dsn string) (cfg *mysql.Config, err error) {
+	defer func() {
+		if recover() != nil { // the driver's answer to one old option
+			cfg, err = nil, errors.New("invalid DSN: the driver no longer has the strict option")
+		}
+	}()
+	cfg, err = mysql.ParseDSN(dsn)
+	if err != nil || !networkName.MatchString(cfg.Net) || strings.Contains(cfg.DBName, "@") {
+		return nil, errors.New("invalid DSN: want user:password@tcp(host:port)/database?option=value, with go-sql-driver/mysql's options")
+	}
+	if cfg.DBName == "" {
+		return nil, errors.New("invalid DSN: it names no database after the slash")
+	}
+	return cfg, nil
+}
+
+// harden overrides the driver's options that could lose or misreport a write.
+func harden(cfg *mysql.Config, log *slog.Logger) error {
+	cfg.InterpolateParams = true
+	cfg.ClientFoundRows = true // no trigger can change how many rows a WHERE matched
+	cfg.MultiStatements = false
+	cfg.ColumnsWithAlias = false
+	cfg.RejectReadOnly = false // it would hide the server's message
+	cfg.CheckConnLiveness = true
+	cfg.ReadTimeout, cfg.WriteTimeout = 0, 0 // leases keep the time, and can say that it ran out
+	cfg.Logger = driverLog{log}
+	if formatted := cfg.FormatDSN(); strings.Contains(formatted[strings.LastIndex(formatted, "/"):], "charset=") {
+		return nil
+	}
+	// Naming the charset makes the driver send it, which outranks the server's init_connect.
+	charset, _, _ := strings.Cut(cfg.Collation, "_")
+	return cfg.Apply(mysql.Charset(cmp.Or(charset, "utf8mb4"), cfg.Collation))
+}
+
+// driverLog passes on the causes behind the driver's "invalid connection".
+type driverLog struct{ log *slog.Logger }
+
+func (l driverLog) Print(v ...any) { l.log.Warn("databucket: driver", "message", fmt.Sprint(v...)) }
+
+// A connector sets up each new session, and can retire all that are open.
+type connector struct {
+	driver.Connector
+	lockWait   time.Duration
+	setup      atomic.Pointer[string]
+	generation atomic.Uint64
+}
+
+// longestLockWait allows for MySQL, which looks for expired waits once a second.
+func (c *connector) longestLockWait() time.Duration { return c.lockWait + time.Second }
+
+// retireAll makes sure that no open connection is used for another lease.
+func (c *connector) retireAll() { c.generation.Add(1) }
+
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	generation := c.generation.Load()
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, connectError{err}
+	}
+	s := &session{driverConn: conn.(driverConn), connector: c, generation: generation}
+	if _, err := s.ExecContext(ctx, *c.setup.Load(), nil); err != nil {
+		_ = s.Close() // the first failure is the cause
+		return nil, connectError{err}
+	}
+	return s, nil
+}
+
+// driverConn is what the driver's connections can do.
+type driverConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.NamedValueChecker
+	driver.Pinger
+	driver.SessionResetter
+	driver.Validator
+}
+
+type session struct {
+	driverConn
+	connector  *connector
+	generation uint64
+}
+
+func (s *session) retired() bool { return s.generation != s.connector.generation.Load() }
+
+// IsValid is asked when a connection goes back to the pool.
+func (s *session) IsValid() bool { return !s.retired() && s.driverConn.IsValid() }
+
+// ResetSession is asked before a connection is used again.
+func (s *session) ResetSession(ctx context.Context) error {
+	if s.retired() {
+		return driver.ErrBadConn
+	}
+	return s.driverConn.ResetSession(ctx)
+}

@@ -1,0 +1,134 @@
+// Package sqlconn sends statements to MySQL or MariaDB so that each one ends in
+// time, and in one of three ways: it happened, it did not, or its outcome is
+// [ErrUnknownOutcome]. It repeats what is safe to repeat, and never has more
+// statements in the server than its pool has connections.
+package sqlconn
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// A Pool is the connections that some clients share.
+type Pool struct {
+	db      *sqlx.DB
+	timeout time.Duration
+	// connector is nil if the caller made db, so that we do not control its sessions.
+	connector *connector
+
+	// slots has room for a token for each connection. Waiting here and not in
+	// database/sql lets waiting reads go together. It is nil if db has no limit.
+	slots  chan struct{}
+	parked atomic.Int64 // slots set aside because the server refuses more connections
+
+	life  context.Context // ends with Close
+	end   context.CancelFunc
+	mu    sync.Mutex // orders spawn and Close
+	tasks sync.WaitGroup
+}
+
+// Borrow uses a pool that stays the caller's: Close leaves it open.
+func Borrow(db *sql.DB, timeout time.Duration) *Pool {
+	p := &Pool{db: sqlx.NewDb(db, "mysql"), timeout: timeout}
+	p.life, p.end = context.WithCancel(context.Background())
+	if n := db.Stats().MaxOpenConnections; n > 0 {
+		p.slots = make(chan struct{}, n)
+	}
+	return p
+}
+
+// Timeout is how long one statement may take, with its wait for a connection.
+func (p *Pool) Timeout() time.Duration { return p.timeout }
+
+// Closed reports whether Close has begun.
+func (p *Pool) Closed() bool { return p.life.Err() != nil }
+
+// Close interrupts whatever is still running.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	p.end()
+	p.mu.Unlock()
+	p.tasks.Wait()
+	if p.connector == nil {
+		return nil
+	}
+	return p.db.Close()
+}
+
+// spawn runs a task in the background. Close waits for those begun before it.
+func (p *Pool) spawn(task func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.Closed() {
+		go task()
+	} else {
+		p.tasks.Go(task)
+	}
+}
+
+// trySlot succeeds if a connection is free now.
+func (p *Pool) trySlot() bool {
+	if p.slots == nil {
+		return true
+	}
+	select {
+	case p.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *Pool) awaitSlot(ctx context.Context, deadline time.Time) error {
+	if p.trySlot() {
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	select {
+	case p.slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for a connection: %w", ctx.Err())
+	case <-p.life.Done():
+		return p.life.Err()
+	}
+}
+
+func (p *Pool) freeSlot() {
+	if p.slots != nil {
+		<-p.slots
+	}
+}
+
+// parkTime is how long the pool stays smaller after the server refused a connection.
+const parkTime = 5 * time.Second
+
+// shrink takes a free slot out of use for a while, unless it is the last. Then
+// callers queue for the connections that we have, and do not keep knocking.
+func (p *Pool) shrink() {
+	if p.parked.Add(1) >= int64(cap(p.slots)) || !p.trySlot() {
+		p.parked.Add(-1)
+		return
+	}
+	p.spawn(func() {
+		_ = sleep(p.life, parkTime) // or until Close
+		p.parked.Add(-1)
+		p.freeSlot()
+	})
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
