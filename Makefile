@@ -31,9 +31,10 @@ test-install:
 test-large:
 	@$(call with_server,DATABUCKET_TEST_DSN) DATABUCKET_TEST_LARGE=1 go test -count=1 -timeout=60m -p 1 -v -run Large ./migrations ./cmd/databucket
 
-test-cluster: SERVER = galera
+# Galera, or with SERVER=mysql Group Replication.
+test-cluster: override SERVER := $(if $(filter mysql,$(SERVER)),mysql,galera)
 test-cluster:
-	@$(get_server) go -C torture run . -nodes 3 -operations 50000 -faults 100 $(ARGS)
+	@$(get_server) go -C torture run . -nodes 3 -operations 20000 -faults 40 -handovers 200 -rewards 200 $(ARGS)
 
 torture:
 	@$(get_server) go -C torture run . $(ARGS)

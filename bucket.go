@@ -1,31 +1,15 @@
 package databucket
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
-	"sync/atomic"
+	"slices"
+	"strings"
 	"time"
 )
-
-// A Store is one zone's view of the table. It is safe for concurrent use.
-// Make one with [Open], [New] or [Store.Fork], and close it when the zone ends.
-type Store struct {
-	*settings
-	table  *table
-	closed atomic.Bool
-
-	cache     cache
-	repo      repository
-	refreshes refreshes
-	reads     readCounts
-}
-
-// A Bucket is one stored value.
-type Bucket struct {
-	Scope      Scope
-	Key, Value string
-	Expires    time.Time // zero: never
-}
 
 // Get returns a bucket's value. An absent or expired bucket is ok == false, an
 // empty one is "" and true, and a failure is an error, never a miss.
@@ -49,19 +33,15 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
 	name, path := splitKey(key, o.literal)
 	e := s.cache.get(scope, name)
-	if e == nil || o.fresh || s.closed.Load() {
+	if e == nil || o.fresh || o.hasNil || s.closed.Load() {
 		return s.fetch(ctx, scope, key, o)
 	}
-	if r := e.row(); r.state == present && (r.expires == 0 || r.live(s.now())) {
-		if value, ok = r.value, true; path != "" {
-			value, ok = e.document().get(path)
-		}
-	}
-	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table.checkPath(path) != nil {
+	value, ok = e.get(path, s.settings.clock)
+	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table.text.checkPath(path) != nil {
 		return s.fetch(ctx, scope, key, o) // for its error; a short path that was found has none
 	}
-	s.reads.add(ok)
-	if s.log.Enabled(ctx, slog.LevelDebug) {
+	s.cachedReads.Add(ok)
+	if s.settings.log.Enabled(ctx, slog.LevelDebug) {
 		s.logRead(ctx, scope, key, "cache", ok)
 	}
 	return value, e.expires, ok, nil
@@ -69,36 +49,115 @@ func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions
 
 // fetch asks the database, and tells the cache what it said.
 func (s *Store) fetch(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
-	t, err := s.checkKey(scope, key, o.literal)
-	if err != nil {
-		return "", 0, false, keyError("get", scope, key, err)
-	}
-	flight := s.cache.begin(readFlight, t.rowKey)
-	r, err := s.repo.get(ctx, t.rowKey)
-	s.cache.land(flight, err, r)
-	if err != nil {
-		return "", 0, false, keyError("get", scope, key, err)
-	}
-	value, ok = r.get(t.path, s.now())
-	s.logRead(ctx, scope, key, "database", ok)
-	return value, r.expires, ok, nil
+	err = s.call(func() error {
+		t, err := s.table.text.checkKey(scope, key, o)
+		if err != nil {
+			return err
+		}
+		if o.cachedOnly {
+			return ErrNotCached
+		}
+		request := s.cache.beginRead(t.rowKey)
+		r, err := s.repo.get(ctx, t.rowKey)
+		if err != nil {
+			s.cache.finish(request, nil, err)
+			return err
+		}
+		s.cache.finish(request, []row{r}, nil)
+		d := draft{base: r, now: s.now()}
+		value, ok = d.get(t.path)
+		expires = r.expires
+		s.logRead(ctx, scope, key, "database", ok)
+		return nil
+	})
+	return value, expires, ok, keyError("get", scope, key, err)
 }
 
-// Set stores a value, in one statement for a plain key. It clears the bucket's
-// expiry unless given an [Expiry] or [KeepExpiry].
-//
-// A nested key changes only its own path and keeps the row's expiry, in a
-// short transaction. It is [ErrPathConflict] if it would replace an object or
-// an array, or pass through anything but objects.
-func (s *Store) Set(ctx context.Context, scope Scope, key, value string, opts ...WriteOption) error {
-	w, err := s.checkWrite(scope, key, value, forWrite(opts))
-	switch {
-	case err != nil:
-	case w.nested():
-		err = s.transact(ctx, func(tx *Tx) error { return tx.set(w) })
-	default:
-		err = s.writeThrough(w.rowKey, func() (row, error) { return s.repo.set(ctx, w) })
+// GetMany returns the live buckets among keys, each under the key as it was
+// asked for. It costs no query if the cache knows them all, and otherwise one,
+// so the values are of one moment. (Thousands of keys are split into queries
+// that fit the server's packet limit.)
+func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ...ReadOption) (map[string]string, error) {
+	o := forRead(opts)
+	if err := s.checkBatch(scope, o.hasNil); err != nil {
+		return nil, opError("get many "+scope.String(), err)
 	}
+	// Many paths may share a row, which is read and parsed once.
+	var rowKeys []rowKey
+	rowOf, paths, places := make([]int, len(keys)), make([]string, len(keys)), make(map[rowKey]int, len(keys))
+	for i, key := range keys {
+		t, err := s.table.text.checkKey(scope, key, o)
+		if err != nil {
+			return nil, keyError("get many", scope, key, err)
+		}
+		k := s.table.match.canonical(t.rowKey)
+		if _, seen := places[k]; !seen {
+			places[k], rowKeys = len(rowKeys), append(rowKeys, k)
+		}
+		rowOf[i], paths[i] = places[k], t.path
+	}
+	get, source, err := s.readRows(ctx, rowKeys, o)
+	if err != nil {
+		return nil, opError("get many "+scope.String(), err)
+	}
+	values := make(map[string]string, len(keys))
+	for i, key := range keys {
+		value, ok := get(rowOf[i], paths[i])
+		if ok {
+			values[key] = value
+		}
+		s.logRead(ctx, scope, key, source, ok)
+	}
+	return values, nil
+}
+
+// readRows reads rows as of one moment, and returns the way to their paths.
+func (s *Store) readRows(ctx context.Context, keys []rowKey, o readOptions) (get func(i int, path string) (string, bool), source string, err error) {
+	if entries := s.cache.getAll(keys); len(keys) == 0 || entries != nil && !o.fresh {
+		now := s.settings.clock()
+		return func(i int, path string) (string, bool) {
+			value, ok := entries[i].get(path, func() time.Time { return now })
+			s.cachedReads.Add(ok)
+			return value, ok
+		}, "cache", nil
+	}
+	if o.cachedOnly {
+		return nil, "", ErrNotCached
+	}
+	drafts := make([]draft, len(keys))
+	err = s.call(func() error {
+		rows, err := s.fetchRows(ctx, keys)
+		now := s.now()
+		for i, r := range rows {
+			drafts[i] = draft{base: r, now: now}
+		}
+		return err
+	})
+	return func(i int, path string) (string, bool) { return drafts[i].get(path) }, "database", err
+}
+
+func (s *Store) fetchRows(ctx context.Context, keys []rowKey) ([]row, error) {
+	request := s.cache.beginRead(keys...)
+	rows, err := s.repo.getMany(ctx, keys)
+	s.cache.finish(request, rows, err)
+	return rows, err
+}
+
+// Set stores a value. It clears the bucket's expiry unless given an [Expiry] or
+// [KeepExpiry]. It costs one statement on a row that exists or for a loaded
+// owner, and otherwise two.
+//
+// A nested key changes only its own path and keeps the row's expiry, which
+// costs one statement for a loaded owner and otherwise two. It is
+// [ErrPathConflict] if it would replace an object or an array, or pass through
+// anything but objects.
+func (s *Store) Set(ctx context.Context, scope Scope, key, value string, opts ...WriteOption) error {
+	err := s.writeValue(ctx, scope, key, value, opts, func(a attempt, w write) (row, error) {
+		if w.nested() {
+			return s.repo.modify(ctx, a, func(d *draft) error { return d.set(w) })
+		}
+		return s.repo.set(ctx, a, w)
+	})
 	return keyError("set", scope, key, err)
 }
 
@@ -106,30 +165,130 @@ func (s *Store) Set(ctx context.Context, scope Scope, key, value string, opts ..
 // removes its path and all below it; the last top-level member takes the row
 // along.
 func (s *Store) Delete(ctx context.Context, scope Scope, key string, opts ...DeleteOption) (existed bool, err error) {
-	t, err := s.checkKey(scope, key, forDelete(opts).literal)
-	switch {
-	case err != nil:
-	case t.nested():
-		_, existed, err = s.take(ctx, t)
-	default:
-		err = s.writeThrough(t.rowKey, func() (r row, err error) {
-			existed, err = s.repo.delete(ctx, t.rowKey, s.now())
-			return row{state: absent}, err
+	err = s.remove(ctx, scope, key, opts, func(a attempt, t target) (after row, err error) {
+		if !t.nested() {
+			existed, after, err = s.repo.delete(ctx, a)
+			return after, err
+		}
+		return s.repo.modify(ctx, a, func(d *draft) error {
+			_, existed = d.take(t.path)
+			return nil
 		})
+	})
+	return existed && err == nil, keyError("delete", scope, key, err)
+}
+
+// SetMany is [Store.Set] for every pair in values, all or none, in one short
+// transaction. Two keys that name one bucket, as a and A do in most tables, are
+// [ErrInvalidKey] if their values differ.
+func (s *Store) SetMany(ctx context.Context, scope Scope, values map[string]string, opts ...WriteOption) error {
+	o, now := forWrite(opts), s.now()
+	if err := s.checkBatch(scope, o.hasNil); err != nil || len(values) == 0 {
+		return opError("set many "+scope.String(), err)
 	}
-	return existed, keyError("delete", scope, key, err)
+	writes := make([]write, 0, len(values))
+	for key, value := range values {
+		w, err := s.table.text.checkWrite(scope, key, value, o, now)
+		if err != nil {
+			return keyError("set many", scope, key, err)
+		}
+		writes = append(writes, w)
+	}
+	s.sortWrites(writes)
+	return opError("set many "+scope.String(), s.transact(ctx, func(tx *Tx) error { return tx.setAll(writes) }))
+}
+
+// sortWrites puts writes in the one order that all zones use, so that two
+// batches do not deadlock.
+func (s *Store) sortWrites(writes []write) {
+	canonical := make(map[rowKey]string, len(writes))
+	for _, w := range writes {
+		canonical[w.rowKey] = s.table.match.canonical(w.rowKey).key
+	}
+	slices.SortStableFunc(writes, func(a, b write) int {
+		return cmp.Or(compareScopes(a.scope, b.scope), strings.Compare(canonical[a.rowKey], canonical[b.rowKey]), strings.Compare(a.path, b.path))
+	})
+}
+
+// setAll locks the rows of sorted writes together, and applies them.
+func (tx *Tx) setAll(writes []write) error {
+	rows, err := tx.lockForWrites(writes)
+	if err != nil {
+		return err
+	}
+	type bucket struct {
+		row  *lockedRow
+		path string
+	}
+	seen := make(map[bucket]write, len(writes))
+	for i, w := range writes {
+		b := bucket{rows[i], w.path}
+		if other, ok := seen[b]; ok && other.row() != w.row() {
+			return fmt.Errorf("%s: %w: %s is the same bucket, with another value", quote(w.key+w.path), ErrInvalidKey, quote(other.key+other.path))
+		}
+		seen[b] = w
+		if err := rows[i].draft.set(w); err != nil {
+			return fmt.Errorf("%s: %w", quote(w.key+w.path), err)
+		}
+	}
+	return nil
+}
+
+// checkBatch is for calls that must fail even when they are given no keys.
+func (s *Store) checkBatch(scope Scope, hasNilOption bool) error {
+	switch {
+	case s.closed.Load():
+		return errStoreClosed
+	case hasNilOption:
+		return errNilOption
+	}
+	return scope.check()
+}
+
+// writeValue checks a write of one key, and runs its statements.
+func (s *Store) writeValue(ctx context.Context, scope Scope, key, value string, opts []WriteOption, statements func(attempt, write) (row, error)) error {
+	return s.call(func() error {
+		now := s.now()
+		w, err := s.table.text.checkWrite(scope, key, value, forWrite(opts), now)
+		if err != nil {
+			return err
+		}
+		return s.writeThrough(ctx, w.rowKey, now, func(a attempt) (row, error) { return statements(a, w) })
+	})
+}
+
+// remove is writeValue for a deletion.
+func (s *Store) remove(ctx context.Context, scope Scope, key string, opts []DeleteOption, statements func(attempt, target) (row, error)) error {
+	return s.call(func() error {
+		t, err := s.table.text.checkKey(scope, key, forDelete(opts))
+		if err != nil {
+			return err
+		}
+		return s.writeThrough(ctx, t.rowKey, s.now(), func(a attempt) (row, error) { return statements(a, t) })
+	})
 }
 
 // writeThrough runs a write, and then tells the cache what the row has become.
-func (s *Store) writeThrough(k rowKey, statement func() (row, error)) error {
-	flight := s.cache.begin(writeFlight, k)
-	r, err := statement()
-	s.cache.land(flight, err, r)
+func (s *Store) writeThrough(ctx context.Context, k rowKey, now int64, statements func(attempt) (row, error)) error {
+	a := attempt{key: k, now: now, holds: s.cache.holdsOn(k.scope)}
+	if err := knownLost(a.holds); err != nil {
+		return err
+	}
+	request := s.cache.beginWrite(k)
+	a.guess, a.loaded = s.cache.guess(k)
+	after, err := statements(a)
+	// A write that was refused for what the row holds has still read it.
+	refused := errors.Is(err, ErrPathConflict) || errors.Is(err, ErrNotInteger)
+	if err != nil && (!refused || after.state == unknown) {
+		s.cache.finish(request, nil, err)
+		return err
+	}
+	s.recache(ctx, s.cache.finish(request, []row{after}, nil))
 	return err
 }
 
 func (s *Store) logRead(ctx context.Context, scope Scope, key, source string, found bool) {
-	if s.log.Enabled(ctx, slog.LevelDebug) {
-		s.log.DebugContext(ctx, "databucket: read", "scope", scope.String(), "key", key, "source", source, "found", found)
+	if log := s.settings.log; log.Enabled(ctx, slog.LevelDebug) {
+		log.DebugContext(ctx, "databucket: read", "scope", scope.String(), "key", key, "source", source, "found", found)
 	}
 }

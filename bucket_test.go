@@ -3,6 +3,7 @@ package databucket_test
 import (
 	"context"
 	"errors"
+	"regexp"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -91,20 +92,23 @@ func TestInterruptedWriteIsInDoubt(t *testing.T) {
 func TestEveryWriteRetriesAConflict(t *testing.T) {
 	ctx := t.Context()
 	for name, write := range map[string]func(*databucket.Store) error{
-		"Set":            func(s *databucket.Store) error { return s.Set(ctx, global, "k", "v") },
-		"Delete":         func(s *databucket.Store) error { return errOf(s.Delete(ctx, global, "k")) },
+		"Set":            func(s *databucket.Store) error { return s.Set(ctx, alice, "flag", "2") },
+		"Delete":         func(s *databucket.Store) error { return errOf(s.Delete(ctx, alice, "flag")) },
 		"Incr":           func(s *databucket.Store) error { return errOf(s.Incr(ctx, global, "k", 1)) },
-		"SetIfAbsent":    func(s *databucket.Store) error { return errOf(s.SetIfAbsent(ctx, global, "k", "v")) },
+		"SetIfAbsent":    func(s *databucket.Store) error { return errOf(s.SetIfAbsent(ctx, alice, "k", "v")) },
 		"CompareAndSwap": func(s *databucket.Store) error { return errOf(s.CompareAndSwap(ctx, global, "k", "a", "b")) },
-		"SetMany":        func(s *databucket.Store) error { return s.SetMany(ctx, global, map[string]string{"k": "v"}) },
+		"Take":           func(s *databucket.Store) error { return errOf2(s.Take(ctx, alice, "flag")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, mock := mocked(t)
-			mock.ExpectExec("").WillReturnError(&mysql.MySQLError{Number: 1213})
-			mock.ExpectExec("").WillReturnError(&mysql.MySQLError{Number: 1020})
+			mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("1"))
+			must(t, s.Load(ctx, alice))
+			for _, number := range []uint16{1213, 1020, 3101} {
+				mock.ExpectExec("").WillReturnError(&mysql.MySQLError{Number: number})
+			}
 			mock.ExpectExec("").WillReturnResult(sqlmock.NewResult(1, 1))
 			must(t, write(s))
-			testkit.Equal(t, "Queries", s.Stats().Queries, 3)
+			testkit.Equal(t, "Queries and Retries", [2]uint64{s.Stats().Queries, s.Stats().Retries}, [2]uint64{5, 3})
 		})
 	}
 }
@@ -226,4 +230,25 @@ func TestCloseInterruptsARefresh(t *testing.T) {
 		must(t, s.Close())
 		testkit.Equal(t, "wait", time.Since(start), 0)
 	})
+}
+
+// Users' tests match these statements, so they are part of the API.
+func TestStatementsOfNewNeverChange(t *testing.T) {
+	const atRow = "`key` = ? AND account_id = ? AND character_id = ? AND npc_id = ? AND bot_id = ? AND zone_id = ? AND instance_id = ?"
+	exactly := func(query string) string { return "^" + regexp.QuoteMeta(query) + "$" }
+	var clock testkit.Clock
+	s, mock := mocked(t, databucket.WithClock(clock.Now))
+	mock.ExpectQuery(exactly("SELECT value, expires FROM data_buckets WHERE "+atRow)).WithArgs("k", 0, 42, 0, 0, 0, 0).WillReturnRows(oneRow("1"))
+	mock.ExpectQuery(exactly("SELECT character_id, `key`, value, expires FROM data_buckets WHERE character_id IN (42, 43) " +
+		"AND (account_id | npc_id | bot_id | zone_id | instance_id) = 0")).WillReturnRows(alicesRows("1"))
+	mock.ExpectExec(exactly("INSERT INTO data_buckets (`key`, account_id, character_id, npc_id, bot_id, zone_id, instance_id, value, expires) "+
+		"VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON DUPLICATE KEY UPDATE value = VALUES(value), expires = VALUES(expires)")).
+		WithArgs("k", 0, 42, 0, 0, 0, 0, "2", 0).WillReturnResult(sqlmock.NewResult(1, 1))
+	mock.ExpectExec(exactly("DELETE FROM data_buckets WHERE "+atRow+" AND COALESCE(data_buckets.expires, 0) NOT BETWEEN 1 AND ?")).
+		WithArgs("k", 0, 42, 0, 0, 0, 0, testkit.Epoch-1).WillReturnResult(sqlmock.NewResult(0, 1))
+	z := zone{Store: s, t: t}
+	z.want(alice, "k", "1")
+	z.load(alice, bob)
+	z.set(alice, "k", "2")
+	z.del(alice, "k", true)
 }

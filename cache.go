@@ -1,292 +1,341 @@
 package databucket
 
-import "sync"
+import (
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
-// maxLoose caps the entries that no Load paid for: those of owners that are
-// not loaded, and the misses of owners whose table is not complete.
-const maxLoose = 4096
+	"github.com/databucket/databucket/internal/asciikey"
+	"github.com/databucket/databucket/internal/hashtable"
+	"github.com/databucket/databucket/internal/jsontree"
+)
 
-// A cache is one zone's memory of its owners' rows. It knows no SQL. Answers
-// from the database reach it only through the flights of flight.go.
+// maxEvictable caps the entries cached one call at a time, which no Unload will
+// free: those of owners that are not loaded, and misses that had to be asked for.
+const maxEvictable = 4096
+
+// A cache is one zone's memory of its owners' rows. It knows no SQL. This file
+// has its structure, ordering.go decides which answers from the database it
+// keeps, snapshot.go does so for a Load or refresh, and owners.go follows owners
+// as they arrive and leave.
 type cache struct {
-	tables directory // each owner's rows, for readers, who do not take mu
-	match  keyMatch
+	// Readers use these, and take no lock.
+	owners  hashtable.Table[owner]
+	version atomic.Uint64 // odd while a change is half made
+	match   keyMatch
 
 	_ [64]byte // keeps writers off the readers' cache line
 
-	mu      sync.Mutex // never held across SQL
-	owners  map[Scope]*owner
-	tick    uint64 // orders the starts and landings of flights
-	loose   int
-	doubted int                           // how many doubts the owners hold in all
-	wary    bool                          // too many doubts to remember: cache loaded owners only
-	bots    map[uint64]map[Scope]struct{} // by their client's id
+	mu           sync.Mutex // never held across SQL
+	clock        func() time.Time
+	tick         uint64 // orders requests and their answers
+	evictable    int
+	writes       map[*request]struct{} // those under way
+	transactions map[*holdView]struct{}
 }
 
-// An owner is a client, bot or zone that is loaded, has entries or doubts, or
-// has a flight under way.
+// An owner is a client, bot or zone of which the cache has anything to remember.
 type owner struct {
-	cache *cache
-	scope Scope
-	rows  *rowTable // nil: every key is unknown
+	scope   Scope
+	entries hashtable.Table[entry]
+	// exceptions is nil while a key with no entry is unknown. Once all the
+	// owner's rows have been read, such a key is absent unless one of these
+	// fits it: they outline the stored keys that are not ASCII.
+	exceptions atomic.Pointer[[]outline]
 
-	loaded bool
-	client uint64 // a bot's client, or 0
-	loose  int
+	// The rest is guarded by cache.mu.
+	loadedAt  uint64 // when its last Load began; 0 if it is not loaded
+	leftAt    uint64 // when it was last unloaded
+	pending   int    // requests under way
+	evictable int
 
-	// Writes of unknown outcome may commit at any time, so their keys stay
-	// unknown until the next Load. everyKey stands for all of them.
-	doubts map[string]struct{}
+	stamp       stamp              // of the last answer about all its keys
+	outlined    map[outline]*stamp // of writes by keys that are not ASCII
+	unconfirmed *unconfirmed
 
-	flights, bulkFlights int
-	whole                landings            // of what concerned every key
-	keys                 map[string]*traffic // by canonical key, while a flight cares
+	hold   *hold
+	client *owner // a bot's
+	bots   map[*owner]struct{}
 }
 
-const everyKey = ""
+func (o *owner) loaded() bool { return o.loadedAt != 0 }
+
+// An entry is one cached row, in one cache line. To readers it never changes.
+type entry struct {
+	text    string                        // the key, then the value
+	tree    atomic.Pointer[jsontree.Tree] // the value as JSON, once a nested read has needed it
+	stamp   *stamp                        // guarded by cache.mu; nil if the owner's is all there is
+	expires uint32
+	keyLen  uint8
+	state   rowState
+	room    [26]byte // for text, if it fits
+}
+
+// absentEntry answers for the keys that a loaded owner lacks.
+var absentEntry = &entry{state: absent}
+
+// newEntry copies key and value, which may be cut from strings far larger.
+func newEntry(key string, r row) *entry {
+	e := &entry{expires: r.expires, keyLen: uint8(len(key)), state: r.state}
+	e.text = hashtable.Pack(e.room[:], key, r.value)
+	return e
+}
+
+func (e *entry) key() string { return e.text[:e.keyLen] }
+
+func (e *entry) row() row { return row{e.text[e.keyLen:], e.expires, e.state} }
+
+// get returns the text at path. It reads the clock only if the row expires, and
+// parses the row once for all its nested reads.
+func (e *entry) get(path string, clock func() time.Time) (string, bool) {
+	r := e.row()
+	if r.state != present || r.expires != 0 && !r.live(clock().Unix()) {
+		return "", false
+	}
+	if path == "" {
+		return r.value, true
+	}
+	tree := e.tree.Load()
+	if tree == nil {
+		tree = jsontree.Parse(r.value)
+		e.tree.Store(tree)
+	}
+	return tree.Get(path)
+}
+
+func hashOfKey(key string) uint64 {
+	hash, _ := asciikey.Hash(key)
+	return hash
+}
+
+func hashOfEntry(e *entry) uint64 { return hashOfKey(e.key()) }
+
+// hashOfScope spreads neighbouring ids, which are the rule, evenly.
+func hashOfScope(s Scope) uint64 {
+	return (s.id + bits.RotateLeft64(uint64(s.instance)<<8|uint64(s.kind), 32)) * 0x9E3779B97F4A7C15
+}
+
+func hashOfOwner(o *owner) uint64 { return hashOfScope(o.scope) }
 
 // get returns the entry that answers for a row, or nil if the database must.
 // Only valid scopes and keys ever have one.
+//
+// A commit changes its entries one by one. A reader who saw the first could go
+// on to read the last before it had changed, so a read that overlaps any change
+// waits for its end, and looks again.
 func (c *cache) get(scope Scope, key string) *entry {
-	rows, _ := c.tables.find(scope)
-	if rows == nil {
-		return nil
+	version := c.version.Load()
+	e := c.find(scope, key)
+	if version%2 == 1 || c.version.Load() != version {
+		c.mu.Lock()
+		e = c.find(scope, key)
+		c.mu.Unlock()
 	}
-	hash, plain := hashKey(key)
-	if !plain {
-		return nil
-	}
-	switch e, _, _ := rows.find(key, hash); {
-	case e == nil && rows.complete:
-		return absentEntry
-	case e == nil || e.state == unknown:
-		return nil
-	default:
-		return e
-	}
+	return e
 }
 
 // getAll returns every row's entry as of one moment, or nil if any is unknown.
 func (c *cache) getAll(keys []rowKey) []*entry {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var entries []*entry
-	for _, k := range keys {
-		e := c.get(k.scope, k.key)
-		if e == nil {
-			return nil
+	entries, version := make([]*entry, len(keys)), c.version.Load()
+	findAll := func() {
+		for i, k := range keys {
+			entries[i] = c.find(k.scope, k.key)
 		}
-		entries = append(entries, e)
+	}
+	findAll()
+	if version%2 == 1 || c.version.Load() != version {
+		c.mu.Lock()
+		findAll()
+		c.mu.Unlock()
+	}
+	if slices.Contains(entries, nil) {
+		return nil
 	}
 	return entries
 }
 
-// unload forgets owners and their bots, and returns how many entries went.
-func (c *cache) unload(scopes []Scope) (dropped int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, scope := range scopes {
-		dropped += c.drop(scope)
+// guess returns a loaded owner's cached row, for a statement to check.
+func (c *cache) guess(k rowKey) (guess row, loaded bool) {
+	if o := c.findOwner(k.scope); o == nil || o.exceptions.Load() == nil {
+		return row{}, false
 	}
-	return dropped
+	if e := c.get(k.scope, k.key); e != nil {
+		guess = e.row()
+	}
+	return guess, true
 }
 
-func (c *cache) unloadAll() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, o := range c.owners {
-		c.drop(o.scope)
-	}
-}
-
-// invalidate follows a write that may have changed any row of the owners that
-// match. It returns those that are loaded.
-func (c *cache) invalidate(match func(Scope) bool, doubtful bool) (loaded []Scope) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, o := range c.owners {
-		if !match(o.scope) {
+// find is findOwner and findEntry in one, since each call costs a tenth of a read.
+func (c *cache) find(scope Scope, key string) *entry {
+	for o := range c.owners.Candidates(hashOfScope(scope)) {
+		if o.scope != scope {
 			continue
 		}
-		if doubtful {
-			c.doubt(o, everyKey)
+		hash, ascii := asciikey.Hash(key)
+		if !ascii || len(key) > MaxKeyLength {
+			return nil
 		}
-		if o.loaded {
-			loaded = append(loaded, o.scope)
+		for e := range o.entries.Candidates(hash) {
+			if e.key() != key && !c.differInCase(e.key(), key) {
+				continue
+			}
+			if e.state == unknown {
+				return nil
+			}
+			return e
 		}
-		c.clear(o)
-		c.tidy(o)
+		if lacks(o.exceptions.Load(), key) {
+			return absentEntry
+		}
+		return nil
 	}
-	return loaded
+	return nil
 }
 
-// dropUnloaded begins a refresh: it forgets the rows of the owners that are not
-// loaded, and returns those that are.
-func (c *cache) dropUnloaded() (loaded []Scope) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, o := range c.owners {
-		if o.loaded {
-			loaded = append(loaded, o.scope)
-		} else {
-			c.clear(o)
-			c.tidy(o)
-		}
-	}
-	return loaded
+func (c *cache) differInCase(a, b string) bool {
+	return c.match == matchFolded && asciikey.EqualFold(a, b)
 }
 
+// lacks reports whether a key with no entry is absent, given its owner's exceptions.
+func lacks(exceptions *[]outline, key string) bool {
+	if exceptions == nil {
+		return false
+	}
+	for _, o := range *exceptions {
+		if o.fits(key) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *cache) findOwner(scope Scope) *owner {
+	for o := range c.owners.Candidates(hashOfScope(scope)) {
+		if o.scope == scope {
+			return o
+		}
+	}
+	return nil
+}
+
+func (c *cache) findEntry(entries *hashtable.Table[entry], key string) *entry {
+	for e := range entries.Candidates(hashOfKey(key)) {
+		if e.key() == key || c.differInCase(e.key(), key) {
+			return e
+		}
+	}
+	return nil
+}
+
+// size returns how many entries say anything, and how many owners are loaded.
 func (c *cache) size() (entries, loaded int) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, o := range c.owners {
-		entries += o.rows.size()
-		if o.loaded {
+	defer c.unlock()
+	for o := range c.owners.All() {
+		entries += o.size()
+		if o.loaded() {
 			loaded++
 		}
 	}
 	return entries, loaded
 }
 
-// The methods below need c.mu.
+// The functions below need c.mu.
 
-func (c *cache) owner(scope Scope) *owner {
-	o := c.owners[scope]
-	if o == nil {
-		o = &owner{cache: c, scope: scope}
-		if c.owners == nil {
-			c.owners = map[Scope]*owner{}
-		}
-		c.owners[scope] = o
+// beginChange comes before any change that readers can see.
+func (c *cache) beginChange() { c.version.Or(1) }
+
+// unlock ends the change, if there was one.
+func (c *cache) unlock() {
+	if c.version.Load()%2 == 1 {
+		c.version.Add(1)
 	}
-	return o
+	c.mu.Unlock()
 }
 
-// tidy frees an owner that has nothing left to remember.
-func (c *cache) tidy(o *owner) {
-	if !o.loaded && o.flights == 0 && len(o.doubts) == 0 && o.rows == nil {
-		delete(c.owners, o.scope)
-	}
-}
-
-func (c *cache) publish(o *owner, rows *rowTable) {
-	if rows != o.rows {
-		o.rows = rows
-		c.tables.set(o.scope, rows)
-	}
-}
-
-// replace swaps all of an owner's rows.
-func (c *cache) replace(o *owner, rows *rowTable) {
-	c.publish(o, rows)
-	c.loose -= o.loose
-	o.loose = 0
-}
-
-// clear makes every key of o unknown, and outranks the flights under way.
-func (c *cache) clear(o *owner) {
-	c.replace(o, nil)
-	c.tick++
-	o.whole = landings{last: c.tick, newest: c.tick}
-}
-
-// reset is clear for an owner that arrives or leaves.
-func (c *cache) reset(o *owner) {
-	c.clear(o)
-	c.doubted -= len(o.doubts)
-	o.doubts = nil
-}
-
-func (c *cache) drop(scope Scope) (dropped int) {
-	dropped = c.dropBots(scope)
-	if o := c.owners[scope]; o != nil {
-		dropped += o.rows.size()
-		c.reset(o)
-		c.tie(o, 0)
-		o.loaded = false
-		c.tidy(o)
-	}
-	return dropped
-}
-
-func (c *cache) dropBots(scope Scope) (dropped int) {
-	if scope.kind == KindClient {
-		for bot := range c.bots[scope.id] {
-			dropped += c.drop(bot)
+func (o *owner) size() (n int) {
+	for e := range o.entries.All() {
+		if e.state != unknown && e.row() != o.otherwise(e.key()) {
+			n++
 		}
 	}
-	return dropped
+	return n
 }
 
-// tie gives a bot to a client, or with 0 to none.
-func (c *cache) tie(bot *owner, client uint64) {
-	if old := c.bots[bot.client]; old != nil {
-		if delete(old, bot.scope); len(old) == 0 {
-			delete(c.bots, bot.client)
-		}
+// otherwise is what the owner says of a key with no entry.
+func (o *owner) otherwise(key string) row {
+	if lacks(o.exceptions.Load(), key) {
+		return row{state: absent}
 	}
-	if bot.client = client; client == 0 {
+	return row{}
+}
+
+// row returns what is known of an ASCII key.
+func (c *cache) row(o *owner, key string) row {
+	if e := c.findEntry(&o.entries, key); e != nil {
+		return e.row()
+	}
+	return o.otherwise(key)
+}
+
+// put records what is known of an ASCII key. Without a stamp to keep, an entry
+// that says no more than its lack would is left out.
+func (c *cache) put(o *owner, key string, r row, at *stamp) {
+	old := c.findEntry(&o.entries, key)
+	if at == nil && r == o.otherwise(key) {
+		if old != nil {
+			c.remove(o, old)
+		}
 		return
 	}
-	if c.bots == nil {
-		c.bots = map[uint64]map[Scope]struct{}{}
-	}
-	if c.bots[client] == nil {
-		c.bots[client] = map[Scope]struct{}{}
-	}
-	c.bots[client][bot.scope] = struct{}{}
-}
-
-func (c *cache) doubt(o *owner, key string) {
-	if !o.loaded && c.doubted >= maxLoose {
-		// No Unload is coming to free this doubt, and there are too many.
-		c.wary = true
+	if old != nil && old.row() == r {
+		old.stamp = at
 		return
 	}
-	if o.doubts == nil {
-		o.doubts = map[string]struct{}{}
-	}
-	c.doubted -= len(o.doubts)
-	o.doubts[key] = struct{}{}
-	c.doubted += len(o.doubts)
-}
-
-// trusts reports whether a canonical key may be cached.
-func (c *cache) trusts(o *owner, key string) bool {
-	_, one := o.doubts[key]
-	_, all := o.doubts[everyKey]
-	return !one && !all && (o.loaded || !c.wary)
-}
-
-// put records what is known of one row.
-func (c *cache) put(o *owner, key string, r row) {
-	rows := o.rows
-	if rows.row(key) == r {
+	e := newEntry(key, r)
+	e.stamp = at
+	c.beginChange()
+	if old != nil {
+		o.entries.Replace(hashOfKey(key), old, e)
 		return
 	}
-	if rows.row(key).state == unknown && (!o.loaded || r.state == absent && rows.otherwise().state == unknown) {
-		if c.loose >= maxLoose {
-			c.dropLoose()
-			rows = o.rows
-		}
-		o.loose++
-		c.loose++
+	o.entries.Add(e, hashOfEntry)
+	if !o.loaded() || r.state == absent && o.otherwise(key).state == unknown {
+		o.evictable++
+		c.evictable++
 	}
-	if rows == nil {
-		rows = newRowTable(o.scope, 1, false, c.match)
-	}
-	c.publish(o, rows.put(newEntry(key, r)))
 }
 
-func (c *cache) dropLoose() {
-	for _, o := range c.owners {
+func (c *cache) remove(o *owner, e *entry) {
+	c.beginChange()
+	o.entries.Remove(hashOfEntry(e), e)
+}
+
+// makeRoom drops the evictable entries if n more would be too many.
+func (c *cache) makeRoom(n int) {
+	if c.evictable+n <= maxEvictable {
+		return
+	}
+	for o := range c.owners.All() {
 		switch {
-		case o.loose == 0:
-		case o.loaded:
-			c.replace(o, o.rows.without(absent))
-		default:
-			c.replace(o, nil)
+		case o.evictable == 0:
+		case !o.loaded():
+			c.forgetRows(o)
 			c.tidy(o)
+		case o.pending == 0: // or else requests under way need the entries' stamps
+			for e := range o.entries.All() {
+				if e.state == absent {
+					c.remove(o, e)
+				}
+			}
+			c.uncount(o)
 		}
 	}
+}
+
+func (c *cache) uncount(o *owner) {
+	c.evictable -= o.evictable
+	o.evictable = 0
 }

@@ -1,24 +1,28 @@
 package databucket
 
 import (
-	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
-func (c *cache) testRead(k rowKey, r row) { c.land(c.begin(readFlight, k), nil, r) }
+func testCache() *cache { return &cache{clock: time.Now} }
+
+func (c *cache) testRead(k rowKey, r row) { c.finish(c.beginRead(k), []row{r}, nil) }
+
+func (c *cache) testWrite(k rowKey, r row) { c.finish(c.beginWrite(k), []row{r}, nil) }
 
 func (c *cache) testLoad(scope Scope, rows ...keyedRow) {
-	c.landBulk(c.beginLoad([]Scope{scope}, 0)[0], rows)
+	c.finishBulk(c.beginLoad([]Scope{scope}, Scope{}), map[Scope][]keyedRow{scope: rows})
 }
 
-func TestLooseEntriesAreCapped(t *testing.T) {
-	var c cache
+func TestEvictableEntriesAreCapped(t *testing.T) {
+	c := testCache()
 	c.testLoad(Client(1), keyedRow{"kept", row{"1", 0, present}})
 	c.testLoad(Client(2), keyedRow{"kept", row{"1", 0, present}}, keyedRow{"é", row{"1", 0, present}})
-	for i := range 10 * maxLoose {
+	for i := range 10 * maxEvictable {
 		key := strconv.Itoa(i)
 		for _, scope := range []Scope{Client(1), Client(2), Client(3), Client(uint64(10 + i))} {
 			c.testRead(rowKey{scope, key}, row{state: absent})
@@ -27,119 +31,120 @@ func TestLooseEntriesAreCapped(t *testing.T) {
 			}
 		}
 	}
-	if entries, _ := c.size(); entries > maxLoose+2 || len(c.owners) > maxLoose+2 {
-		t.Errorf("%d entries of %d owners", entries, len(c.owners))
+	if entries, _ := c.size(); entries > maxEvictable+2 || c.owners.Len() > maxEvictable+2 {
+		t.Errorf("%d entries of %d owners", entries, c.owners.Len())
 	}
 	if c.get(Client(1), "kept").row().value != "1" || c.get(Client(2), "kept").row().value != "1" {
 		t.Error("a loaded owner's row was evicted")
 	}
 }
 
-func TestDoubtsAreCappedAndStillHonoured(t *testing.T) {
-	var c cache
-	for i := range uint64(2 * maxLoose) {
+func TestUnconfirmedWritesAreHonouredAndThenForgotten(t *testing.T) {
+	now := time.Now()
+	c := &cache{clock: func() time.Time { return now }}
+	const writes = 2 * maxEvictable
+	for i := range uint64(writes) {
+		c.finish(c.beginWrite(rowKey{Client(i + 1), "k"}), nil, ErrUnknownOutcome)
+	}
+	c.forgetUnloaded()
+	for i := range uint64(writes + 1) {
 		k := rowKey{Client(i + 1), "k"}
-		c.land(c.begin(writeFlight, k), ErrUnknownOutcome)
-		if c.testRead(k, row{state: absent}); c.get(k.scope, k.key) != nil {
-			t.Fatalf("doubt %d was forgotten", i)
+		c.testRead(k, row{state: absent})
+		if cached := c.get(k.scope, k.key) != nil; cached != (i == writes) {
+			t.Fatalf("%v is cached: %v", k.scope, cached)
 		}
 	}
-	if len(c.owners) > maxLoose {
-		t.Errorf("%d owners", len(c.owners))
+	now = now.Add(unconfirmedFor + time.Second)
+	c.forgetUnloaded()
+	if c.owners.Len() != 0 {
+		t.Errorf("%d owners an hour later", c.owners.Len())
 	}
 }
 
 func TestUnloadLeavesNothing(t *testing.T) {
-	var c cache
+	c := testCache()
 	for i := range uint64(1000) {
-		c.testLoad(Client(i + 1))
-		c.landBulk(c.beginLoad([]Scope{Bot(uint32(i + 1))}, i+1)[0], nil)
-		c.land(c.begin(writeFlight, rowKey{Client(i + 1), "k"}), ErrUnknownOutcome)
+		client := []Scope{Client(i + 1)}
+		reads := c.beginLoad(client, Scope{})
+		c.grant(reads, newHolds(client))
+		c.finishBulk(reads, nil)
+		c.finishBulk(c.beginLoad([]Scope{Bot(uint32(i + 1))}, client[0]), nil)
+		c.finish(c.beginWrite(rowKey{client[0], "k"}, rowKey{client[0], "é"}), nil, ErrUnknownOutcome)
 	}
 	for i := range uint64(1000) {
 		c.unload([]Scope{Client(i + 1)})
 	}
-	if c.tables.slots.Load() != nil || len(c.owners) != 0 || len(c.bots) != 0 || c.loose != 0 || c.doubted != 0 {
-		t.Errorf("left: %d owners, %d clients with bots, %d loose, %d doubts", len(c.owners), len(c.bots), c.loose, c.doubted)
+	if c.owners.Len() != 0 || c.evictable != 0 || len(c.writes) != 0 {
+		t.Errorf("left: %d owners, %d evictable entries, %d writes", c.owners.Len(), c.evictable, len(c.writes))
 	}
 }
 
 func TestDeletedKeysDoNotPileUp(t *testing.T) {
-	var c cache
+	c := testCache()
 	c.testLoad(Client(1))
 	for i := range 10000 {
 		k := rowKey{Client(1), strconv.Itoa(i)}
-		c.land(c.begin(writeFlight, k), nil, row{"v", 0, present})
-		c.land(c.begin(writeFlight, k), nil, row{state: absent})
+		c.testWrite(k, row{"v", 0, present})
+		c.testWrite(k, row{state: absent})
 	}
-	if groups := c.owners[Client(1)].rows.groups; len(groups) > 2 {
-		t.Errorf("%d groups for no rows", len(groups))
+	if n := c.findOwner(Client(1)).entries.Len(); n > 0 {
+		t.Errorf("%d entries for no rows", n)
 	}
+}
+
+// whileReading runs write while another goroutine repeats read.
+func whileReading(t *testing.T, read func() (problem string), write func()) {
+	var stop atomic.Bool
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for !stop.Load() {
+			if problem := read(); problem != "" {
+				t.Error(problem)
+				return
+			}
+		}
+	})
+	write()
+	stop.Store(true)
+	reader.Wait()
 }
 
 func TestReadersSeeEveryKeyWhileTablesGrow(t *testing.T) {
-	var c cache
+	c := testCache()
 	steady := keyedRow{"steady", row{"1", 0, present}}
 	c.testLoad(Client(1), steady)
-	stop := make(chan struct{})
-	var readers sync.WaitGroup
-	readers.Go(func() {
-		for c.get(Client(1), "STEADY").row() == steady.row {
-			select {
-			case <-stop:
-				return
-			default:
+	whileReading(t, func() string {
+		if e := c.get(Client(1), "STEADY"); e == nil || e.row() != steady.row {
+			return "a reader lost the key"
+		}
+		return ""
+	}, func() {
+		for i := range uint64(5000) {
+			c.testLoad(Client(i + 2))
+			c.unload([]Scope{Client(i/2 + 2)})
+			c.testWrite(rowKey{Client(1), strconv.FormatUint(i, 10)}, steady.row)
+			if i%100 == 0 {
+				r, _ := c.beginRefresh(Client(1))
+				c.finishBulk([]bulkRead{r}, map[Scope][]keyedRow{Client(1): {steady}})
 			}
 		}
-		t.Error("a reader lost the key")
 	})
-	for i := range uint64(5000) {
-		c.testLoad(Client(i + 2))
-		c.unload([]Scope{Client(i/2 + 2)})
-		c.land(c.begin(writeFlight, rowKey{Client(1), strconv.FormatUint(i, 10)}), nil, steady.row)
-		if i%100 == 0 {
-			f, _ := c.beginRefresh(Client(1))
-			c.landBulk(f, []keyedRow{steady})
-		}
-	}
-	close(stop)
-	readers.Wait()
 }
 
-func TestHashKeyAgreesWithTheRule(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for n := range MaxKeyLength + 3 {
-		for range 600 {
-			key := make([]byte, n)
-			for i := range key {
-				key[i] = byte(0x20 + random.IntN(95))
-			}
-			if n > 0 {
-				key[random.IntN(n)] = byte(random.IntN(256))
-			}
-			want := n > 0 && n <= MaxKeyLength && key[n-1] != ' '
-			for _, b := range key {
-				want = want && b >= 0x20 && b <= 0x7E
-			}
-			hash, plain := hashKey(string(key))
-			upper, _ := hashKey(strings.ToUpper(string(key)))
-			if plain != want || plain && hash != upper {
-				t.Fatalf("hashKey(%q) = %x, %v; in upper case %x", key, hash, plain, upper)
-			}
+func TestReadersSeeACommitWhole(t *testing.T) {
+	c := testCache()
+	c.testLoad(Client(1))
+	c.testLoad(Bot(1))
+	first, last := rowKey{Client(1), "a"}, rowKey{Bot(1), "z"}
+	whileReading(t, func() string {
+		if a, z := c.get(first.scope, first.key).expires, c.get(last.scope, last.key).expires; z < a {
+			return "a reader saw the first key of a commit, and then not its last"
 		}
-	}
-}
-
-func TestEqualFoldAgreesWithTheLibrary(t *testing.T) {
-	for _, n := range []int{1, 8, 9, 16, 21} {
-		for at := range n {
-			for pair := range 95 * 95 {
-				a, b := []byte(strings.Repeat("k", n)), []byte(strings.Repeat("K", n))
-				a[at], b[at] = byte(0x20+pair/95), byte(0x20+pair%95)
-				if equalFold(string(a), string(b)) != strings.EqualFold(string(a), string(b)) {
-					t.Fatalf("equalFold(%q, %q) is wrong", a, b)
-				}
-			}
+		return ""
+	}, func() {
+		for i := range uint32(20000) {
+			r := row{"", i + 1, present}
+			c.finish(c.beginWrite(first, last), []row{r, r}, nil)
 		}
-	}
+	})
 }

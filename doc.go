@@ -15,8 +15,8 @@
 // the next Load or refresh.
 //
 // Its edges:
-//   - A zone must finish a client's writes before handing it over. A later
-//     write is kept, and arrives like anyone else's.
+//   - Without [Store.Acquire], a late write from a client's last zone is kept,
+//     and arrives like anyone else's.
 //   - A C++ zone overwrites whole rows from its own cache, so the atomic
 //     operations are atomic among databucket writers only.
 //   - A write that returned [ErrUnknownOutcome] may land after a later one.

@@ -3,6 +3,8 @@ package databucket
 import (
 	"errors"
 	"fmt"
+
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // Errors name their operation, scope and key, and wrap one of these or the
@@ -15,7 +17,8 @@ var (
 	// not text that the table can hold.
 	ErrInvalidKey = errors.New("invalid key")
 	// ErrInvalidValue reports a value that is too long or not text that the
-	// table can hold, or an increment that overflows.
+	// table can hold, an increment that overflows, or text that is not of a
+	// [Key]'s type.
 	ErrInvalidValue = errors.New("invalid value")
 	// ErrInvalidExpiry reports an expiry that cannot be parsed, lies outside
 	// 1970 to 2106, or came with a nested key.
@@ -28,12 +31,19 @@ var (
 	// ErrUnknownOutcome reports a write that was sent but not confirmed. It
 	// may have committed, or may yet, even seconds later. A write that fails
 	// with any other error changed nothing.
-	ErrUnknownOutcome = errors.New("outcome unknown: the write may still commit")
+	ErrUnknownOutcome = sqlconn.ErrUnknownOutcome
+	// ErrNotOwner reports a write to an owner that another store has acquired
+	// since this one did. It changed nothing.
+	ErrNotOwner = errors.New("another zone has acquired the owner")
+	// ErrNotCached reports a read with [CachedOnly] that the cache cannot answer.
+	ErrNotCached = errors.New("not cached")
 	// ErrSchema reports a table that is missing, or is not the current one.
 	ErrSchema = errors.New("unusable data_buckets table")
 	// ErrClosed reports the use of a closed Store or a finished Tx.
 	ErrClosed = errors.New("closed")
 )
+
+var errStoreClosed = fmt.Errorf("the store is %w", ErrClosed)
 
 // opError names the operation that failed. It returns nil for nil.
 func opError(op string, err error) error {

@@ -1,6 +1,10 @@
 package databucket_test
 
 import (
+	"context"
+	"errors"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -64,8 +68,10 @@ func collated(t *testing.T, collation string) string {
 	t.Helper()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	// Each server has one of these two, as its newest default.
-	if collation == "utf8mb4_0900_ai_ci" && db.IsMariaDB() {
-		collation = "utf8mb4_uca1400_ai_ci"
+	if db.IsMariaDB() {
+		collation = strings.Replace(collation, "0900", "uca1400", 1)
+	} else {
+		collation = strings.Replace(collation, "utf8mb3_0900", "utf8mb4_0900", 1)
 	}
 	charset, _, _ := strings.Cut(collation, "_")
 	db.Do("ALTER TABLE data_buckets MODIFY `key` varchar(100) CHARACTER SET " + charset + " COLLATE " + collation +
@@ -217,3 +223,50 @@ func (z zone) together(n int, f func(i int, s *databucket.Store) error) {
 func errOf[T comparable](_ T, err error) error { return err }
 
 func errOf2[T comparable](_ T, _ bool, err error) error { return err }
+
+// session runs statements on a connection of its own, which stays open until end.
+func (z zone) session(statements ...string) (end func()) {
+	z.t.Helper()
+	db := testkit.Connect(z.t, z.sql.DSN)
+	db.SetMaxOpenConns(1)
+	for _, statement := range statements {
+		db.Do(statement)
+	}
+	end = sync.OnceFunc(func() {
+		_, err := db.ExecContext(context.WithoutCancel(z.t.Context()), "ROLLBACK")
+		must(z.t, errors.Join(err, db.Close()))
+	})
+	z.t.Cleanup(end)
+	return end
+}
+
+// lockRows locks every row, as another program's transaction might.
+func (z zone) lockRows() (unlock func()) {
+	z.t.Helper()
+	return z.session("START TRANSACTION", "SELECT id FROM data_buckets FORCE INDEX (PRIMARY) FOR UPDATE")
+}
+
+// statements counts those that the server is running in this database, and that start with text.
+func (z zone) statements(text string) int {
+	z.t.Helper()
+	n, err := strconv.Atoi(z.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND LOCATE(?, info) = 1", text))
+	must(z.t, err)
+	return n
+}
+
+func (z zone) awaitStatements(text string, n int) {
+	z.t.Helper()
+	for z.statements(text) != n {
+		runtime.Gosched()
+	}
+}
+
+// onBothTables runs a test on a plain table, and on one that gains triggers after Open.
+func onBothTables(t *testing.T, test func(t *testing.T, z zone), opts ...databucket.Option) {
+	t.Run("plain", func(t *testing.T) { test(t, newZone(t, opts...)) })
+	t.Run("triggers", func(t *testing.T) {
+		z := newZone(t, opts...)
+		z.sql.AddTriggers()
+		test(t, z)
+	})
+}

@@ -17,42 +17,9 @@ const (
 	MaxPathDepth = 32
 )
 
-// A target is a checked key: a row, and perhaps a path within it.
-type target struct {
-	rowKey
-	path string // with its leading dot; empty for the whole row
-}
-
-func (t target) nested() bool { return t.path != "" }
-
-// splitKey cuts key before its first dot.
-func splitKey(key string, literal bool) (name, path string) {
-	if i := strings.IndexByte(key, '.'); i >= 0 && !literal {
-		return key[:i], key[i:]
-	}
-	return key, ""
-}
-
-func (s *Store) checkScope(scope Scope) error {
-	if s.closed.Load() {
-		return errStoreClosed
-	}
-	return scope.check()
-}
-
-func (s *Store) checkKey(scope Scope, key string, literal bool) (target, error) {
-	name, path := splitKey(key, literal)
-	t := target{rowKey{scope, name}, path}
-	if err := s.checkScope(scope); err != nil {
-		return t, err
-	}
-	if name == "" {
-		return t, fmt.Errorf("%w: it is empty, or starts with a dot", ErrInvalidKey)
-	}
-	if err := s.table.checkKeyText(name); err != nil {
-		return t, err
-	}
-	return t, s.table.checkPath(path)
+// textRules say which text the table and the connection can hold.
+type textRules struct {
+	keyCharset, valueCharset, connCharset string
 }
 
 // A write is a checked request to store a value.
@@ -60,33 +27,46 @@ type write struct {
 	target
 	value   string
 	expires uint32
-	keep    bool  // a live row keeps its expiry
-	now     int64 // when the request was made
+	keep    bool // a live row keeps its expiry
 }
 
 func (w write) row() row { return row{w.value, w.expires, present} }
 
-func (s *Store) checkWrite(scope Scope, key, value string, o writeOptions) (write, error) {
-	return s.checkWriteAt(s.now(), scope, key, value, o)
+func (t *textRules) checkKey(scope Scope, key string, o readOptions) (target, error) {
+	name, path := splitKey(key, o.literal)
+	checked := target{rowKey{scope, name}, path}
+	if o.hasNil {
+		return checked, errNilOption
+	}
+	if err := scope.check(); err != nil {
+		return checked, err
+	}
+	if name == "" {
+		return checked, fmt.Errorf("%w: it is empty, or starts with a dot", ErrInvalidKey)
+	}
+	if err := t.checkKeyText(name); err != nil {
+		return checked, err
+	}
+	return checked, t.checkPath(path)
 }
 
-func (s *Store) checkWriteAt(now int64, scope Scope, key, value string, o writeOptions) (write, error) {
-	t, err := s.checkKey(scope, key, o.literal)
-	w := write{target: t, value: value, keep: o.keep, now: now}
+func (t *textRules) checkWrite(scope Scope, key, value string, o writeOptions, now int64) (write, error) {
+	checked, err := t.checkKey(scope, key, readOptions{literal: o.literal, hasNil: o.hasNil})
+	w := write{target: checked, value: value, keep: o.keep}
 	if err != nil {
 		return w, err
 	}
-	if t.nested() && !o.expiry.never() {
-		return w, fmt.Errorf("%w: a nested key shares the expiry of its row, %s", ErrInvalidExpiry, quote(t.key))
+	if w.nested() && !o.expiry.never() {
+		return w, fmt.Errorf("%w: a nested key shares the expiry of its row, %s", ErrInvalidExpiry, quote(w.key))
 	}
-	if w.expires, err = o.expiry.column(w.now); err != nil {
+	if w.expires, err = o.expiry.column(now); err != nil {
 		return w, err
 	}
-	return w, s.table.checkValue(value)
+	return w, t.checkValue(value)
 }
 
 // checkKeyText checks a row's key, or a prefix of one.
-func (t *table) checkKeyText(key string) error {
+func (t *textRules) checkKeyText(key string) error {
 	if err := t.checkText(key, t.keyCharset); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}
@@ -100,7 +80,7 @@ func (t *table) checkKeyText(key string) error {
 	return nil
 }
 
-func (t *table) checkPath(path string) error {
+func (t *textRules) checkPath(path string) error {
 	if path == "" {
 		return nil
 	}
@@ -113,7 +93,7 @@ func (t *table) checkPath(path string) error {
 	return nil
 }
 
-func (t *table) checkValue(value string) error {
+func (t *textRules) checkValue(value string) error {
 	size := len(value)
 	if t.bytewise() && t.valueCharset != t.connCharset {
 		// The server takes each byte for a character, and stores that as UTF-8.
@@ -136,9 +116,9 @@ func (t *table) checkValue(value string) error {
 
 // bytewise reports a connection, such as latin1, that passes UTF-8 through as
 // one character for each byte.
-func (t *table) bytewise() bool { return !strings.HasPrefix(t.connCharset, "utf8") }
+func (t *textRules) bytewise() bool { return !strings.HasPrefix(t.connCharset, "utf8") }
 
-func (t *table) checkText(text, charset string) error {
+func (t *textRules) checkText(text, charset string) error {
 	if !utf8.ValidString(text) {
 		return errors.New("it is not valid UTF-8")
 	}
@@ -150,7 +130,7 @@ func (t *table) checkText(text, charset string) error {
 			continue
 		}
 		for _, set := range [...]string{charset, t.connCharset} {
-			if !holds(set, r) {
+			if !charsetHas(set, r) {
 				return fmt.Errorf("the %s character set has no %#U", set, r)
 			}
 		}
@@ -162,9 +142,9 @@ func (t *table) checkText(text, charset string) error {
 // with its five gaps left as control characters.
 const latin1High = "€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008dŽ\u008f\u0090‘’“”•–—˜™š›œ\u009džŸ"
 
-// holds reports whether charset has r, which is not ASCII. For a set that is
+// charsetHas reports whether charset has r, which is not ASCII. For a set that is
 // not listed here, strict mode has the last word.
-func holds(charset string, r rune) bool {
+func charsetHas(charset string, r rune) bool {
 	switch charset {
 	case "utf8mb3", "utf8":
 		return r <= 0xFFFF

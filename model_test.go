@@ -34,9 +34,13 @@ func TestModel(t *testing.T) {
 	}
 	keys := []string{"a", "A", "e", "é", "E", "b", "ss", "ß", "s", "y", "ü", "a "}
 	scopes := []databucket.Scope{alice, alice, databucket.Bot(1), databucket.Zone(1, 1), global}
-	for _, collation := range append([]string{"utf8mb4_bin", "utf8mb4_turkish_ci"}, collations...) {
-		t.Run(collation, func(t *testing.T) {
+	for _, table := range append([]string{"utf8mb4_general_ci with triggers", "utf8mb4_bin", "utf8mb4_turkish_ci"}, collations...) {
+		t.Run(table, func(t *testing.T) {
+			collation, triggers := strings.CutSuffix(table, " with triggers")
 			z := openZone(t, collated(t, collation))
+			if triggers {
+				z.sql.AddTriggers()
+			}
 			// The unique index says which keys are one bucket.
 			bucketOf := map[string]string{}
 			for _, key := range keys {

@@ -1,112 +1,116 @@
 package databucket
 
 import (
+	"errors"
 	"fmt"
-	"strings"
+	"math"
+	"strconv"
+
+	"github.com/databucket/databucket/internal/jsontree"
 )
 
-// A path is the part of a key from its first dot on, such as ".flags.air".
-// Each dot starts a member's name, which may be empty. The empty path is the
-// whole row.
+// A draft is a row that is being read or changed by flat and nested keys. It
+// parses the row at most once, however many paths are used. A change that fails
+// leaves it as it was.
+type draft struct {
+	base   row
+	now    int64          // it does not expire halfway through
+	tree   *jsontree.Tree // nil until a nested key needs it
+	edited bool           // tree has changes that base lacks
+}
 
-// nextName cuts the first name off a path that is not empty.
-func nextName(path string) (name, rest string) {
-	if i := strings.IndexByte(path[1:], '.'); i >= 0 {
-		return path[1 : i+1], path[i+1:]
+// row returns the row with all changes so far.
+func (d *draft) row() row {
+	if d.edited {
+		return row{d.tree.String(), d.base.expires, present}
 	}
-	return path[1:], ""
+	return d.base
 }
 
-// document parses value for reading.
-func document(value string) *node {
-	doc := parseObject(value)
-	doc.render()
-	return doc
-}
+func (d *draft) live() bool { return d.base.live(d.now) }
 
-// document parses a cached row once, for all its nested reads.
-func (e *entry) document() *node {
-	doc := e.doc.Load()
-	if doc == nil {
-		doc = document(e.row().value)
-		e.doc.Store(doc)
+func (d *draft) replace(r row) { *d = draft{base: r, now: d.now} }
+
+// parsed is for a live row.
+func (d *draft) parsed() *jsontree.Tree {
+	if d.tree == nil {
+		d.tree = jsontree.Parse(d.base.value)
 	}
-	return doc
+	return d.tree
 }
 
-// find returns the node at path, or nil.
-func (n *node) find(path string) *node {
-	for path != "" && n != nil {
-		var name string
-		name, path = nextName(path)
-		n = n.members[name]
-	}
-	return n
-}
-
-// get returns the text at path in a document.
-func (n *node) get(path string) (string, bool) {
-	if n = n.find(path); n == nil {
-		return "", false
-	}
-	return n.text, true
-}
-
-// get returns the text at path, if the row is live.
-func (r row) get(path string, now int64) (string, bool) {
+// get returns the text at path. The empty path is the whole row.
+func (d *draft) get(path string) (string, bool) {
 	switch {
-	case !r.live(now):
+	case !d.live():
 		return "", false
 	case path == "":
-		return r.value, true
+		return d.row().value, true
 	}
-	return document(r.value).get(path)
+	return d.parsed().Get(path)
 }
 
-// with returns the row after w.
-func (r row) with(w write, now int64) (row, error) {
-	next, live := w.row(), r.live(now)
-	if live && (w.keep || w.nested()) {
-		next.expires = r.expires
-	}
+func (d *draft) set(w write) error { return d.store(w, false) }
+
+func (d *draft) store(w write, keepNumber bool) error {
 	if !w.nested() {
-		return next, nil
-	}
-	root := newObject()
-	if live {
-		root = parseObject(r.value)
-	}
-	for n, rest := root, w.path; ; {
-		if n.kind != objectNode {
-			return r, fmt.Errorf("%w: %s holds a value that is not a JSON object", ErrPathConflict, quote(w.key+strings.TrimSuffix(w.path, rest)))
+		next := w.row()
+		if w.keep && d.live() {
+			next.expires = d.base.expires
 		}
-		var name string
-		name, rest = nextName(rest)
-		member := n.members[name]
-		if rest == "" {
-			if member != nil && member.kind >= arrayNode {
-				return r, fmt.Errorf("%w: it holds an object or array; delete that first", ErrPathConflict)
-			}
-			n.members[name] = &node{kind: stringNode, text: w.value}
-			next.value = root.render()
-			return next, nil
-		}
-		if member == nil {
-			member = newObject()
-			n.members[name] = member
-		}
-		n = member
+		d.replace(next)
+		return nil
 	}
+	base, tree := d.base, d.tree
+	if d.live() {
+		tree = d.parsed()
+	} else {
+		base, tree = row{state: present}, jsontree.New()
+	}
+	err := tree.Set(w.path, w.value, keepNumber, MaxValueSize)
+	if conflict, ok := errors.AsType[*jsontree.NotObjectError](err); ok {
+		return fmt.Errorf("%w: %s holds a value that is not a JSON object", ErrPathConflict, quote(w.key+conflict.Path))
+	}
+	switch {
+	case errors.Is(err, jsontree.ErrNotLeaf):
+		return fmt.Errorf("%w: %w; delete that first", ErrPathConflict, err)
+	case err != nil:
+		return fmt.Errorf("%w: %w: the limit is %d bytes", ErrInvalidValue, err, MaxValueSize)
+	}
+	d.base, d.tree, d.edited = base, tree, true
+	return nil
 }
 
-// without returns a live row less a path that it has.
-func (r row) without(path string) row {
+// take removes what is at path, and returns it. The last top-level member takes
+// the row along.
+func (d *draft) take(path string) (value string, ok bool) {
+	if value, ok = d.get(path); !ok {
+		return "", false
+	}
 	if path != "" {
-		root, last := parseObject(r.value), strings.LastIndexByte(path, '.')
-		delete(root.find(path[:last]).members, path[last+1:])
-		if len(root.members) > 0 {
-			return row{root.render(), r.expires, present}
+		d.tree.Delete(path)
+		d.edited = true
+	}
+	if path == "" || d.tree.Empty() {
+		d.replace(row{state: absent})
+	}
+	return value, true
+}
+
+// incr adds delta to the integer at w's path. A JSON number stays a number.
+func (d *draft) incr(w write, delta int64) (sum int64, err error) {
+	var n int64
+	if text, ok := d.get(w.path); ok {
+		if n, err = strconv.ParseInt(text, 10, 64); err != nil {
+			return 0, fmt.Errorf("%w: it holds %s", ErrNotInteger, quote(text))
 		}
 	}
-	return row{state: absent}
+	if delta > 0 && n > math.MaxInt64-delta || delta < 0 && n < math.MinInt64-delta {
+		return 0, fmt.Errorf("%w: %d + %d overflows 64 bits", ErrInvalidValue, n, delta)
+	}
+	w.value, w.keep = strconv.FormatInt(n+delta, 10), true
+	if err := d.store(w, true); err != nil {
+		return 0, err
+	}
+	return n + delta, nil
 }

@@ -2,6 +2,7 @@ package databucket_test
 
 import (
 	"errors"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -73,7 +74,7 @@ func TestNestedRowsAreWhatEQEmuStores(t *testing.T) {
 		`\"\\\b\f\n\r\t\u0000\u001f","z":1.10,"é":[{"a":null,"b":true}]}`)
 	z.set(global, "n", `{"count":41}`)
 	z.incr(global, "n.count", 1, 42)
-	z.want(global, "n", `{"count":"42"}`)
+	z.want(global, "n", `{"count":42}`)
 }
 
 func TestNestedKeysShareTheRowsExpiry(t *testing.T) {
@@ -124,5 +125,31 @@ func TestZonesWriteDifferentPathsOfOneRow(t *testing.T) {
 	})
 	for n := range 100 {
 		z.want(alice, "pop."+strconv.Itoa(n), "1")
+	}
+}
+
+// Parsing the row for each path would allocate a hundred times as much for ten times the paths.
+func TestManyPathsOfOneRowTakeLinearMemory(t *testing.T) {
+	z := newZone(t)
+	allocated := func(paths int) uint64 {
+		values := map[string]string{}
+		for i := range paths {
+			values["row"+strconv.Itoa(paths)+".p"+strconv.Itoa(i)] = "1"
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		must(t, z.SetMany(t.Context(), global, values))
+		z.wantMany(1, global, values)
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) (err error) {
+			for key := range values {
+				err = errors.Join(err, errOf(tx.Incr(global, key, 1)), errOf(tx.Delete(global, key)))
+			}
+			return err
+		}))
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if small, large := allocated(160), allocated(1600); large > 20*small {
+		t.Errorf("%d bytes for 160 paths, and %d for 1,600", small, large)
 	}
 }

@@ -1,5 +1,138 @@
 package databucket
 
+import (
+	"database/sql/driver"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+const (
+	defaultRefreshInterval = 10 * time.Second
+	// Servers allow 151 connections unless told otherwise, for all zones together.
+	defaultMaxConns = 4
+)
+
+var errNilOption = errors.New("an option is nil")
+
+// An Option configures [Open] or [New]. Forks inherit it.
+type Option func(*settings) error
+
+type settings struct {
+	refreshInterval time.Duration
+	timeout         time.Duration // 0: not chosen
+	maxConns        int
+	preparedReads   bool
+	wrapConnector   func(driver.Connector) driver.Connector
+	clock           func() time.Time
+	log             *slog.Logger
+}
+
+func newSettings(opts []Option) (*settings, error) {
+	s := &settings{
+		refreshInterval: defaultRefreshInterval,
+		maxConns:        defaultMaxConns,
+		clock:           time.Now,
+		log:             slog.Default(),
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errNilOption
+		}
+		if err := opt(s); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// WithRefreshInterval sets the longest time from one background refresh to the
+// next. The default is 10 seconds, and 0 turns them off. A store and its forks
+// refresh together. See [Store.Refresh].
+func WithRefreshInterval(d time.Duration) Option {
+	return func(s *settings) error {
+		if d < 0 {
+			return errors.New("the refresh interval is negative")
+		}
+		s.refreshInterval = d
+		return nil
+	}
+}
+
+// WithClock sets the clock that decides expiry. The default is [time.Now].
+func WithClock(now func() time.Time) Option {
+	return func(s *settings) error {
+		if now == nil {
+			return errors.New("the clock is nil")
+		}
+		s.clock = now
+		return nil
+	}
+}
+
+// WithLogger sets the logger; nil discards. The default is [slog.Default].
+// Failed refreshes are warnings. At debug level, each read says where its
+// answer came from. Values are never logged.
+func WithLogger(log *slog.Logger) Option {
+	return func(s *settings) error {
+		s.log = log
+		if log == nil {
+			s.log = slog.New(slog.DiscardHandler)
+		}
+		return nil
+	}
+}
+
+// WithTimeout sets how long a call waits for the database before it fails,
+// whatever its context allows. The error matches [context.DeadlineExceeded].
+// The default is the DSN's readTimeout, or else 5 seconds. With less than 2, a
+// write that waits for a lock can end as [ErrUnknownOutcome].
+func WithTimeout(d time.Duration) Option {
+	return func(s *settings) error {
+		if d <= 0 {
+			return errors.New("the timeout is not positive")
+		}
+		s.timeout = d
+		return nil
+	}
+}
+
+// WithMaxConns sets the size of the pool that [Open] makes and its forks
+// share. The default is 4. [New] leaves the caller's pool as it is.
+func WithMaxConns(n int) Option {
+	return func(s *settings) error {
+		if n < 1 {
+			return errors.New("the pool needs at least one connection")
+		}
+		s.maxConns = n
+		return nil
+	}
+}
+
+// WithPreparedReads makes single reads use a prepared statement, which is
+// faster and holds one statement on each connection. It is off by default
+// because the server's max_prepared_stmt_count is shared, and at that limit
+// other programs fail too. A store that meets the limit gives its statements
+// back, reads without them, and tries again a minute later.
+func WithPreparedReads() Option {
+	return func(s *settings) error {
+		s.preparedReads = true
+		return nil
+	}
+}
+
+// WithConnector wraps the connector of the pool that [Open] makes, as tracing
+// packages such as otelsql need. [New] leaves the caller's pool as it is.
+func WithConnector(wrap func(driver.Connector) driver.Connector) Option {
+	return func(s *settings) error {
+		if wrap == nil {
+			return errors.New("the connector's wrapper is nil")
+		}
+		s.wrapConnector = wrap
+		return nil
+	}
+}
+
 // A ReadOption changes one read.
 type ReadOption interface{ applyRead(readOptions) readOptions }
 
@@ -21,6 +154,10 @@ type KeyOption interface {
 // Fresh makes a read ask the database even if the cache has an answer.
 func Fresh() ReadOption { return freshOption{} }
 
+// CachedOnly makes a read never ask the database, and so never wait. What the
+// cache cannot answer is [ErrNotCached], never a miss.
+func CachedOnly() ReadOption { return cachedOnlyOption{} }
+
 // Literal makes the dots in a key ordinary characters. It reaches the rows
 // that EQEmu wrote before a dot meant nesting.
 func Literal() KeyOption { return literalOption{} }
@@ -31,18 +168,20 @@ func KeepExpiry() WriteOption { return keepOption{} }
 
 // Options pass by value, so that a cached read allocates nothing.
 type (
-	readOptions  struct{ fresh, literal bool }
+	readOptions  struct{ fresh, cachedOnly, literal, hasNil bool }
 	writeOptions struct {
-		expiry        Expiry
-		keep, literal bool
+		expiry                Expiry
+		keep, literal, hasNil bool
 	}
 
-	freshOption   struct{}
-	literalOption struct{}
-	keepOption    struct{}
+	freshOption      struct{}
+	cachedOnlyOption struct{}
+	literalOption    struct{}
+	keepOption       struct{}
 )
 
 func (freshOption) applyRead(o readOptions) readOptions      { o.fresh = true; return o }
+func (cachedOnlyOption) applyRead(o readOptions) readOptions { o.cachedOnly = true; return o }
 func (literalOption) applyRead(o readOptions) readOptions    { o.literal = true; return o }
 func (literalOption) applyDelete(o readOptions) readOptions  { o.literal = true; return o }
 func (literalOption) applyWrite(o writeOptions) writeOptions { o.literal = true; return o }
@@ -51,6 +190,9 @@ func (e Expiry) applyWrite(o writeOptions) writeOptions      { o.expiry = e; ret
 
 func forRead(opts []ReadOption) (o readOptions) {
 	for _, opt := range opts {
+		if opt == nil {
+			return readOptions{hasNil: true}
+		}
 		o = opt.applyRead(o)
 	}
 	return o
@@ -58,6 +200,9 @@ func forRead(opts []ReadOption) (o readOptions) {
 
 func forWrite(opts []WriteOption) (o writeOptions) {
 	for _, opt := range opts {
+		if expiry, isPointer := opt.(*Expiry); opt == nil || isPointer && expiry == nil {
+			return writeOptions{hasNil: true}
+		}
 		o = opt.applyWrite(o)
 	}
 	return o
@@ -65,6 +210,9 @@ func forWrite(opts []WriteOption) (o writeOptions) {
 
 func forDelete(opts []DeleteOption) (o readOptions) {
 	for _, opt := range opts {
+		if opt == nil {
+			return readOptions{hasNil: true}
+		}
 		o = opt.applyDelete(o)
 	}
 	return o

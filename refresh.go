@@ -2,97 +2,213 @@ package databucket
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
 // refreshBatch is the most owners that one refresh query reads.
 const refreshBatch = 100
 
-// refreshes is one store's record, for Stats.
-type refreshes struct {
-	lastGood atomic.Pointer[time.Time]
-	failures atomic.Uint64
+// A family is a store and its forks. They share a database, and refresh
+// together: a zone has few clients, and a hundred small queries cost the
+// database far more than six large ones for the same rows.
+type family struct {
+	settings *settings
+	db       *database
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+
+	mu       sync.Mutex
+	stores   map[*Store]struct{} // those that are open
+	troubled map[Scope]struct{}  // owners whose query failed when it read them alone
 }
 
-// refreshForever refreshes all the stores of a pool together. A zone has few
-// clients, and a hundred small queries cost the database far more than six
-// large ones for the same rows.
-func (p *pool) refreshForever() {
+func (f *family) start(first *Store) {
+	f.stores, f.troubled = map[*Store]struct{}{first: {}}, map[Scope]struct{}{}
+	var ctx context.Context
+	ctx, f.stop = context.WithCancel(context.Background())
+	if f.settings.refreshInterval > 0 {
+		f.background.Go(func() { f.refreshUntil(ctx) })
+	}
+}
+
+// add fails if the last store has gone.
+func (f *family) add(fork *Store) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.stores) == 0 {
+		return false
+	}
+	f.stores[fork] = struct{}{}
+	return true
+}
+
+// remove closes the database with the last store.
+func (f *family) remove(s *Store) error {
+	f.mu.Lock()
+	delete(f.stores, s)
+	last := len(f.stores) == 0
+	f.mu.Unlock()
+	if !last {
+		return nil
+	}
+	f.stop()
+	f.background.Wait()
+	return f.db.pool.Close()
+}
+
+func (f *family) refreshUntil(ctx context.Context) {
 	// Processes that boot together must not refresh together. The jitter only
 	// shortens a pause, so the interval stays an upper bound.
-	ticker := time.NewTicker(p.refreshInterval - rand.N(p.refreshInterval/2+1))
+	interval := f.settings.refreshInterval
+	ticker := time.NewTicker(interval - rand.N(interval/2+1))
 	defer ticker.Stop()
 	for {
 		select {
-		case <-p.life.Done():
+		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		ticker.Reset(p.refreshInterval - rand.N(p.refreshInterval/50+1))
-		p.mu.Lock()
-		stores := slices.Collect(maps.Keys(p.stores))
-		p.mu.Unlock()
-		_ = p.refresh(p.life, stores) // which logs and counts its failures
+		ticker.Reset(interval - rand.N(interval/50+1))
+		_ = f.refresh(ctx, f.open()) // which logs and counts its failures
 	}
 }
 
-// A holding is an owner that a store has loaded.
-type holding struct {
-	store *Store
-	scope Scope
+func (f *family) open() []*Store {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Keys(f.stores))
 }
 
-func (s *Store) holdings(loaded []Scope) []holding {
-	held := make([]holding, len(loaded))
-	for i, scope := range loaded {
-		held[i] = holding{s, scope}
-	}
-	return held
-}
-
-func (p *pool) refresh(ctx context.Context, stores []*Store) error {
-	began := p.clock()
-	var held []holding
-	var waiting []*Store
+// refresh returns one of the failures, if any store had one.
+func (f *family) refresh(ctx context.Context, stores []*Store) (err error) {
+	began := f.settings.clock()
+	residents := map[Scope][]*Store{}
 	for _, s := range stores {
-		if loaded := s.cache.dropUnloaded(); len(loaded) > 0 {
-			held, waiting = append(held, s.holdings(loaded)...), append(waiting, s)
-		} else if !s.closed.Load() {
-			s.refreshes.lastGood.Store(&began)
+		for _, scope := range s.cache.forgetUnloaded() {
+			residents[scope] = append(residents[scope], s)
 		}
 	}
-	err := reread(ctx, held)
-	waiting = slices.DeleteFunc(waiting, func(s *Store) bool { return s.closed.Load() })
-	for _, s := range waiting {
-		if err != nil {
-			s.refreshes.failures.Add(1)
-		} else {
-			s.refreshes.lastGood.Store(&began)
+	failures := f.reread(ctx, residents)
+	for _, s := range stores {
+		switch {
+		case s.closed.Load():
+		case failures[s] != nil:
+			s.failedRefreshes.Add(1)
+		default:
+			s.lastRefresh.Store(&began)
+		}
+		if failures[s] != nil {
+			err = failures[s]
 		}
 	}
-	if err != nil && len(waiting) > 0 {
-		p.log.WarnContext(ctx, "databucket: refresh failed; loaded owners keep their last values", "error", err)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		f.settings.log.WarnContext(ctx, "databucket: refresh failed; loaded owners keep their last values", "error", err)
 	}
 	return err
 }
 
-// reread reads again those owners that are still loaded.
-func reread(ctx context.Context, held []holding) error {
-	slices.SortFunc(held, func(a, b holding) int { return compareScopes(a.scope, b.scope) })
-	for batch := range slices.Chunk(held, refreshBatch) {
-		var flights []flight
-		for _, h := range batch {
-			if f, loaded := h.store.cache.beginRefresh(h.scope); loaded {
-				flights = append(flights, f)
+// reread reads owners again for the stores that have them loaded, and returns
+// the failures of each store.
+//
+// A batch that fails is halved and tried again after the others, until the owner
+// at fault stands alone. From then on that owner is read last and by itself.
+func (f *family) reread(ctx context.Context, residents map[Scope][]*Store) map[*Store]error {
+	failures := map[*Store]error{}
+	fail := func(batch []Scope, err error) {
+		for _, scope := range batch {
+			for _, s := range residents[scope] {
+				failures[s] = err
 			}
 		}
-		if err := batch[0].store.fill(ctx, flights, false); err != nil {
-			return err
+	}
+	for queue := f.batches(residents); len(queue) > 0; {
+		batch := queue[0]
+		queue = queue[1:]
+		reader := &residents[batch[0]][0].repo
+		err := rereadBatch(ctx, reader, batch, residents, failures)
+		switch {
+		case err == nil:
+		case len(batch)+len(queue) > 1 && !reader.reachable(ctx, err):
+			fail(slices.Concat(append(queue, batch)...), err)
+			return failures
+		case len(batch) > 1:
+			queue = append(queue, batch[:len(batch)/2], batch[len(batch)/2:])
+		default:
+			fail(batch, err)
+			f.noteTrouble(batch[0])
 		}
 	}
-	return nil
+	return failures
+}
+
+// maxTroubled bounds family.troubled, whose owners may have left.
+const maxTroubled = 1000
+
+func (f *family) noteTrouble(scope Scope) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.troubled) == maxTroubled {
+		clear(f.troubled)
+	}
+	f.troubled[scope] = struct{}{}
+}
+
+// batches cuts owners into queries, each of one kind. Troubled owners come
+// last, and are troubled no longer unless they fail again.
+func (f *family) batches(residents map[Scope][]*Store) [][]Scope {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var batches, alone [][]Scope
+	for _, scope := range slices.SortedFunc(maps.Keys(residents), compareScopes) {
+		last := len(batches) - 1
+		_, troubled := f.troubled[scope]
+		switch {
+		case troubled:
+			delete(f.troubled, scope)
+			alone = append(alone, []Scope{scope})
+		case last >= 0 && len(batches[last]) < refreshBatch && batches[last][0].kind == scope.kind:
+			batches[last] = append(batches[last], scope)
+		default:
+			batches = append(batches, []Scope{scope})
+		}
+	}
+	return append(batches, alone...)
+}
+
+// rereadBatch reads the owners that are still loaded in one query. A store
+// whose further query fails has that put in failures.
+func rereadBatch(ctx context.Context, reader *repository, batch []Scope, residents map[Scope][]*Store, failures map[*Store]error) error {
+	reads := map[*Store][]bulkRead{}
+	var scopes []Scope
+	for _, scope := range batch {
+		for _, s := range residents[scope] {
+			if r, loaded := s.cache.beginRefresh(scope); loaded {
+				reads[s], scopes = append(reads[s], r), append(scopes, scope)
+			}
+		}
+	}
+	if len(scopes) == 0 {
+		return nil
+	}
+	found, err := reader.load(ctx, slices.Compact(scopes))
+	unanswered := map[*Store][]rowKey{}
+	for s, own := range reads {
+		if err != nil {
+			s.cache.abandon(own)
+		} else if keys := s.cache.finishBulk(own, found); len(keys) > 0 {
+			unanswered[s] = keys
+		}
+	}
+	for s, keys := range unanswered {
+		if _, err := s.fetchRows(ctx, keys); err != nil {
+			failures[s] = err
+		}
+	}
+	return err
 }

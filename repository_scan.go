@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 
 	// The escape is not a backslash, whose meaning depends on sql_mode.
 	hasPrefix = "`key` LIKE ? ESCAPE '!'"
+
+	selectWhole = "SELECT id, `key`, " + scopeColumns + ", value, expires FROM "
 )
 
 var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
@@ -30,138 +33,178 @@ func prefixArgs(scope Scope, prefix string) []any {
 	return scope.appendArgs([]any{likeEscaper.Replace(prefix) + "%"})
 }
 
-// page reads the next live rows with a prefix, after a key unless that is nil.
-func (r *repository) page(ctx context.Context, scope Scope, prefix string, after *string, now int64) (page []keyedRow, err error) {
-	where, args := hasPrefix+" AND "+inScope+" AND "+liveSQL, append(prefixArgs(scope, prefix), now-1)
-	if after != nil {
-		where, args = where+" AND `key` > ?", append(args, *after)
-	}
-	index := ""
-	if scope.kind == KindGlobal || scope.kind == KindNPC {
-		index = "FORCE INDEX (`keys`) " // the others would read and sort most of the table for each page
-	}
-	err = r.query(ctx, func(rows *sql.Rows) error {
-		var key string
-		var s stored
-		err := rows.Scan(&key, &s.value, &s.expires)
-		page = append(page, keyedRow{key, s.row()})
-		return err
-	}, "SELECT `key`, value, expires FROM data_buckets "+index+"WHERE "+where+" ORDER BY `key` LIMIT "+strconv.Itoa(pageSize), args...)
-	return page, err
+// A wholeRow receives the columns of selectWhole.
+type wholeRow struct {
+	stored
+	ID        uint64
+	Key       sql.NullString
+	Account   sql.Null[uint64] `db:"account_id"`
+	Character uint64           `db:"character_id"`
+	NPC       uint64           `db:"npc_id"`
+	Bot       uint64           `db:"bot_id"`
+	Zone      uint64           `db:"zone_id"`
+	Instance  uint64           `db:"instance_id"`
 }
 
-var errStopped = errors.New("the loop has ended")
-
-// all streams every live row until visit returns false. One statement is one snapshot.
-func (r *repository) all(ctx context.Context, now int64, visit func(scope Scope, r keyedRow, odd error) bool) error {
-	// The timeout is for the first row, not for the caller's loop. Cancelling
-	// also spares a loop that ends early from draining the rest.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	firstRow := time.AfterFunc(r.timeout, func() { cancel(context.DeadlineExceeded) })
-	defer firstRow.Stop()
-	l, err := r.lease(ctx)
+// bucket fails for a row that no scope and key can name.
+func (w *wholeRow) bucket() (Bucket, error) {
+	scope, err := w.scope()
+	if err == nil && w.Key.String == "" {
+		err = fmt.Errorf("%w: it is empty or NULL", ErrInvalidKey)
+	}
 	if err != nil {
-		return r.failed(cmp.Or(context.Cause(ctx), err))
+		err = fmt.Errorf("row %d, key %s: %w", w.ID, quote(w.Key.String), err)
 	}
-	defer l.end()
-	var (
-		id      uint64
-		key     sql.NullString
-		account sql.Null[uint64]
-		owners  [6]uint64
-		s       stored
-		dest    = []any{&id, &key, &account, &owners[1], &owners[2], &owners[3], &owners[4], &owners[5], &s.value, &s.expires}
-	)
-	err = r.scanAll(ctx, func(rows *sql.Rows) error {
-		firstRow.Stop()
-		if err := rows.Scan(dest...); err != nil {
-			return err
-		}
-		owners[0] = account.V
-		scope, odd := scopeOf(owners)
-		switch {
-		case !account.Valid:
-			scope, odd = Scope{}, fmt.Errorf("%w: its account_id is NULL", ErrInvalidScope)
-		case key.String == "":
-			odd = fmt.Errorf("%w: it is empty or NULL", ErrInvalidKey)
-		}
-		if odd != nil {
-			odd = fmt.Errorf("row %d, key %s: %w", id, quote(key.String), odd)
-		}
-		if !visit(scope, keyedRow{key.String, s.row()}, odd) {
-			cancel(nil)
-			return errStopped
-		}
-		return nil
-	}, "SELECT id, `key`, "+scopeColumns+", value, expires FROM data_buckets WHERE "+liveSQL+" ORDER BY id", now-1)
-	if err == nil || errors.Is(err, errStopped) {
-		return nil
-	}
-	return r.failed(cmp.Or(context.Cause(ctx), err))
+	r := w.row()
+	return Bucket{Scope: scope, Key: w.Key.String, Value: r.value, Expires: expiryTime(r.expires)}, err
 }
 
-// scopeOf is the inverse of Scope.appendArgs.
-func scopeOf(owners [6]uint64) (Scope, error) {
+// scope is the inverse of Scope.appendArgs.
+func (w *wholeRow) scope() (Scope, error) {
+	if !w.Account.Valid {
+		return Scope{}, fmt.Errorf("%w: its account_id is NULL", ErrInvalidScope)
+	}
 	scope := Global()
-	for i, kind := range scopeColumnKinds {
-		if owners[i] != 0 && scope.kind != KindGlobal {
-			return Scope{}, fmt.Errorf("%w: it belongs to both %s and %s:%d", ErrInvalidScope, scope, kind, owners[i])
+	for i, id := range [...]uint64{w.Account.V, w.Character, w.NPC, w.Bot, w.Zone} {
+		if id != 0 && scope.kind != KindGlobal {
+			return Scope{}, fmt.Errorf("%w: it belongs to both %s and %s:%d", ErrInvalidScope, scope, scopeColumnKinds[i], id)
 		}
-		if owners[i] != 0 {
-			scope = Scope{kind: kind, id: owners[i]}
+		if id != 0 {
+			scope = Scope{kind: scopeColumnKinds[i], id: id}
 		}
 	}
-	instance := owners[5]
-	if instance != 0 && scope.kind != KindZone || instance > math.MaxUint16 {
-		return Scope{}, fmt.Errorf("%w: it has instance %d and no zone", ErrInvalidScope, instance)
+	if w.Instance != 0 && scope.kind != KindZone || w.Instance > math.MaxUint16 {
+		return Scope{}, fmt.Errorf("%w: it has instance %d and no zone", ErrInvalidScope, w.Instance)
 	}
-	scope.instance = uint16(instance)
+	scope.instance = uint16(w.Instance)
 	return scope, nil
 }
 
-func (r *repository) deletePrefix(ctx context.Context, scope Scope, prefix string, now int64) (int64, error) {
-	return r.sweepCountingLive(ctx, hasPrefix+" AND "+inScope, prefixArgs(scope, prefix), now)
+// buckets runs selectWhole with the rest of a query.
+func (r *repository) buckets(ctx context.Context, rest string, args ...any) ([]Bucket, error) {
+	rows, err := sqlconn.Select[wholeRow](ctx, r.client, selectWhole+rest, args...)
+	if err != nil {
+		return nil, r.failed(err)
+	}
+	buckets := make([]Bucket, len(rows))
+	for i := range rows {
+		if buckets[i], err = rows[i].bucket(); err != nil && !errors.Is(err, ErrInvalidKey) {
+			return nil, err
+		}
+	}
+	return buckets, nil
 }
 
-func (r *repository) deleteInstance(ctx context.Context, instanceID uint16, now int64) (int64, error) {
-	return r.sweepCountingLive(ctx, "instance_id = ?", []any{int64(instanceID)}, now)
+// listPage reads a scope's next live rows with a prefix, after a bucket unless that is nil.
+func (r *repository) listPage(ctx context.Context, scope Scope, prefix string, after *Bucket, now int64) ([]Bucket, error) {
+	where, args := hasPrefix+" AND "+inScope+" AND "+liveSQL, append(prefixArgs(scope, prefix), now-1)
+	if after != nil {
+		where, args = where+" AND `key` > ?", append(args, after.Key)
+	}
+	from := "data_buckets"
+	if scope.kind == KindGlobal || scope.kind == KindNPC {
+		from = byKey // the other indexes would read and sort most of the table for each page
+	}
+	page, err := r.buckets(ctx, from+" WHERE "+where+" ORDER BY `key` LIMIT "+strconv.Itoa(pageSize), args...)
+	if after != nil && len(page) == pageSize && page[pageSize-1].Key == after.Key {
+		return nil, errors.New("the connection's character set cannot spell a stored key")
+	}
+	return page, err
 }
 
-func (r *repository) sweepCountingLive(ctx context.Context, where string, args []any, now int64) (int64, error) {
+// ownerColumns has the column that names each kind's owner.
+var ownerColumns = map[Kind]string{KindAccount: "account_id", KindClient: "character_id", KindNPC: "npc_id", KindBot: "bot_id", KindZone: "zone_id"}
+
+// holdersOf returns the FROM and WHERE for the live rows with one key among a
+// kind's owners, and their order in the index.
+func holdersOf(kind Kind, key string, now int64) (query string, args []any, order string) {
+	query = byKey + " WHERE `key` = ? AND " + liveSQL
+	for _, other := range scopeColumnKinds {
+		if other == kind {
+			query += " AND " + ownerColumns[other] + " > 0"
+		} else {
+			query += " AND " + ownerColumns[other] + " = 0"
+		}
+	}
+	if kind == KindZone {
+		return query, []any{key, now - 1}, "zone_id, instance_id"
+	}
+	return query + " AND instance_id = 0", []any{key, now - 1}, cmp.Or(ownerColumns[kind], "id")
+}
+
+// holdersPage reads the next holders of a key, after a bucket unless that is nil.
+func (r *repository) holdersPage(ctx context.Context, kind Kind, key string, after *Bucket, now int64) ([]Bucket, error) {
+	query, args, order := holdersOf(kind, key, now)
+	if after != nil {
+		column, last := ownerColumns[kind], after.Scope
+		query += " AND " + column + " >= ? AND (" + column + " > ? OR instance_id > ?)"
+		args = append(args, last.id, last.id, uint64(last.instance))
+	}
+	return r.buckets(ctx, query+" ORDER BY "+order+" LIMIT "+strconv.Itoa(pageSize), args...)
+}
+
+// top ranks the text that Incr would add to.
+func (r *repository) top(ctx context.Context, kind Kind, key string, n int, now int64) ([]Bucket, error) {
+	const number = "CAST(value AS DECIMAL(65))"
+	query, args, order := holdersOf(kind, key, now)
+	return r.buckets(ctx, query+" AND value REGEXP ? AND "+number+" BETWEEN -9223372036854775808 AND 9223372036854775807"+
+		" ORDER BY "+number+" DESC, "+order+" LIMIT "+strconv.Itoa(n), append(args, `\A[+-]?[0-9]+\z`)...)
+}
+
+// all streams every live row until visit returns false. One statement is one snapshot.
+func (r *repository) all(ctx context.Context, now int64, visit func(Bucket, error) bool) error {
+	var w wholeRow
+	dest := []any{&w.ID, &w.Key, &w.Account, &w.Character, &w.NPC, &w.Bot, &w.Zone, &w.Instance, &w.Value, &w.Expires}
+	return r.failed(r.client.Stream(ctx, func(rows *sql.Rows) (bool, error) {
+		if err := rows.Scan(dest...); err != nil {
+			return false, err
+		}
+		return visit(w.bucket()), nil
+	}, selectWhole+"data_buckets WHERE "+liveSQL+" ORDER BY id", now-1))
+}
+
+func (r *repository) deletePrefix(ctx context.Context, holds []*hold, scope Scope, prefix string, now int64) (int64, error) {
+	return r.sweepCountingLive(ctx, holds, hasPrefix+" AND "+inScope, prefixArgs(scope, prefix), now)
+}
+
+func (r *repository) deleteInstance(ctx context.Context, holds []*hold, instanceID uint16, now int64) (int64, error) {
+	return r.sweepCountingLive(ctx, holds, "instance_id = ?", []any{int64(instanceID)}, now)
+}
+
+func (r *repository) sweepCountingLive(ctx context.Context, holds []*hold, where string, args []any, now int64) (int64, error) {
+	if err := r.checkHolds(ctx, holds); err != nil {
+		return 0, err // even if there is nothing to delete
+	}
 	args = append(args, now-1)
-	if _, err := r.sweep(ctx, where+" AND "+expiredSQL, args...); err != nil {
+	if _, err := r.sweep(ctx, holds, where+" AND "+expiredSQL, args...); err != nil {
 		return 0, err
 	}
-	return r.sweep(ctx, where+" AND "+liveSQL, args...)
+	return r.sweep(ctx, holds, where+" AND "+liveSQL, args...)
 }
 
 func (r *repository) purge(ctx context.Context, now int64) (int64, error) {
-	var serverNow int64
-	if err := r.query(ctx, func(rows *sql.Rows) error { return rows.Scan(&serverNow) }, "SELECT UNIX_TIMESTAMP()"); err != nil {
-		return 0, err
+	serverNow, err := sqlconn.Select[int64](ctx, r.client, "SELECT UNIX_TIMESTAMP()")
+	if err != nil {
+		return 0, r.failed(err)
 	}
-	return r.sweep(ctx, "expires BETWEEN 1 AND ?", min(now, serverNow)-1)
+	return r.sweep(ctx, nil, "expires BETWEEN 1 AND ?", slices.Min(append(serverNow, now))-1)
 }
 
 // sweep deletes the rows that match. A DELETE over a range would lock a
 // secondary index before the rows, the reverse of a C++ zone's UPDATE by id,
 // and make that the victim of a deadlock that it does not retry. So the ids are
 // read without locks, and deleted by primary key if they still match.
-func (r *repository) sweep(ctx context.Context, where string, args ...any) (deleted int64, err error) {
+func (r *repository) sweep(ctx context.Context, holds []*hold, where string, args ...any) (deleted int64, err error) {
 	for {
-		var ids []uint64
-		err := r.query(ctx, func(rows *sql.Rows) error {
-			ids = append(ids, 0)
-			return rows.Scan(&ids[len(ids)-1])
-		}, "SELECT id FROM data_buckets WHERE "+where+" LIMIT "+strconv.Itoa(sweepPage), args...)
+		ids, err := sqlconn.Select[uint64](ctx, r.client, "SELECT id FROM data_buckets WHERE "+where+" LIMIT "+strconv.Itoa(sweepPage), args...)
 		if err != nil {
-			return deleted, err
+			return deleted, r.failed(err)
 		}
 		slices.Sort(ids)
 		for step := range slices.Chunk(ids, sweepStep) {
-			o, err := r.exec(ctx, deleteByID+idList(step)+" AND "+where, args...)
-			if deleted += o.affected; err != nil {
+			n, err := r.change(ctx, holds, "DELETE data_buckets FROM "+byID+" WHERE id IN "+idList(step)+" AND "+where, args...)
+			deleted += n
+			if err != nil {
 				return deleted, err
 			}
 		}

@@ -20,7 +20,7 @@ func TestScopesAreSeparateRows(t *testing.T) {
 	}, everyScope...)
 	for _, scope := range scopes {
 		z.wantAt(1, scope, "k", none)
-		z.costs(1, func() { z.set(scope, "k", scope.String()) })
+		z.costs(2, func() { z.set(scope, "k", scope.String()) })
 	}
 	testkit.Equal(t, "rows", z.sql.Text("SELECT value, account_id, character_id, npc_id, bot_id, zone_id, instance_id FROM data_buckets ORDER BY id LIMIT 3, 7"),
 		"global|0|0|0|0|0|0\nclient:7|0|7|0|0|0|0\nbot:7|0|0|0|7|0|0\nnpc:7|0|0|7|0|0|0\naccount:7|7|0|0|0|0|0\nzone:7|0|0|0|0|7|0\nzone:7:7|0|0|0|0|7|7")
@@ -121,6 +121,37 @@ func TestQueriesUseTheirIndexes(t *testing.T) {
 		}
 		testkit.Equal(t, fmt.Sprint("index in ", plan), chosen, index)
 	}
+}
+
+func TestLoadOfManyOwnersUsesTheirIndex(t *testing.T) {
+	z := newZone(t)
+	z.sql.Do("INSERT INTO data_buckets (`key`, value, zone_id) SELECT CONCAT('k', n), n, IF(n < 420, n + 1, 0) FROM " + testkit.Numbers(5) + " WHERE n < 20000")
+	z.sql.Do("ANALYZE TABLE data_buckets")
+	var zones []databucket.Scope
+	for id := range uint16(420) {
+		zones = append(zones, databucket.Zone(id+1, 0))
+	}
+	z.costs(1, func() { z.load(zones...) })
+	sent := z.tap.Sent()
+	for line := range strings.Lines(z.sql.Text("EXPLAIN FORMAT=TRADITIONAL " + sent[len(sent)-1])) {
+		testkit.Contains(t, line, "|range|")
+	}
+	z.wantAt(0, zones[419], "k419", "419")
+}
+
+func TestNilOptions(t *testing.T) {
+	z, ctx := newZone(t), t.Context()
+	z.load(alice)
+	_, getMany := z.GetMany(ctx, alice, nil, nil)
+	for _, err := range []error{
+		errOf(databucket.Open(ctx, z.sql.DSN, nil)), errOf(databucket.New(z.sql.DB, nil)), errOf2(z.Get(ctx, alice, "k", nil)), getMany,
+		z.Set(ctx, alice, "k", "v", nil), z.Set(ctx, alice, "k", "v", (*databucket.Expiry)(nil)), errOf(z.Delete(ctx, alice, "k", nil)),
+		z.SetMany(ctx, alice, nil, nil), z.Transact(ctx, func(tx *databucket.Tx) error { return tx.Set(alice, "k", "v", nil) }),
+		z.Transact(ctx, nil), errOf(z.Once(ctx, alice, "k", nil)),
+	} {
+		testkit.Fails(t, err, "is nil")
+	}
+	testkit.Equal(t, "table", z.table(), "")
 }
 
 func TestBadInputChangesNothing(t *testing.T) {

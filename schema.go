@@ -6,81 +6,77 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jmoiron/sqlx"
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // A table is what a store must know of data_buckets and its server.
 type table struct {
-	match                    keyMatch
-	keyCharset, valueCharset string
-	connCharset              string
-	maxPacket                int
-	rowAlias                 bool // the server has INSERT ... AS new, and warns of VALUES()
-	galera                   bool
+	text   textRules
+	match  keyMatch
+	server sqlconn.Server
+	// inspected is false for a store from New, whose sessions are the caller's.
+	// There an UPDATE that matches a row and changes nothing may count as 0.
+	inspected bool
 }
 
 // assumedTable is what New takes on trust.
 func assumedTable() *table {
-	return &table{keyCharset: "utf8mb4", valueCharset: "utf8mb4", connCharset: "utf8mb4", maxPacket: 1 << 20}
+	return &table{text: textRules{"utf8mb4", "utf8mb4", "utf8mb4"}, server: sqlconn.Server{MaxPacket: 1 << 20}}
 }
+
+// minPacket fits the largest statement: two full values, with every byte escaped.
+const minPacket = 4*MaxValueSize + 8<<10
 
 // rowIdentity is the columns of the unique index, sorted.
 var rowIdentity = []string{"account_id", "bot_id", "character_id", "instance_id", "key", "npc_id", "zone_id"}
 
 const thisTable = "table_schema = DATABASE() AND table_name = 'data_buckets'"
 
-func needsMigration(why string) error {
-	return fmt.Errorf("%w: %s; run `databucket migrate`, or call migrations.Up", ErrSchema, why)
-}
+const runMigrate = "run `databucket migrate`, or call migrations.Up"
+
+func needsMigration(why string) error { return fmt.Errorf("%w: %s; %s", ErrSchema, why, runMigrate) }
 
 // inspect describes the table, or says why it cannot be used.
-func inspect(ctx context.Context, db *sqlx.DB) (*table, error) {
-	t := new(table)
-	var version string
-	err := db.QueryRowxContext(ctx, "SELECT @@version, @@character_set_client, @@max_allowed_packet").
-		Scan(&version, &t.connCharset, &t.maxPacket)
+func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*table, error) {
+	if server.MaxPacket < minPacket {
+		return nil, fmt.Errorf("a statement may have only %d bytes, and large values need %d; raise max_allowed_packet, "+
+			"on the server or in the DSN, to 1M or more", server.MaxPacket, minPacket)
+	}
+	columns, err := inspectColumns(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	var major, minor, patch int
-	if _, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch); err == nil && !strings.Contains(version, "MariaDB") {
-		t.rowAlias = slices.Compare([]int{major, minor, patch}, []int{8, 0, 19}) >= 0
-	}
-	var wsrep []struct {
-		Name  string `db:"Variable_name"`
-		Value string `db:"Value"`
-	}
-	if err := db.SelectContext(ctx, &wsrep, "SHOW VARIABLES LIKE 'wsrep_on'"); err != nil {
+	engine, err := sqlconn.Select[string](ctx, db, "SELECT COALESCE(engine, 'a view') FROM information_schema.tables WHERE "+thisTable)
+	if err != nil {
 		return nil, err
 	}
-	t.galera = len(wsrep) == 1 && wsrep[0].Value == "ON"
-	if err := t.inspectColumns(ctx, db); err != nil {
+	if !slices.Equal(engine, []string{"InnoDB"}) {
+		return nil, needsMigration("it is " + strings.Join(engine, "") + ", not InnoDB")
+	}
+	if err := inspectIndexes(ctx, db); err != nil {
 		return nil, err
 	}
-	var engine string
-	if err := db.GetContext(ctx, &engine, "SELECT COALESCE(engine, 'a view') FROM information_schema.tables WHERE "+thisTable); err != nil {
+	if err := inspectID(ctx, db, columns["id"]); err != nil {
 		return nil, err
 	}
-	if engine != "InnoDB" {
-		return nil, needsMigration("it is " + engine + ", not InnoDB")
-	}
-	return t, inspectIndexes(ctx, db)
+	key, value := columns["key"], columns["value"]
+	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Coll), server: server, inspected: true}, nil
 }
 
-func (t *table) inspectColumns(ctx context.Context, db *sqlx.DB) error {
-	type column struct {
-		Name, Charset, Coll string
-		Length              int64
-	}
-	var columns []column
-	err := db.SelectContext(ctx, &columns, `SELECT LOWER(column_name) AS name, COALESCE(character_set_name, '') AS charset,
-		COALESCE(collation_name, '') AS coll, COALESCE(character_maximum_length, 0) AS length
-		FROM information_schema.columns WHERE `+thisTable)
+type column struct {
+	Name, Type, Extra, Charset, Coll string
+	Length                           int64
+}
+
+func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]column, error) {
+	columns, err := sqlconn.Select[column](ctx, db, `SELECT LOWER(column_name) AS name, column_type AS type, extra AS extra,
+		COALESCE(character_set_name, '') AS charset, COALESCE(collation_name, '') AS coll,
+		COALESCE(character_maximum_length, 0) AS length FROM information_schema.columns WHERE `+thisTable)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(columns) == 0 {
-		return needsMigration("it does not exist")
+		return nil, needsMigration("it does not exist")
 	}
 	byName := map[string]column{}
 	for _, c := range columns {
@@ -88,22 +84,20 @@ func (t *table) inspectColumns(ctx context.Context, db *sqlx.DB) error {
 	}
 	for _, name := range append([]string{"id", "value", "expires"}, rowIdentity...) {
 		if _, ok := byName[name]; !ok {
-			return needsMigration("it has no " + name + " column")
+			return nil, needsMigration("it has no " + name + " column")
 		}
 	}
-	key, value := byName["key"], byName["value"]
-	if key.Length < MaxKeyLength || value.Length < MaxValueSize {
-		return needsMigration("its key or value column is too short")
+	if byName["key"].Length < MaxKeyLength || byName["value"].Length < MaxValueSize {
+		return nil, needsMigration("its key or value column is too short")
 	}
-	t.match, t.keyCharset, t.valueCharset = matchOf(key.Coll), key.Charset, value.Charset
-	return nil
+	return byName, nil
 }
 
-// inspectIndexes guards the upserts, which find their row by whichever unique
-// index they collide with.
-func inspectIndexes(ctx context.Context, db *sqlx.DB) error {
-	var parts []struct{ Name, Col string }
-	err := db.SelectContext(ctx, &parts, `SELECT index_name AS name, IF(sub_part IS NULL, LOWER(COALESCE(column_name, '')), '') AS col
+// inspectIndexes makes sure that a duplicate means that the bucket exists, and
+// that an id names one row.
+func inspectIndexes(ctx context.Context, db *sqlconn.Client) error {
+	parts, err := sqlconn.Select[struct{ Name, Col string }](ctx, db, `SELECT index_name AS name,
+		IF(sub_part IS NULL, LOWER(COALESCE(column_name, '')), '') AS col
 		FROM information_schema.statistics WHERE non_unique = 0 AND `+thisTable)
 	if err != nil {
 		return err
@@ -115,6 +109,9 @@ func inspectIndexes(ctx context.Context, db *sqlx.DB) error {
 	if !slices.Equal(slices.Sorted(slices.Values(unique["keys"])), rowIdentity) {
 		return needsMigration("its unique index `keys` is missing or older")
 	}
+	if !slices.Contains(unique["PRIMARY"], "id") {
+		return needsMigration("id is not its primary key")
+	}
 	for name, columns := range unique {
 		lacksOne := slices.ContainsFunc(rowIdentity, func(c string) bool { return !slices.Contains(columns, c) })
 		if lacksOne && !slices.Contains(columns, "id") {
@@ -122,4 +119,27 @@ func inspectIndexes(ctx context.Context, db *sqlx.DB) error {
 		}
 	}
 	return nil
+}
+
+// integerBits has the sizes of the types that an id can outgrow.
+var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32}
+
+// inspectID refuses a table in which a new row would get another row's id.
+func inspectID(ctx context.Context, db *sqlconn.Client, id column) error {
+	if !strings.Contains(id.Extra, "auto_increment") {
+		return needsMigration("its id column has lost AUTO_INCREMENT")
+	}
+	name, _, _ := strings.Cut(strings.ReplaceAll(id.Type, "(", " "), " ")
+	bits, small := integerBits[name]
+	if !small {
+		return nil
+	}
+	if !strings.Contains(id.Type, "unsigned") {
+		bits--
+	}
+	full, err := sqlconn.Select[int64](ctx, db, "SELECT id FROM data_buckets WHERE id >= ?", int64(1)<<bits-1)
+	if err == nil && len(full) > 0 {
+		return needsMigration("its id column is " + id.Type + ", and full")
+	}
+	return err
 }

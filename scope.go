@@ -1,6 +1,7 @@
 package databucket
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -138,4 +139,9 @@ func (s Scope) check() error {
 		return fmt.Errorf("%w: the %s id is 0", ErrInvalidScope, s.kind)
 	}
 	return nil
+}
+
+// compareScopes orders scopes by kind, and then by owner.
+func compareScopes(a, b Scope) int {
+	return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.id, b.id), cmp.Compare(a.instance, b.instance))
 }

@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,6 +34,15 @@ func blockers(ctx context.Context, db *sql.DB, s *shape, prefixes bool) (found [
 			}
 		}
 		return rows.Err()
+	}
+
+	if !s.idIsWide() || !s.columns["id"].Auto || !s.idIsPrimary() {
+		err := errors.Join(
+			list("its id is NULL or negative", "SELECT COALESCE(id, 'NULL'), `key` FROM data_buckets WHERE id IS NULL OR id < 0 ORDER BY id"),
+			list("several rows have this id", "SELECT id, MIN(`key`) FROM data_buckets WHERE id >= 0 GROUP BY id HAVING COUNT(*) > 1 ORDER BY id"))
+		if err != nil {
+			return nil, err
+		}
 	}
 
 	// The rows as they will be: first the owners, then the key.

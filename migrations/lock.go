@@ -41,7 +41,7 @@ func withLock(ctx context.Context, db *sql.DB, work func(*sql.DB) error) error {
 }
 
 func lock(ctx context.Context, db *sql.DB) error {
-	_, err := db.ExecContext(ctx, "SET sql_mode = 'STRICT_ALL_TABLES', autocommit = 1, completion_type = 0, "+
+	_, err := db.ExecContext(ctx, "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', autocommit = 1, completion_type = 0, "+
 		"sql_safe_updates = 0, sql_select_limit = 18446744073709551615")
 	if err != nil {
 		return err

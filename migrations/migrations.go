@@ -1,5 +1,5 @@
 // Package migrations creates the data_buckets table, or brings one from any
-// era of EQEmu to the current shape.
+// era of EQEmu to the current shape. It also makes databucket_holds.
 package migrations
 
 import (
@@ -34,7 +34,7 @@ func Up(ctx context.Context, db *sql.DB) error {
 		if err := plan.apply(ctx, db); err != nil {
 			return err
 		}
-		if err := repairVersions(ctx, db, plan.Era == NoTable); err != nil {
+		if err := repairVersions(ctx, db); err != nil {
 			return err
 		}
 		provider, err := goose.NewProvider(goose.DialectMySQL, db, files,
@@ -51,14 +51,32 @@ func Up(ctx context.Context, db *sql.DB) error {
 	return nil
 }
 
+// tables has the table that each migration makes, in order.
+var tables = []string{"data_buckets", "databucket_holds"}
+
+func missingTables(ctx context.Context, db *sql.DB) (missing []string, err error) {
+	for _, name := range tables[1:] {
+		if exists, err := tableExists(ctx, db, name); err != nil {
+			return nil, err
+		} else if !exists {
+			missing = append(missing, name)
+		}
+	}
+	return missing, nil
+}
+
 // repairVersions mends a version table that a crash left empty, which goose
-// does not, or that has outlived the table it speaks of.
-func repairVersions(ctx context.Context, db *sql.DB, tableMissing bool) error {
+// does not, or that has outlived a table it speaks of.
+func repairVersions(ctx context.Context, db *sql.DB) error {
 	if exists, err := tableExists(ctx, db, versionTable); err != nil || !exists {
 		return err
 	}
-	if tableMissing {
-		if _, err := db.ExecContext(ctx, "DELETE FROM "+versionTable+" WHERE version_id > 0"); err != nil {
+	for i, name := range tables {
+		exists, err := tableExists(ctx, db, name)
+		if err == nil && !exists {
+			_, err = db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE version_id > %d", versionTable, i))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,7 @@ func TestAcceptsACurrentTableUntouched(t *testing.T) {
 			t.Errorf("sent %s", statement)
 		}
 	}
-	testkit.Equal(t, "version", db.Text("SELECT MAX(version_id) FROM databucket_version"), "1")
+	testkit.Equal(t, "version", db.Text("SELECT MAX(version_id) FROM databucket_version"), "2")
 }
 
 func TestRepairsTheVersionTable(t *testing.T) {
@@ -166,7 +166,7 @@ func TestKilledAtAnyStep(t *testing.T) {
 	for _, era := range []string{"2018", "2023"} {
 		db := testkit.Empty(t)
 		for step, cut := 0, true; cut; step++ {
-			db.Do("DROP TABLE IF EXISTS data_buckets, databucket_version")
+			db.Do("DROP TABLE IF EXISTS data_buckets, databucket_holds, databucket_version")
 			db.Do("CREATE TABLE data_buckets (" + testkit.Eras[era] + ") COLLATE = utf8mb4_general_ci")
 			var values, rows []string
 			for _, c := range prefixCases {
@@ -182,7 +182,7 @@ func TestKilledAtAnyStep(t *testing.T) {
 			_ = migrations.Up(t.Context(), pool) // it may fail, or may already be done
 			must(t, pool.Close())
 			cut = len(tap.Sent()) > step
-			if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "1" {
+			if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "2" {
 				testkit.Equal(t, "shape when the version was recorded", shape(db), want)
 			}
 

@@ -27,6 +27,9 @@ type Plan struct {
 	Steps    []string // none if the table needs nothing
 	Blockers []string // rows that would collide or not fit; with any, Up changes nothing
 	Warnings []string // what zones of the table's era would miss or confuse afterwards
+	// NewTables are those of databucket's own that are missing. Making them does
+	// not touch data_buckets, and only Store.Acquire needs them.
+	NewTables []string
 
 	columns, indexes []string // ALTER TABLE clauses
 	movePrefixes     bool
@@ -38,6 +41,9 @@ func Inspect(ctx context.Context, db *sql.DB) (Plan, error) {
 	err := needDatabase(ctx, db)
 	if err == nil {
 		plan, err = inspect(ctx, db)
+	}
+	if err == nil {
+		plan.NewTables, err = missingTables(ctx, db)
 	}
 	if err != nil {
 		return Plan{}, fmt.Errorf("migrations: %w", err)
@@ -90,6 +96,15 @@ func (s *shape) era() Era {
 }
 
 func (s *shape) columnChanges() (clauses []string) {
+	if !s.idIsWide() || !s.columns["id"].Auto {
+		clauses = append(clauses, "MODIFY id bigint unsigned NOT NULL AUTO_INCREMENT")
+	}
+	if !s.idIsPrimary() {
+		if _, other := s.indexes["PRIMARY"]; other {
+			clauses = append(clauses, "DROP PRIMARY KEY")
+		}
+		clauses = append(clauses, "ADD PRIMARY KEY (id)")
+	}
 	for _, text := range []struct {
 		name, kind string
 		length     int64

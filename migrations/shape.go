@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -20,7 +21,7 @@ type shape struct {
 type column struct {
 	Name, Type, Charset, Coll string
 	Unsigned                  bool `db:"is_unsigned"`
-	Nullable                  bool
+	Nullable, Auto            bool
 	Length                    int64
 }
 
@@ -31,6 +32,13 @@ type index struct {
 
 func (s *shape) has(column string) bool { _, ok := s.columns[column]; return ok }
 
+// idIsWide reports whether the id column will never run out.
+func (s *shape) idIsWide() bool { return s.columns["id"].Type == "bigint" }
+
+func (s *shape) idIsPrimary() bool {
+	return slices.Contains(strings.Split(s.indexes["PRIMARY"].columns, ", "), "id")
+}
+
 const thisTable = "table_schema = DATABASE() AND table_name = 'data_buckets'"
 
 func readShape(ctx context.Context, db *sql.DB) (*shape, error) {
@@ -39,7 +47,7 @@ func readShape(ctx context.Context, db *sql.DB) (*shape, error) {
 	var columns []column
 	err := x.SelectContext(ctx, &columns, `SELECT LOWER(column_name) AS name, data_type AS type,
 		COALESCE(character_set_name, '') AS charset, COALESCE(collation_name, '') AS coll,
-		column_type LIKE '%unsigned%' AS is_unsigned, is_nullable = 'YES' AS nullable,
+		column_type LIKE '%unsigned%' AS is_unsigned, is_nullable = 'YES' AS nullable, extra LIKE '%auto_increment%' AS auto,
 		COALESCE(character_maximum_length, 0) AS length FROM information_schema.columns WHERE `+thisTable)
 	if err != nil || len(columns) == 0 {
 		return s, err

@@ -20,6 +20,7 @@ var faults = []fault{
 	{"lost-reply", 7, loseReplies},
 	{"stall", 3, stall},
 	{"cancel", 5, cancel},
+	{"lock-table", 2, lockTable},
 	{"kill-zone", 4, killZone},
 	{"kill-database", 1, killDatabase},
 }
@@ -92,10 +93,34 @@ func killZone(ctx context.Context, r *round) error {
 	return r.zones[1+r.random.IntN(zoneCount-1)].restart(ctx)
 }
 
-func killDatabase(ctx context.Context, r *round) error {
+// lockTable is a backup that outlasts the timeout.
+func lockTable(ctx context.Context, r *round) error {
+	return eventually(ctx, func() error {
+		conn, err := r.db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if _, err := conn.ExecContext(ctx, "LOCK TABLES data_buckets READ"); err != nil {
+			return err
+		}
+		time.Sleep(faultyTimeout + 100*time.Millisecond)
+		_, err = conn.ExecContext(ctx, "UNLOCK TABLES")
+		return err
+	})
+}
+
+func killDatabase(ctx context.Context, r *round) (err error) {
 	node := r.nodes[r.random.IntN(len(r.nodes))]
 	node.Kill()
 	if len(r.nodes) > 1 { // the others must carry on without it
+		// A router sends nobody to a node that is outside its group.
+		for i := range r.zones {
+			if proxy := r.zones[i].proxy; proxy.Upstream == node.Addr {
+				proxy.Stop()
+				defer func() { err = errors.Join(err, eventually(ctx, proxy.Start)) }()
+			}
+		}
 		if err := r.await(ctx, 500); err != nil {
 			return err
 		}

@@ -45,8 +45,14 @@ func (w *world) phase(ctx context.Context, faulty bool) (*tally, error) {
 	}
 	err := w.startZones(ctx, timeout)
 	var deck []fault
-	for err == nil && (faulty && t.faultCount < w.faults || !faulty && t.checked < w.operations) {
+	for start := time.Now(); err == nil && w.wantsMore(t, faulty, start); {
+		w.progress("%s", t)
 		w.rounds++
+		if w.rounds%5 == 2 {
+			if err := w.toggleTriggers(ctx); err != nil {
+				return t, err
+			}
+		}
 		r := &round{world: w, tally: t, history: newHistory(), faulty: faulty, suffix: strconv.Itoa(w.rounds)}
 		err = r.play(ctx, func(ctx context.Context) error {
 			if !faulty {
@@ -65,6 +71,16 @@ func (w *world) phase(ctx context.Context, faulty bool) (*tally, error) {
 	return t, err
 }
 
+func (w *world) wantsMore(t *tally, faulty bool, start time.Time) bool {
+	switch {
+	case !faulty:
+		return t.checked < w.operations
+	case w.duration > 0:
+		return time.Since(start) < w.duration
+	}
+	return t.faultCount < w.faults
+}
+
 // A round has buckets of its own, which keeps each history short.
 type round struct {
 	*world
@@ -74,7 +90,7 @@ type round struct {
 	suffix  string
 
 	over      atomic.Bool
-	progress  atomic.Int64
+	succeeded atomic.Int64
 	impatient atomic.Bool // until a call has been cut short by its context
 	fail      context.CancelCauseFunc
 }
@@ -138,9 +154,9 @@ func (r *round) residents() []string {
 
 // await returns after n more calls have succeeded.
 func (r *round) await(ctx context.Context, n int64) error {
-	goal := r.progress.Load() + n
+	goal := r.succeeded.Load() + n
 	return eventually(ctx, func() error {
-		if r.progress.Load() < goal {
+		if r.succeeded.Load() < goal {
 			return errors.New("the zones make no progress")
 		}
 		return nil
@@ -151,7 +167,7 @@ func (r *round) await(ctx context.Context, n int64) error {
 func (r *round) note(reply Reply) bool {
 	switch {
 	case reply.Err == "":
-		r.progress.Add(1)
+		r.succeeded.Add(1)
 		return true
 	case !r.faulty:
 		r.fail(errors.New("with no fault: " + reply.Err))

@@ -20,7 +20,7 @@ func runTest(t *testing.T, cfg config) error {
 }
 
 func TestShortRun(t *testing.T) {
-	if err := runTest(t, config{seed: 1, operations: 5000, faults: 15, nodes: 1}); err != nil {
+	if err := runTest(t, config{seed: 1, operations: 5000, faults: 15, handovers: 60, rewards: 100, nodes: 1}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -28,5 +28,11 @@ func TestShortRun(t *testing.T) {
 func TestCheckerCatchesGetThenSet(t *testing.T) {
 	if err := runTest(t, config{seed: 1, operations: 50000, nodes: 1, getThenSet: true}); !errors.Is(err, errNotLinearizable) {
 		t.Fatalf("got %v, want a history that is not linearizable", err)
+	}
+}
+
+func TestCheckerCatchesHandoversByLoad(t *testing.T) {
+	if err := runTest(t, config{seed: 1, handovers: 400, nodes: 1, loadOnly: true}); !errors.Is(err, errLateWrite) {
+		t.Fatalf("got %v, want a late write", err)
 	}
 }

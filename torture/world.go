@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
@@ -35,6 +36,10 @@ type world struct {
 	db      *sql.DB // plain SQL, straight to the first node
 	zones   [zoneCount]zone
 	rounds  int
+	toggles int // of the triggers
+
+	out      io.Writer
+	lastSaid time.Time
 
 	// The one counter that lasts the whole run must end between these.
 	counted, maybeCounted atomic.Int64
@@ -46,8 +51,8 @@ type zone struct {
 	process  atomic.Pointer[process]
 }
 
-func newWorld(ctx context.Context, cfg config) (_ *world, err error) {
-	w := &world{config: cfg, random: rand.New(rand.NewPCG(cfg.seed, 0))}
+func newWorld(ctx context.Context, cfg config, out io.Writer) (_ *world, err error) {
+	w := &world{config: cfg, out: out, random: rand.New(rand.NewPCG(cfg.seed, 0))}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, w.close())
@@ -70,14 +75,7 @@ func newWorld(ctx context.Context, cfg config) (_ *world, err error) {
 	if err != nil {
 		return nil, err
 	}
-	params := "?interpolateParams=true&readTimeout=30s"
-	if cfg.nodes > 1 {
-		params += "&wsrep_sync_wait=7"
-	}
-	if w.db, err = sql.Open("mysql", scratch.DSN+params); err != nil {
-		return nil, err
-	}
-	if err := w.db.QueryRowContext(ctx, "SELECT @@version").Scan(&w.version); err != nil {
+	if err := w.connect(ctx, scratch.DSN+"?interpolateParams=true&readTimeout=30s"); err != nil {
 		return nil, err
 	}
 	if _, err := w.db.ExecContext(ctx, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('gold', ?, 1)", allGold); err != nil {
@@ -98,6 +96,35 @@ func newWorld(ctx context.Context, cfg config) (_ *world, err error) {
 		}
 	}
 	return w, nil
+}
+
+// connect opens w.db, which on a cluster waits for the other nodes' writes.
+func (w *world) connect(ctx context.Context, dsn string) (err error) {
+	if w.db, err = sql.Open("mysql", dsn); err != nil {
+		return err
+	}
+	if err := w.db.QueryRowContext(ctx, "SELECT @@version").Scan(&w.version); err != nil || len(w.nodes) == 1 {
+		return err
+	}
+	wait := "&group_replication_consistency=%27BEFORE%27"
+	if strings.Contains(w.version, "MariaDB") {
+		wait = "&wsrep_sync_wait=7"
+	}
+	closeErr := w.db.Close()
+	w.db, err = sql.Open("mysql", dsn+wait)
+	return errors.Join(closeErr, err)
+}
+
+func (w *world) say(format string, args ...any) {
+	w.lastSaid = time.Now()
+	_, _ = fmt.Fprintf(w.out, format+"\n", args...)
+}
+
+// progress says something twice a minute.
+func (w *world) progress(format string, args ...any) {
+	if time.Since(w.lastSaid) > 30*time.Second {
+		w.say("  so far: "+format, args...)
+	}
 }
 
 // startZones gives every zone a new process.

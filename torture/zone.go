@@ -133,6 +133,28 @@ func (z *Zone) do(ctx context.Context, scope databucket.Scope, q Request) (n int
 		ok = values[q.Key] == values[q.Other]
 	case "load":
 		err = s.Load(ctx, scope)
+	case "acquire":
+		err = s.Acquire(ctx, scope)
+	case "save", "save many": // what the zone believes, as a game saves a character
+		var swords string
+		if swords, _, err = s.Get(ctx, scope, "swords"); err == nil && q.Op == "save" {
+			err = s.Set(ctx, scope, "swords", swords)
+		} else if err == nil {
+			err = s.SetMany(ctx, scope, map[string]string{"swords": swords, q.Key: value})
+		}
+	case "once":
+		ok, err = s.Once(ctx, scope, q.Key, func(tx *databucket.Tx) error { return errOf(tx.Incr(scope, "paid"+q.Key, 1)) })
+	case "hang": // in a transaction, for ever
+		locked := make(chan error)
+		go func() {
+			locked <- s.Transact(context.WithoutCancel(ctx), func(tx *databucket.Tx) error {
+				locked <- tx.Set(scope, q.Key, "100")
+				select {}
+			})
+		}()
+		err = <-locked
+	case "unknown outcomes":
+		n = int64(s.Stats().UnknownOutcomes)
 	case "unload":
 		s.Unload(scope)
 	case "refresh":
@@ -164,6 +186,10 @@ func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64,
 		}
 		_, incrErr := tx.Incr(to, "gold", min(have, q.Value))
 		return 0, true, errors.Join(err, incrErr)
+	case "trade": // a sword to or from the account's bank
+		change := 1 - 2*(q.Value%2)
+		return 0, true, errors.Join(errOf(tx.Incr(scope, "swords", change)),
+			errOf(tx.Incr(databucket.Account(scope.ID()), "swords", -change)), errOf(tx.Incr(scope, q.Key, 1)))
 	case "audit":
 		for i := range traders {
 			have, _, err := number(tx.Get(trader(i), "gold"))

@@ -27,16 +27,21 @@ type Server struct {
 	flags    []string
 	asNobody bool
 	process  *process
+	rejoin   func(context.Context) error // after each Restart, if it is not nil
 }
 
 // Start starts the program that DATABUCKET_TEST_SERVER names, or else the
 // first it finds, with flags after its own.
 func Start(ctx context.Context, flags ...string) (*Server, error) {
+	return start(ctx, rand.Text(), flags)
+}
+
+func start(ctx context.Context, password string, flags []string) (*Server, error) {
 	in, err := findInstall(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{install: in, password: rand.Text(), flags: flags}
+	s := &Server{install: in, password: password, flags: flags}
 	err = s.initialize(ctx)
 	// Another program can take a free port before the server does.
 	for attempt := 1; err == nil; attempt++ {
@@ -74,7 +79,31 @@ func (s *Server) Stop() error {
 }
 
 // Restart starts the server on its files and address, and waits until it answers.
-func (s *Server) Restart(ctx context.Context) error { return s.run(ctx) }
+func (s *Server) Restart(ctx context.Context) error {
+	err := s.run(ctx)
+	if err == nil && s.rejoin != nil {
+		if err = s.rejoin(ctx); err != nil {
+			s.Kill()
+		}
+	}
+	return err
+}
+
+// Exec runs statements on one connection.
+func (s *Server) Exec(ctx context.Context, statements ...string) error {
+	db, err := sql.Open("mysql", s.DSN())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	for _, statement := range statements {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (s *Server) run(ctx context.Context, more ...string) error {
 	_, port, _ := strings.Cut(s.Addr, ":")
@@ -88,7 +117,8 @@ func (s *Server) run(ctx context.Context, more ...string) error {
 	if s.process, err = startProcess(s.command(s.install.binary, append(append(args, s.flags...), more...)...), s.dir); err != nil {
 		return err
 	}
-	if err := s.await(ctx); err != nil {
+	// A Galera node answers pings before it will read a table.
+	if err := s.await(ctx, "SELECT COUNT(*) >= 0 FROM mysql.db"); err != nil {
 		s.Kill()
 		log, _ := os.ReadFile(s.path("log"))
 		return fmt.Errorf("starting %s: %w; its log ends:\n%s", s.install.binary, err, log[max(0, len(log)-3000):])
@@ -96,7 +126,8 @@ func (s *Server) run(ctx context.Context, more ...string) error {
 	return nil
 }
 
-func (s *Server) await(ctx context.Context) error {
+// await repeats a query until it says true.
+func (s *Server) await(ctx context.Context, query string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	db, err := sql.Open("mysql", s.DSN()+"?readTimeout=5s")
@@ -105,9 +136,9 @@ func (s *Server) await(ctx context.Context) error {
 	}
 	defer db.Close()
 	for {
-		// A Galera node answers pings before it will read a table.
-		_, err := db.ExecContext(ctx, "SELECT COUNT(*) FROM mysql.db")
-		if err == nil {
+		var ready bool
+		err := db.QueryRowContext(ctx, query).Scan(&ready)
+		if ready {
 			return nil
 		}
 		select {
@@ -131,7 +162,7 @@ func (s *Server) initialize(ctx context.Context) (err error) {
 	}
 	// Any local user can reach loopback, so the account has a password. The
 	// folder is closed to them.
-	grant := "CREATE USER IF NOT EXISTS 'databucket'@'127.0.0.1' IDENTIFIED BY '" + s.password + "';\n" +
+	grant := "SET sql_log_bin = 0;\nCREATE USER IF NOT EXISTS 'databucket'@'127.0.0.1' IDENTIFIED BY '" + s.password + "';\n" +
 		"GRANT ALL ON *.* TO 'databucket'@'127.0.0.1' WITH GRANT OPTION;\n"
 	if err := os.WriteFile(s.path("init.sql"), []byte(grant), 0o644); err != nil {
 		return err

@@ -118,7 +118,7 @@ func (c *Client) withLease(ctx context.Context, hasSlot bool, use func(*lease) e
 		if time.Until(deadline) < pause {
 			return fmt.Errorf("%w: %w", pool.timedOut(), err)
 		}
-		if cause := sleep(ctx, pause); cause != nil {
+		if cause := Sleep(ctx, pause); cause != nil {
 			return fmt.Errorf("%w, after: %w", cause, err)
 		}
 	}
@@ -151,7 +151,7 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 		if attempt == maxAttempts || time.Since(firstFailure) > c.pool.timeout {
 			return fmt.Errorf("gave up after %d attempts: %w", attempt, err)
 		}
-		if cause := sleep(ctx, rand.N(250*time.Microsecond<<min(attempt, 7))); cause != nil {
+		if cause := Sleep(ctx, rand.N(250*time.Microsecond<<min(attempt, 7))); cause != nil {
 			return fmt.Errorf("%w, after: %w", cause, err)
 		}
 		c.Retries.Add(1)

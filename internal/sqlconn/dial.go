@@ -46,7 +46,8 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	}
 	base, err := mysql.NewConnector(cfg)
 	if err != nil {
-		return nil, Server{}, err
+		// ParseDSN has vetted all but what harden added, which only a character set can offend.
+		return nil, Server{}, fmt.Errorf("the DSN's character set would corrupt text; give it charset=utf8mb4: %w", err)
 	}
 	c := &connector{Connector: base, lockWait: max(time.Second, timeout.Truncate(time.Second)-2*time.Second)}
 	c.setup.Store(new(commonSettings))

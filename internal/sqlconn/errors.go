@@ -11,12 +11,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-var (
-	// ErrUnknownOutcome reports a write that was sent but not confirmed.
-	ErrUnknownOutcome = errors.New("outcome unknown: the write may still commit")
-	// ErrConflict, given to [Tx.Fail], makes the transaction run again.
-	ErrConflict = errors.New("another transaction got there first")
-)
+// ErrUnknownOutcome reports a write that was sent but not confirmed.
+var ErrUnknownOutcome = errors.New("outcome unknown: the write may still commit")
 
 // The servers' error numbers.
 const (
@@ -56,8 +52,14 @@ func lostConflict(err error) bool {
 		ServerError(err, errDuringCommit) && strings.Contains(err.Error(), "Got error 149")
 }
 
+// A conflict is a failure that the caller knows to be a lost race.
+type conflict struct{ error }
+
+func (e conflict) Unwrap() error { return e.error }
+
 func worthRepeating(err error) bool {
-	return lostConflict(err) || errors.Is(err, ErrConflict) || errors.Is(err, driver.ErrBadConn)
+	_, marked := errors.AsType[conflict](err)
+	return marked || lostConflict(err) || errors.Is(err, driver.ErrBadConn)
 }
 
 func readOnly(err error) bool {
@@ -91,11 +93,15 @@ func refused(err error) bool {
 // does not answer, or refuses.
 func Unavailable(err error) bool {
 	_, fromServer := errors.AsType[*mysql.MySQLError](err)
-	_, fromDial := errors.AsType[connectError](err)
-	return fromServer || fromDial || connectionLost(err) || errors.Is(err, context.DeadlineExceeded)
+	return fromServer || NeverConnected(err) || connectionLost(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// A connectError is a failure to make a connection.
+// NeverConnected reports whether err is a failure to make a connection.
+func NeverConnected(err error) bool {
+	_, ok := errors.AsType[connectError](err)
+	return ok
+}
+
 type connectError struct{ error }
 
 func (e connectError) Unwrap() error { return e.error }

@@ -118,13 +118,14 @@ func (p *Pool) shrink() {
 		return
 	}
 	p.spawn(func() {
-		_ = sleep(p.life, parkTime) // or until Close
+		_ = Sleep(p.life, parkTime) // or until Close
 		p.parked.Add(-1)
 		p.freeSlot()
 	})
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+// Sleep waits for d, or fails when ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil

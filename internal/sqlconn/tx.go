@@ -66,6 +66,9 @@ func (t *Tx) Fail(err error) error {
 	return t.err
 }
 
+// Restart marks the failure as a lost conflict, so that the transaction runs again.
+func (t *Tx) Restart() { t.err = conflict{t.err} }
+
 func (t *Tx) run(ctx context.Context, work func() error) error {
 	if t.err != nil {
 		return t.err

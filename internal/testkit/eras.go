@@ -25,7 +25,7 @@ var Eras = map[string]string{
 func Empty(tb testing.TB) DB {
 	tb.Helper()
 	db := Connect(tb, buckettest.DSN(tb))
-	db.Do("DROP TABLE data_buckets, databucket_version")
+	db.Do("DROP TABLE data_buckets, databucket_holds, databucket_version")
 	return db
 }
 
@@ -35,4 +35,23 @@ func Old(tb testing.TB, era, collation string) DB {
 	db := Empty(tb)
 	db.Do("CREATE TABLE data_buckets (" + Eras[era] + ") ENGINE = InnoDB COLLATE = " + collation)
 	return db
+}
+
+// Triggers are what operators add to the table: one that stamps a column, and
+// some that insert into an audit table with ids of its own.
+var Triggers = []string{
+	"ALTER TABLE data_buckets ADD updated_at datetime(6)",
+	"CREATE TABLE audit (id bigint PRIMARY KEY AUTO_INCREMENT, bucket bigint unsigned) AUTO_INCREMENT = 7000",
+	"CREATE TRIGGER stamp BEFORE UPDATE ON data_buckets FOR EACH ROW SET NEW.updated_at = SYSDATE(6)",
+	"CREATE TRIGGER audit_insert AFTER INSERT ON data_buckets FOR EACH ROW INSERT INTO audit (bucket) VALUES (NEW.id)",
+	"CREATE TRIGGER audit_update AFTER UPDATE ON data_buckets FOR EACH ROW INSERT INTO audit (bucket) VALUES (NEW.id)",
+	"CREATE TRIGGER audit_delete AFTER DELETE ON data_buckets FOR EACH ROW INSERT INTO audit (bucket) VALUES (OLD.id)",
+}
+
+// AddTriggers gives the table [Triggers].
+func (db DB) AddTriggers() {
+	db.tb.Helper()
+	for _, statement := range Triggers {
+		db.Do(statement)
+	}
 }

@@ -178,3 +178,13 @@ func (c *Clock) Now() time.Time { return time.Unix(Epoch, c.elapsed.Load()) }
 
 // Advance moves the clock.
 func (c *Clock) Advance(d time.Duration) { c.elapsed.Add(int64(d)) }
+
+// Pair starts a primary and a replica of the test's own.
+func Pair(tb testing.TB) *dbserver.Pair {
+	tb.Helper()
+	NeedProgram(tb)
+	pair, err := dbserver.StartPair(tb.Context())
+	Must(tb, err)
+	tb.Cleanup(func() { Must(tb, pair.Stop()) })
+	return pair
+}

@@ -25,6 +25,7 @@ type Tap struct {
 	sent  []string
 	traps []*Trap
 	down  bool
+	addr  string // where new connections go
 }
 
 // New taps dsn until the test ends.
@@ -34,12 +35,15 @@ func New(tb testing.TB, dsn string) *Tap {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tap, network := new(Tap), cfg.Net
+	tap, network := &Tap{addr: cfg.Addr}, cfg.Net
 	cfg.Net = "tap" + rand.Text()
-	mysql.RegisterDialContext(cfg.Net, func(ctx context.Context, addr string) (net.Conn, error) {
+	mysql.RegisterDialContext(cfg.Net, func(ctx context.Context, _ string) (net.Conn, error) {
 		if tap.isDown() {
 			return nil, errors.New("wiretap: connection refused")
 		}
+		tap.mu.Lock()
+		addr := tap.addr
+		tap.mu.Unlock()
 		c, err := new(net.Dialer).DialContext(ctx, network, addr)
 		return &conn{Conn: c, tap: tap, closed: make(chan struct{})}, err
 	})
@@ -61,6 +65,13 @@ func (t *Tap) SetDown(down bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.down = down
+}
+
+// Redirect sends new connections to another server, as a moved address does.
+func (t *Tap) Redirect(addr string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.addr = addr
 }
 
 func (t *Tap) isDown() bool {

@@ -30,7 +30,7 @@ func TestPreparedReadsGiveWayAtTheLimit(t *testing.T) {
 	z.wantAt(1, global, "k", "v")
 
 	// A second connection needs a second statement, which the server refuses.
-	finish := held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), global, "j", "v") })
+	finish := held(t, z.tap.HoldReply("UPDATE"), func() error { return z.Set(t.Context(), global, "j", "v") })
 	prepared(false)
 	must(t, finish())
 	z.together(8, func(_ int, s *databucket.Store) (err error) {

@@ -12,11 +12,11 @@ import (
 var collations = []string{"utf8mb4_general_ci", "utf8mb3_general_ci", "utf8mb4_unicode_ci", "utf8mb4_0900_ai_ci", "latin1_swedish_ci"}
 
 // The cache folds keys on these collations, so the unique index must do just that.
-func TestPlainKeysDifferOnlyByCase(t *testing.T) {
-	for _, collation := range append([]string{"utf8mb3_unicode_ci", "utf8mb4_unicode_520_ci"}, collations...) {
+func TestASCIIKeysDifferOnlyByCase(t *testing.T) {
+	for _, collation := range append([]string{"utf8mb3_unicode_ci", "utf8mb4_unicode_520_ci", "utf8mb3_unicode_520_ci", "utf8mb3_0900_ai_ci"}, collations...) {
 		t.Run(collation, func(t *testing.T) {
 			z := openZone(t, collated(t, collation))
-			// Every plain key of one or two characters.
+			// Every ASCII key of one or two characters.
 			z.sql.Do("INSERT INTO data_buckets (`key`) SELECT CONVERT(IF(n < 95, CHAR(32 + n), CHAR(31 + n DIV 95, 32 + n % 95)) USING utf8mb4) FROM " +
 				testkit.Numbers(4) + " WHERE n < 96 * 95 AND n % 95 <> 0 ON DUPLICATE KEY UPDATE value = 'again'")
 			testkit.Equal(t, "distinct keys", z.sql.Text("SELECT COUNT(*) FROM data_buckets"), "4760") // (1 + 69) * 68
@@ -28,7 +28,7 @@ func TestPlainKeysDifferOnlyByCase(t *testing.T) {
 	}
 }
 
-func TestKeysThatAreNotPlain(t *testing.T) {
+func TestKeysThatAreNotASCII(t *testing.T) {
 	for _, collation := range collations {
 		t.Run(collation, func(t *testing.T) {
 			z := openZone(t, collated(t, collation))
@@ -37,7 +37,7 @@ func TestKeysThatAreNotPlain(t *testing.T) {
 			z.wantAt(1, alice, "café", "1")
 			z.wantAt(1, alice, "café", "1")
 			z.set(alice, "café", "2")
-			z.wantAt(1, alice, "cafe", "2")
+			z.wantAt(0, alice, "cafe", "2")
 			z.del(alice, "café", true)
 			z.want(alice, "cafe", none)
 
@@ -49,6 +49,10 @@ func TestKeysThatAreNotPlain(t *testing.T) {
 				z.wantAt(trips, alice, "e", "3")
 				z.wantAt(trips, alice, "missing", none)
 			}
+			z.outside(alice, "é", "5")
+			z.refresh()
+			z.wantAt(0, alice, "e", "5")
+			z.wantAt(0, alice, "missing", none)
 		})
 	}
 }
@@ -111,4 +115,32 @@ func TestCharsetOfTheDSNIsHonoured(t *testing.T) {
 			is(t, z.Set(t.Context(), alice, "k", "é"+strings.Repeat(" ", databucket.MaxValueSize-2)), databucket.ErrInvalidValue)
 		}
 	}
+}
+
+func TestAKeyThatIsNotASCIICostsOnlyItsLookalikes(t *testing.T) {
+	z := newZone(t)
+	z.set(alice, "gold", "1")
+	z.load(alice)
+	z.costs(2, func() { z.set(alice, "met_José", "yes") })
+	for range 2 {
+		z.wantAt(0, alice, "gold", "1")
+		z.wantAt(0, alice, "met_king", none)
+		z.want(alice, "MET_JOSE", "yes")
+		z.want(alice, "met_Joseph", none)
+		z.refresh()
+		z.wantAt(0, alice, "met_jose", "yes")
+		z.wantAt(0, alice, "met_Joseph", none)
+	}
+	z.sql.Do("UPDATE data_buckets SET `key` = 'met_Jósëph' WHERE value = 'yes'")
+	z.refresh()
+	z.wantAt(0, alice, "met_jose", none)
+	z.wantAt(0, alice, "met_Joseph", "yes")
+}
+
+func TestNestedWriteNeverStoresQuestionMarks(t *testing.T) {
+	dsn := collated(t, "utf8mb4_general_ci")
+	wide, narrow := openZone(t, dsn), openZone(t, testkit.WithParams(dsn, "charset=latin1"))
+	wide.set(global, "row.name", "日本")
+	is(t, narrow.Set(t.Context(), global, "row.level", "1"), databucket.ErrInvalidValue, "latin1")
+	wide.want(global, "row", `{"name":"日本"}`)
 }

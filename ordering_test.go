@@ -39,8 +39,8 @@ func TestLateFillKeepsALaterWrite(t *testing.T) {
 		trips int
 	}{
 		"set":      {func(z zone) { z.set(alice, "K", "2") }, "2", 0},
-		"incr":     {func(z zone) { z.incr(alice, "k", 1, 2) }, "2", 1},
-		"odd key":  {func(z zone) { z.set(alice, "k ", "2") }, "2", 1},
+		"incr":     {func(z zone) { z.incr(alice, "k", 1, 2) }, "2", 0},
+		"odd key":  {func(z zone) { z.set(alice, "k ", "2") }, "2", 0},
 		"set many": {func(z zone) { must(z.t, z.SetMany(z.t.Context(), alice, map[string]string{"k": "2"})) }, "2", 0},
 		"delete":   {func(z zone) { z.del(alice, "k", true) }, none, 0},
 		"take":     {func(z zone) { must(z.t, errOf2(z.Take(z.t.Context(), alice, "k"))) }, none, 0},
@@ -65,7 +65,7 @@ func TestLateFillKeepsANewKey(t *testing.T) {
 		z.incr(alice, "counter", 1, 2)
 		must(t, finish())
 		z.wantAt(0, alice, "new", "2")
-		z.wantAt(1, alice, "counter", "2")
+		z.wantAt(0, alice, "counter", "2")
 		z.wantAt(0, alice, "k", "1")
 	})
 }
@@ -107,7 +107,7 @@ func TestFillThatStartedFirstButReadLast(t *testing.T) {
 func TestFillDuringAWrite(t *testing.T) {
 	t.Run("before its commit", func(t *testing.T) {
 		eachFill(t, func(t *testing.T, z zone, fill func() error) {
-			finish := held(t, z.tap.HoldRequest("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+			finish := held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 			must(t, fill())
 			z.wantAt(0, alice, "k", "1")
 			must(t, finish())
@@ -116,7 +116,7 @@ func TestFillDuringAWrite(t *testing.T) {
 	})
 	t.Run("before its commit, landing after it", func(t *testing.T) {
 		eachFill(t, func(t *testing.T, z zone, fill func() error) {
-			finishWrite := held(t, z.tap.HoldRequest("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+			finishWrite := held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 			finishFill := held(t, z.tap.HoldReply("SELECT"), fill)
 			must(t, finishWrite())
 			must(t, finishFill())
@@ -125,7 +125,7 @@ func TestFillDuringAWrite(t *testing.T) {
 	})
 	t.Run("after its commit and an outside edit", func(t *testing.T) {
 		eachFill(t, func(t *testing.T, z zone, fill func() error) {
-			finish := held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+			finish := held(t, z.tap.HoldReply("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 			z.outside(alice, "k", "3")
 			must(t, fill())
 			must(t, finish())
@@ -143,7 +143,7 @@ func TestWriteAcrossLeavingAndReturning(t *testing.T) {
 	must(t, finish())
 	z.want(alice, "k", "1")
 
-	finish = held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+	finish = held(t, z.tap.HoldReply("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 	z.Unload(alice)
 	must(t, finish())
 	testkit.Equal(t, "Entries", z.Stats().Entries, 0)
@@ -158,7 +158,7 @@ func TestRepliesOutOfCommitOrder(t *testing.T) {
 	z.wantAt(1, alice, "k", "second")
 	z.wantAt(0, alice, "k", "second")
 
-	finish = held(t, z.tap.HoldRequest("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "sent first") })
+	finish = held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "sent first") })
 	z.set(alice, "k", "committed first")
 	must(t, finish())
 	z.wantAt(1, alice, "k", "sent first")
@@ -173,7 +173,7 @@ func TestReadsNeverGoBackwards(t *testing.T) {
 		return err
 	})
 	z.set(alice, "k", "1")
-	finishWrite := held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+	finishWrite := held(t, z.tap.HoldReply("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 	must(t, finishRead())
 	testkit.Equal(t, "the fresh read", seen, "2")
 	z.want(alice, "k", "2")
@@ -193,7 +193,7 @@ func TestCachedReadsNeverWait(t *testing.T) {
 	z := newZone(t, databucket.WithMaxConns(2))
 	z.set(alice, "k", "1")
 	z.load(alice)
-	finishWrite := held(t, z.tap.HoldRequest("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "2") })
+	finishWrite := held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
 	finishRefresh := held(t, z.tap.HoldReply("SELECT"), func() error { return z.Refresh(t.Context()) })
 	z.wantAt(0, alice, "k", "1")
 	z.wantAt(0, alice, "other", none)
@@ -208,21 +208,22 @@ func TestLostReply(t *testing.T) {
 		write     func() error
 		want      string
 	}{
-		{"INSERT", func() error { return z.Set(ctx, alice, "k", "2") }, "2"},
-		{"INSERT", func() error { return errOf(z.Incr(ctx, alice, "k", 1)) }, "2"},
-		{"INSERT", func() error { return z.Set(ctx, alice, "k ", "2") }, "2"},
-		{"INSERT", func() error { return z.SetMany(ctx, alice, map[string]string{"k": "2"}) }, "2"},
+		{"UPDATE", func() error { return z.Set(ctx, alice, "k", "2") }, "2"},
+		{"UPDATE", func() error { return errOf(z.Incr(ctx, alice, "k", 1)) }, "2"},
+		{"UPDATE", func() error { return z.Set(ctx, alice, "k ", "2") }, "2"},
+		{"COMMIT", func() error { return z.SetMany(ctx, alice, map[string]string{"k": "2"}) }, "2"},
 		{"UPDATE", func() error { return errOf(z.CompareAndSwap(ctx, alice, "k", "1", "2")) }, "2"},
 		{"DELETE", func() error { return errOf(z.Delete(ctx, alice, "k")) }, none},
 		{"DELETE", func() error { return errOf(z.DeletePrefix(ctx, alice, "k")) }, none},
-		{"COMMIT", func() error { return errOf2(z.Take(ctx, alice, "k")) }, none},
+		{"DELETE", func() error { return errOf2(z.Take(ctx, alice, "k")) }, none},
 		{"COMMIT", func() error {
 			return z.Transact(ctx, func(tx *databucket.Tx) error { return errOf(tx.Incr(alice, "k", 1)) })
 		}, "2"},
 	} {
 		for _, loaded := range []bool{true, false} {
 			z.Unload(alice)
-			if z.set(alice, "k", "1"); loaded {
+			z.set(alice, "k", "1")
+			if loaded {
 				z.load(alice)
 			}
 			z.tap.LoseReply(c.statement, 0)
@@ -238,7 +239,7 @@ func TestLostReply(t *testing.T) {
 	}
 }
 
-func TestDoubtIsForOneKey(t *testing.T) {
+func TestUnknownOutcomeIsForOneKey(t *testing.T) {
 	z := newZone(t)
 	z.load(alice)
 	z.tap.LoseReply("INSERT", 0)
@@ -252,14 +253,18 @@ func TestCancelledWriteMayCommitLater(t *testing.T) {
 	z.set(alice, "k", "1")
 	z.load(alice)
 	ctx, cancel := context.WithCancel(t.Context())
-	trap := z.tap.HoldReply("INSERT")
-	go func() {
-		<-trap.Caught()
-		cancel()
-	}()
-	err := z.Set(ctx, alice, "k", "2")
+	unlock := z.lockRows()
+	done := make(chan error)
+	go func() { done <- z.Set(ctx, alice, "k", "2") }()
+	z.awaitStatements("UPDATE data_buckets", 1)
+	cancel()
+	err := <-done
 	is(t, err, databucket.ErrUnknownOutcome)
 	is(t, err, context.Canceled)
+	z.refresh()
+	z.wantAt(1, alice, "k", "1")
+	unlock()
+	z.awaitStatements("UPDATE data_buckets", 0)
 	z.wantAt(1, alice, "k", "2")
 
 	// A context that ended before anything was sent leaves no doubt.
@@ -268,4 +273,53 @@ func TestCancelledWriteMayCommitLater(t *testing.T) {
 	is(t, err, context.Canceled)
 	testkit.Equal(t, "unknown outcome", errors.Is(err, databucket.ErrUnknownOutcome), false)
 	z.wantAt(0, alice, "k", "2")
+}
+
+func TestACommitIsWholeBeforeItsReply(t *testing.T) {
+	pet := databucket.Bot(1)
+	for name, reveal := range map[string]func(z zone){
+		"a fresh read":    func(z zone) { z.want(alice, "a", "2", databucket.Fresh()) },
+		"a load":          func(z zone) { z.load(alice) },
+		"a lost claim":    func(z zone) { z.claim(alice, "a", "x", false) },
+		"a write upon it": func(z zone) { z.swap(alice, "a", "2", "2", true) },
+		"a locked read": func(z zone) {
+			must(z.t, z.Transact(z.t.Context(), func(tx *databucket.Tx) error { return errOf2(tx.Get(alice, "a")) }))
+		},
+		"a refresh of all": func(z zone) { z.refresh() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			z := newZone(t)
+			z.load(alice, pet)
+			both := func(value string) error {
+				return z.Transact(t.Context(), func(tx *databucket.Tx) error { return errors.Join(tx.Set(alice, "a", value), tx.Set(pet, "z", value)) })
+			}
+			must(t, both("1"))
+			finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return both("2") })
+			z.wantAt(0, alice, "a", "1")
+			z.wantAt(0, pet, "z", "1")
+			reveal(z)
+			z.want(alice, "a", "2")
+			z.want(pet, "z", "2")
+			must(t, finish())
+			z.want(pet, "z", "2")
+		})
+	}
+}
+
+func TestFailedLoadLeavesItsOwnerNotLoaded(t *testing.T) {
+	for name, meanwhile := range map[string]func(z zone){
+		"a refresh":              func(z zone) { z.refresh() },
+		"a write of another key": func(z zone) { z.set(alice, "é", "1") },
+		"a sweep":                func(z zone) { must(z.t, errOf(z.DeletePrefix(z.t.Context(), alice, ""))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			z := newZone(t)
+			ctx, cancel := context.WithCancel(t.Context())
+			finish := held(t, z.tap.HoldReply("SELECT"), func() error { return z.Load(ctx, alice, databucket.Bot(1)) })
+			meanwhile(z)
+			cancel()
+			is(t, finish(), context.Canceled)
+			testkit.Equal(t, "entries and owners", z.Stats().Entries+z.Stats().LoadedOwners, 0)
+		})
+	}
 }

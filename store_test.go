@@ -66,7 +66,7 @@ func TestCarelessServerAndDSN(t *testing.T) {
 	outside.Do("SET GLOBAL sql_select_limit = 1")
 	z := openZone(t, testkit.WithParams(dsn, "clientFoundRows=true&autocommit=0&sql_mode=''&interpolateParams=false"))
 	z.set(alice, "nested.a", "1")
-	z.costs(1, func() { z.set(alice, "text", `abc\'🐉`) })
+	z.costs(2, func() { z.set(alice, "text", `abc\'🐉`) })
 	z.claim(alice, "text", "x", false)
 	is(t, errOf(z.Incr(t.Context(), alice, "text", 1)), databucket.ErrNotInteger)
 	is(t, z.Set(t.Context(), alice, strings.Repeat("k", 101), "v"), databucket.ErrInvalidKey)

@@ -89,6 +89,25 @@ func TestSharedReadFailsAsAnError(t *testing.T) {
 }
 
 func TestSharedReadsAreFresh(t *testing.T) {
+	z := newZone(t, databucket.WithMaxConns(1))
+	for round := range 3 {
+		finish := z.occupy()
+		want := map[<-chan string]string{}
+		for i := range 20 { // each key changes just before its read begins, while others wait
+			key, value := strconv.Itoa(i), strconv.Itoa(i*10+round)
+			z.outside(global, key, value)
+			want[z.queue(t.Context(), global, key)] = value
+		}
+		before := len(z.tap.Sent())
+		must(t, finish())
+		for answer, value := range want {
+			testkit.Equal(t, "a shared read", <-answer, value)
+		}
+		testkit.Equal(t, "queries for 20 reads", len(z.tap.Sent())-before, 1)
+	}
+}
+
+func TestManyZonesReadTheirOwnWrites(t *testing.T) {
 	z := newZone(t, databucket.WithMaxConns(2))
 	z.together(400, func(i int, s *databucket.Store) error {
 		for n := range 3 {

@@ -48,7 +48,7 @@ func TestGetMany(t *testing.T) {
 func TestManyKeysAndTheCache(t *testing.T) {
 	z := newZone(t)
 	values := numbered(1000, "v")
-	z.costs(1, func() { must(t, z.SetMany(t.Context(), alice, values, databucket.TTL(time.Minute))) })
+	z.costs(4, func() { must(t, z.SetMany(t.Context(), alice, values, databucket.TTL(time.Minute))) })
 	z.wantMany(0, alice, values)
 	other := z.fork()
 	other.wantMany(1, alice, values, "missing")
@@ -66,7 +66,11 @@ func TestSetManyIsAllOrNothing(t *testing.T) {
 	z.set(alice, "plain", "x")
 	is(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b.c": "2", "plain.d": "3"}), databucket.ErrPathConflict, "plain.d")
 	is(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "A": "2"}), databucket.ErrInvalidKey, "same bucket")
+	for _, same := range [][2]string{{"é", "É"}, {"e", "é"}, {"plain", "pláin"}, {"é.a", "É.a"}} {
+		is(t, z.SetMany(t.Context(), alice, map[string]string{same[0]: "1", same[1]: "2"}), databucket.ErrInvalidKey, "same bucket")
+	}
 	testkit.Equal(t, "table", z.table(), "plain|x")
+	must(t, z.SetMany(t.Context(), global, map[string]string{"é": "1", "É": "1", "e": "1"}))
 	must(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b.c": "2", "b.d": "3"}))
 	z.wantMany(0, alice, map[string]string{"a": "1", "b": `{"c":"2","d":"3"}`, "b.d": "3"})
 }
@@ -78,7 +82,7 @@ func TestSetManyOverThePacketLimit(t *testing.T) {
 	err := z.SetMany(t.Context(), global, values)
 	testkit.Equal(t, fmt.Sprint(err, " is a plain failure"), err != nil && !errors.Is(err, databucket.ErrUnknownOutcome), true)
 	testkit.Equal(t, "table", z.table(), "")
-	z.costs(12, func() { must(t, z.SetMany(t.Context(), global, values)) })
+	z.costs(13, func() { must(t, z.SetMany(t.Context(), global, values)) })
 	z.wantMany(1, global, values)
 
 	values = numbered(20000, "")
@@ -88,16 +92,22 @@ func TestSetManyOverThePacketLimit(t *testing.T) {
 
 func TestBatchesDoNotInterleave(t *testing.T) {
 	z := newZone(t)
+	z.load(alice)
 	keys := slices.Collect(maps.Keys(numbered(20, "")))
-	z.together(4, func(i int, s *databucket.Store) error {
-		for range 25 {
-			if err := s.SetMany(t.Context(), global, numbered(20, strconv.Itoa(i))); err != nil {
-				return err
+	for _, scope := range []databucket.Scope{global, alice, bob} {
+		z.together(4, func(i int, _ *databucket.Store) error { // all through one cache
+			for range 25 {
+				if err := z.SetMany(t.Context(), scope, numbered(20, strconv.Itoa(i))); err != nil {
+					return err
+				}
+				for range 10 {
+					if got, err := z.GetMany(t.Context(), scope, keys); err != nil || !maps.Equal(got, numbered(20, got["k0"][:1])) {
+						return errors.Join(err, fmt.Errorf("torn: %v", got))
+					}
+				}
 			}
-			if got, err := s.GetMany(t.Context(), global, keys); err != nil || !maps.Equal(got, numbered(20, got["k0"][:1])) {
-				return errors.Join(err, fmt.Errorf("torn: %v", got))
-			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	testkit.Equal(t, "some reads came from the cache", z.Stats().Hits > 0, true)
 }

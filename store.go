@@ -1,0 +1,194 @@
+package databucket
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/tally"
+)
+
+// A Store is one zone's view of the table. It is safe for concurrent use.
+// Make one with [Open], [New] or [Store.Fork], and close it when the zone ends.
+type Store struct {
+	settings *settings
+	table    *table
+	family   *family // this store and its forks
+	closed   atomic.Bool
+
+	cache cache
+	repo  repository
+
+	closing sync.RWMutex   // orders call and Close
+	calls   sync.WaitGroup // those that use the database
+
+	cachedReads     tally.Tally
+	lostHolds       atomic.Uint64
+	failedRefreshes atomic.Uint64
+	lastRefresh     atomic.Pointer[time.Time] // when the last good one began
+}
+
+// Open connects to the database that dsn names, as in
+// "user:password@tcp(127.0.0.1:3306)/peq", and checks its table. It never
+// migrates: a missing or older table is [ErrSchema].
+//
+// The store owns a small pool, whose sessions are strict, autocommitting and
+// bounded in time whatever the DSN or the server would have. The DSN's charset
+// is honoured. On Galera and Group Replication, statements wait for the
+// cluster's writes. What cannot be made safe is refused, with the remedy.
+func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
+	set, err := newSettings(opts)
+	if err != nil {
+		return nil, opError("open", err)
+	}
+	pool, server, err := sqlconn.Dial(ctx, sqlconn.Config{
+		DSN: dsn, Timeout: set.timeout, MaxConns: set.maxConns, Log: set.log, Wrap: set.wrapConnector,
+	})
+	if err != nil {
+		return nil, opError("open", err)
+	}
+	table, err := inspect(ctx, pool.NewClient(), server)
+	if err != nil {
+		return nil, opError("open", errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close()))
+	}
+	if table.match == matchUnknown {
+		set.log.WarnContext(ctx, "databucket: nothing will be cached, because the key column's collation has its own rules for ASCII; see `databucket doctor`")
+	}
+	return firstStore(pool, table, set), nil
+}
+
+// New makes a store on the caller's pool, or on sqlmock. Prefer [Open]: each Set
+// of a store from New uses up an id, even on a row that exists, and C++ zones
+// lose writes once ids pass 32 bits.
+//
+// New does no I/O, so it cannot arrange or check what it needs:
+//   - interpolateParams=true, or each statement costs two round trips;
+//   - sql_mode='STRICT_ALL_TABLES', autocommit=1 and no READ UNCOMMITTED, or
+//     writes can be lost and reads wrong;
+//   - innodb_lock_wait_timeout and lock_wait_timeout below the store's timeout,
+//     or a write that waits for a lock is [ErrUnknownOutcome];
+//   - rejectReadOnly and a connection lifetime, to follow a switchover;
+//   - a utf8mb4 connection to one server, not to a cluster;
+//   - the current table, in InnoDB, with an AUTO_INCREMENT id that has room, and
+//     a collation that ignores case as EQEmu's do: not a _bin or a language's own.
+func New(db *sql.DB, opts ...Option) (*Store, error) {
+	if db == nil {
+		return nil, opError("new", errors.New("the pool is nil"))
+	}
+	set, err := newSettings(opts)
+	if err != nil {
+		return nil, opError("new", err)
+	}
+	return firstStore(sqlconn.Borrow(db, cmp.Or(set.timeout, sqlconn.DefaultTimeout)), assumedTable(), set), nil
+}
+
+func firstStore(pool *sqlconn.Pool, table *table, set *settings) *Store {
+	f := &family{settings: set, db: newDatabase(pool, table, set)}
+	s := newStore(f)
+	f.start(s)
+	return s
+}
+
+func newStore(f *family) *Store {
+	s := &Store{settings: f.settings, table: f.db.table, family: f}
+	s.cache.match, s.cache.clock = s.table.match, s.settings.clock
+	s.repo.db, s.repo.client = f.db, f.db.pool.NewClient()
+	s.lastRefresh.Store(new(s.settings.clock()))
+	return s
+}
+
+// Fork returns a store for another zone in this process, with the same pool
+// and settings and its own empty cache. A closed store's fork is closed.
+func (s *Store) Fork() *Store {
+	fork := newStore(s.family)
+	fork.closed.Store(s.closed.Load() || !s.family.add(fork))
+	return fork
+}
+
+// Close stops this store's refresh and frees its cache; later calls fail with
+// [ErrClosed]. Calls that have begun may finish, for which it waits up to the
+// timeout. Its forks carry on. A pool made by [Open] closes with the last of
+// them, and one given to [New] is never closed. Closing again does nothing.
+func (s *Store) Close() error {
+	s.closing.Lock()
+	wasClosed := s.closed.Swap(true)
+	s.closing.Unlock()
+	if wasClosed {
+		return nil
+	}
+	finished := make(chan struct{})
+	go func() {
+		s.calls.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(s.repo.db.pool.Timeout()):
+	}
+	s.cache.unload(s.cache.scopes(func(Scope) bool { return true }))
+	return opError("close", s.family.remove(s))
+}
+
+// call runs one call that may use the database, unless the store is closed.
+// If it finds a hold lost, the cache hears of it.
+func (s *Store) call(work func() error) error {
+	s.closing.RLock()
+	closed := s.closed.Load()
+	if !closed {
+		s.calls.Add(1)
+	}
+	s.closing.RUnlock()
+	if closed {
+		return errStoreClosed
+	}
+	defer s.calls.Done()
+	err := work()
+	if lost, ok := errors.AsType[lostHoldError](err); ok && s.cache.lose(lost.hold) {
+		s.lostHolds.Add(1)
+	}
+	return err
+}
+
+// now is the store's clock, in the table's unit.
+func (s *Store) now() int64 { return s.settings.clock().Unix() }
+
+// Stats describes one store. Each fork has its own.
+type Stats struct {
+	Hits         uint64 // reads that the cache answered with a value
+	CachedMisses uint64 // reads that the cache answered as absent
+	Queries      uint64 // statements sent; one that forks share counts for one of them
+	Errors       uint64 // trips to the database that failed, refreshes included
+
+	Entries      int // rows and misses held in memory
+	LoadedOwners int
+
+	FailedRefreshes uint64
+	RefreshAge      time.Duration // since the last good refresh began, or the store was made
+
+	Retries         uint64 // writes and transactions run again, as after a deadlock
+	UnknownOutcomes uint64 // writes that were sent and not confirmed, even if Once then settled them
+	LostHolds       uint64 // holds that a write found taken by another store
+}
+
+// Stats returns the store's figures. It walks the cache, so call it for
+// metrics and not in every tick.
+func (s *Store) Stats() Stats {
+	stats := Stats{
+		Queries:         s.repo.client.Statements.Load(),
+		Errors:          s.repo.failures.Load(),
+		FailedRefreshes: s.failedRefreshes.Load(),
+		RefreshAge:      s.settings.clock().Sub(*s.lastRefresh.Load()),
+		Retries:         s.repo.client.Retries.Load(),
+		UnknownOutcomes: s.repo.unknownOutcomes.Load(),
+		LostHolds:       s.lostHolds.Load(),
+	}
+	stats.Hits, stats.CachedMisses = s.cachedReads.Totals()
+	stats.Entries, stats.LoadedOwners = s.cache.size()
+	return stats
+}

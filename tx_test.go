@@ -1,0 +1,237 @@
+package databucket_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestTransactCommitsTogether(t *testing.T) {
+	z := newZone(t)
+	z.set(alice, "sword", "sharp")
+	z.load(alice, bob)
+	var escaped *databucket.Tx
+	must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		escaped = tx
+		sword, _, err := tx.Get(alice, "sword")
+		must(t, errors.Join(err, errOf(tx.Delete(alice, "sword")), tx.Set(bob, "sword", sword), errOf2(tx.Get(global, "only read"))))
+		must(t, errors.Join(tx.Set(global, "café", "1"), errOf(tx.Incr(global, "CAFE", 1)), tx.Set(global, "a.b", "x", databucket.Literal())))
+		value, ok, err := tx.Get(alice, "SWORD")
+		testkit.Equal(t, "its own deletion", orNone(value, ok), none)
+		z.wantAt(0, alice, "sword", "sharp")
+		z.wantAt(0, bob, "sword", none)
+		testkit.Equal(t, "table meanwhile", z.table(), "sword|sharp")
+		return err
+	}))
+	z.wantAt(0, alice, "sword", none)
+	z.wantAt(0, bob, "sword", "sharp")
+	testkit.Equal(t, "table", z.table(), "a.b|x\ncafé|2\nsword|sharp")
+	is(t, escaped.Set(bob, "sword", "late"), databucket.ErrClosed)
+}
+
+func TestTransactRollsBack(t *testing.T) {
+	z := newZone(t, databucket.WithMaxConns(1))
+	z.set(alice, "k", "1")
+	z.load(alice)
+	run := func(ctx context.Context, end func() error) error {
+		return z.Transact(ctx, func(tx *databucket.Tx) error {
+			must(t, errors.Join(tx.Set(alice, "k", "2"), tx.Set(alice, "new", "2"), errOf2(tx.Get(global, "absent"))))
+			return end()
+		})
+	}
+	testkit.Equal(t, "fn's own error", run(t.Context(), func() error { return errBroken }), errBroken)
+	func() {
+		defer func() { testkit.Equal(t, "panic", recover() == "boom", true) }()
+		_ = run(t.Context(), func() error { panic("boom") })
+	}()
+	ctx, cancel := context.WithCancel(t.Context())
+	err := run(ctx, func() error { cancel(); return nil })
+	is(t, err, context.Canceled)
+	testkit.Equal(t, "unknown outcome", errors.Is(err, databucket.ErrUnknownOutcome), false)
+
+	// A function that ignores a failure must not commit the rest.
+	z.tap.LoseReply("FOR UPDATE", 1)
+	testkit.Fails(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		_, _, _ = tx.Set(alice, "k", "2"), tx.Set(alice, "b", "2"), tx.Set(alice, "c", "2")
+		return nil
+	}), "invalid connection")
+
+	z.wantAt(0, alice, "k", "1")
+	z.wantAt(0, alice, "new", none)
+	z.set(alice, "after", "3") // on the pool's one connection, which must be out of the transaction
+	testkit.Equal(t, "table", z.table(), "after|3\nk|1")
+}
+
+func TestTransactRunsAgainAfterADeadlock(t *testing.T) {
+	z := newZone(t)
+	var runs atomic.Int32
+	keys, locked := []string{"a", "b"}, []chan struct{}{make(chan struct{}), make(chan struct{})}
+	z.together(2, func(i int, s *databucket.Store) error {
+		if i == 1 {
+			<-locked[0] // MariaDB's lock on b takes the gap before it, where a has yet to go
+		}
+		meet := sync.OnceFunc(func() {
+			close(locked[i])
+			<-locked[1-i]
+		})
+		return s.Transact(t.Context(), func(tx *databucket.Tx) error {
+			runs.Add(1)
+			_, _ = tx.Incr(global, keys[i], 1) // ignored on purpose
+			meet()
+			_, _ = tx.Incr(global, keys[1-i], 1)
+			return nil
+		})
+	})
+	testkit.Equal(t, "table", z.table(), "a|2\nb|2")
+	testkit.Equal(t, "it ran again", runs.Load() > 2, true)
+}
+
+// Each writes its own key only if the other's is absent. Without locks on
+// absent keys, both would.
+func TestTransactHasNoWriteSkew(t *testing.T) {
+	z := newZone(t)
+	for round := range 50 {
+		scope := databucket.NPC(uint32(round + 1))
+		z.together(2, func(i int, s *databucket.Store) error {
+			return s.Transact(t.Context(), func(tx *databucket.Tx) error {
+				if _, taken, err := tx.Get(scope, strconv.Itoa(1-i)); taken || err != nil {
+					return err
+				}
+				return tx.Set(scope, strconv.Itoa(i), "mine")
+			})
+		})
+	}
+	testkit.Equal(t, "rows and scopes", z.sql.Text("SELECT COUNT(*), COUNT(DISTINCT npc_id) FROM data_buckets"), "50|50")
+}
+
+func TestTransactReportsBothErrors(t *testing.T) {
+	z, own := newZone(t), errors.New("no sword")
+	err := z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
+		_ = tx.Set(alice, "k", "v")
+		return own
+	})
+	is(t, err, own)
+	is(t, err, databucket.ErrSchema)
+}
+
+func (z zone) withInventory() zone {
+	z.sql.Do("CREATE TABLE inventory (id int PRIMARY KEY, item varchar(20)) ENGINE = InnoDB")
+	return z
+}
+
+func (z zone) inventory() string { return z.sql.Text("SELECT * FROM inventory ORDER BY id") }
+
+func TestTheGamesOwnSQLSharesTheTransaction(t *testing.T) {
+	z, refused := newZone(t).withInventory(), errors.New("refused")
+	grant := func(tx *databucket.Tx, id int) error {
+		_, err := tx.Exec("INSERT INTO inventory VALUES (?, ?)", id, "it's a sword")
+		return err
+	}
+	is(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		return errors.Join(grant(tx, 1), tx.Set(alice, "flag", "1"), refused)
+	}), refused)
+	testkit.Equal(t, "after a rollback", z.inventory()+z.table(), "")
+
+	var items []struct{ Item string }
+	must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		return errors.Join(grant(tx, 1), tx.Select(&items, "SELECT item FROM inventory WHERE id = ?", 1))
+	}))
+	testkit.Equal(t, "with no bucket written", z.inventory()+" "+items[0].Item, "1|it's a sword it's a sword")
+
+	for name, fail := range map[string]func(*databucket.Tx) error{
+		"Duplicate": func(tx *databucket.Tx) error { return grant(tx, 1) },
+		"nowhere":   func(tx *databucket.Tx) error { return tx.Select(&items, "SELECT * FROM nowhere") },
+		"pointer":   func(tx *databucket.Tx) error { return tx.Select(items, "SELECT 1") },
+	} {
+		err := z.Transact(t.Context(), func(tx *databucket.Tx) error {
+			_, _, _ = grant(tx, 2), fail(tx), tx.Set(alice, "flag", "1")
+			return nil
+		})
+		testkit.Fails(t, err, name)
+		testkit.Equal(t, "blamed on our table", errors.Is(err, databucket.ErrSchema), false)
+		testkit.Equal(t, "after a swallowed error", z.inventory()+z.table(), "1|it's a sword")
+	}
+}
+
+func TestADeadlockInTheGamesSQLRunsAgain(t *testing.T) {
+	z := newZone(t).withInventory()
+	z.sql.Do("INSERT INTO inventory VALUES (0, ''), (1, '')")
+	var holding sync.WaitGroup
+	holding.Add(2)
+	z.together(2, func(i int, _ *databucket.Store) error {
+		meet := sync.OnceFunc(func() { holding.Done(); holding.Wait() })
+		return z.Transact(t.Context(), func(tx *databucket.Tx) error {
+			for _, id := range []int{i, 1 - i} {
+				_, _ = tx.Exec("UPDATE inventory SET item = CONCAT(item, 'x') WHERE id = ?", id) // swallowed
+				meet()
+			}
+			return nil
+		})
+	})
+	testkit.Equal(t, "inventory", z.inventory(), "0|xx\n1|xx")
+	testkit.Equal(t, "retried", z.Stats().Retries > 0, true)
+}
+
+func pay(tx *databucket.Tx) error { return errOf(tx.Incr(alice, "gold", 10)) }
+
+func (z zone) once(receipt string, want bool, opts ...databucket.WriteOption) {
+	z.t.Helper()
+	ran, err := z.Once(z.t.Context(), alice, receipt, pay, opts...)
+	must(z.t, err)
+	testkit.Equal(z.t, "ran", ran, want)
+}
+
+func TestOnce(t *testing.T) {
+	onBothTables(t, func(t *testing.T, z zone) {
+		refused := errors.New("bags are full")
+		is(t, errOf(z.Once(t.Context(), alice, "daily", func(tx *databucket.Tx) error { return errors.Join(pay(tx), refused) })), refused)
+		testkit.Equal(t, "table", z.table(), "")
+		z.once("daily", true, databucket.TTL(time.Hour))
+		z.once("daily", false)
+		z.expires(alice, "daily", 3600)
+		z.clock.Advance(2 * time.Hour)
+		z.once("daily", true)
+
+		var winners atomic.Int32
+		z.together(8, func(_ int, s *databucket.Store) error {
+			ran, err := s.Once(t.Context(), alice, "quests.epic", pay)
+			if ran {
+				winners.Add(1)
+			}
+			return err
+		})
+		testkit.Equal(t, "winners", winners.Load(), 1)
+		z.want(alice, "gold", "30", databucket.Fresh())
+	})
+}
+
+func TestOnceSettlesALostReply(t *testing.T) {
+	z := newZone(t, databucket.WithTimeout(2*time.Second))
+	z.load(alice)
+	z.tap.LoseReply("COMMIT", 0)
+	z.once("first", true)
+	z.wantAt(0, alice, "gold", "10")
+	testkit.Equal(t, "unknown outcomes", z.Stats().UnknownOutcomes, 1)
+
+	// This commit lands, and the database stays away.
+	z.tap.LoseReply("COMMIT", 0)
+	finish := held(t, z.tap.HoldRequest("'second'"), func() error { return errOf(z.Once(t.Context(), alice, "second", pay)) })
+	rerun := z.tap.HoldRequest("START TRANSACTION")
+	go func() {
+		<-rerun.Caught()
+		z.tap.SetDown(true)
+		rerun.Release()
+	}()
+	is(t, finish(), databucket.ErrUnknownOutcome)
+	z.tap.SetDown(false)
+	z.once("second", false)
+	z.want(alice, "gold", "20")
+}
