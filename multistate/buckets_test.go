@@ -135,3 +135,20 @@ func TestLeavingUnloads(t *testing.T) {
 	w.must(w.Logout(w.ctx, &player{id: 42}))
 	testkit.Contains(t, debug.take(), `scopes="[client:42 bot:7]" entries=2`)
 }
+
+func TestAcquireShutsOutAnotherProcess(t *testing.T) {
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember}, func(_ *world, c *multistate.Config) { c.Acquire = true })
+	first, second, other := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2}), w.open(w.db.DSN)
+	client := databucket.Client(42)
+	w.must(other.Acquire(w.ctx, client))
+	p := w.login(&player{id: 42, bots: objects(7)}, first)
+	testkit.Is(t, other.Set(w.ctx, client, "k", "late"), databucket.ErrNotOwner)
+
+	w.must(other.Acquire(w.ctx, client))
+	w.must(w.LoadBuckets(w.ctx, p)) // which takes nothing back
+	testkit.Fails(t, w.try(first, "player:GetBots()[1]:SetBucket('k', 'late')"), "another zone has acquired client:42")
+
+	w.must(w.Move(w.ctx, p, second))
+	testkit.Is(t, other.Set(w.ctx, client, "k", "late"), databucket.ErrNotOwner)
+	w.do(second, "player:SetBucket('k', 'v') print(player:GetBucket('k'))", "v")
+}

@@ -74,6 +74,9 @@ type Config struct {
 	// Scripts has the .lua and .ext files, as os.DirFS("lua_scripts") does.
 	Scripts fs.FS
 	Mode    Mode
+	// Acquire makes Login and Move call [databucket.Store.Acquire] in place of
+	// Load, so that no late write from a player's last map or process can land.
+	Acquire bool
 
 	// Budget is how long one handler, timer or script file may run before it
 	// is stopped. The default is one second.

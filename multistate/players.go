@@ -19,6 +19,8 @@ type player struct {
 	bots  []Object
 	data  data
 	id    lua.LValue
+	// unheld says that its map has failed to acquire it.
+	unheld bool
 }
 
 func (e *Engine) player(p Player) (*player, error) {
@@ -31,24 +33,52 @@ func (e *Engine) player(p Player) (*player, error) {
 	return nil, fmt.Errorf("player %d is not logged in", p.ID())
 }
 
+// arrive loads the buckets of a player that logs in or moves.
+func (e *Engine) arrive(ctx context.Context, p *player) error {
+	if !e.config.Acquire {
+		return p.load(ctx)
+	}
+	p.unheld = true
+	if err := p.area.store.Acquire(ctx, p.scope); err != nil {
+		return err
+	}
+	p.unheld = false
+	return p.loadBots(ctx)
+}
+
+// reload keeps a player's hold, and takes the one that a move failed to.
+func (e *Engine) reload(ctx context.Context, p *player) error {
+	if p.unheld {
+		return e.arrive(ctx, p)
+	}
+	return p.load(ctx)
+}
+
 func (p *player) load(ctx context.Context) error {
+	if err := p.area.store.Load(ctx, p.scope); err != nil {
+		return err
+	}
+	return p.loadBots(ctx)
+}
+
+func (p *player) loadBots(ctx context.Context) error {
 	ids := make([]uint32, len(p.bots))
 	for i, bot := range p.bots {
 		ids[i] = bot.ID()
-	}
-	if err := p.area.store.Load(ctx, p.scope); err != nil {
-		return err
 	}
 	return p.area.store.LoadBots(ctx, p.scope.ID(), ids...)
 }
 
 // unload names the bots, because after a failed load they are not tied to the client.
 func (p *player) unload() {
-	scopes := []databucket.Scope{p.scope}
+	p.unloadBots()
+	p.area.store.Unload(p.scope)
+}
+
+func (p *player) unloadBots() {
 	for _, bot := range p.bots {
-		scopes = append(scopes, databucket.Bot(bot.ID()))
+		p.area.store.Unload(databucket.Bot(bot.ID()))
 	}
-	p.area.store.Unload(scopes...)
 }
 
 // Login loads the buckets of a player and its bots into a map's store, and fires
@@ -65,7 +95,7 @@ func (e *Engine) Login(ctx context.Context, p Player, m Map) error {
 			return fmt.Errorf("player %d is logged in already", p.ID())
 		}
 		in := &player{Player: p, scope: databucket.Client(p.ID()), area: a, bots: slices.Clone(p.Bots()), id: lua.LNumber(p.ID())}
-		if err := in.load(ctx); err != nil {
+		if err := e.arrive(ctx, in); err != nil {
 			in.unload()
 			return err
 		}
@@ -93,7 +123,7 @@ func (p *player) leave(ctx context.Context) {
 
 // Move takes a player, its bots and their buckets to another map. It fails only
 // if it moved nobody. If the buckets cannot be loaded it logs a warning: they
-// are then read one by one, until [Engine.LoadBuckets] or the next move.
+// are then read one by one, and written with no hold, until [Engine.LoadBuckets] or the next move.
 func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 	return e.do("move", func() error {
 		in, err := e.player(p)
@@ -106,7 +136,7 @@ func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 		}
 		in.leave(ctx)
 		in.area, in.bots = a, slices.Clone(in.Bots())
-		if err := in.load(ctx); err != nil {
+		if err := e.arrive(ctx, in); err != nil {
 			e.config.Logger.WarnContext(ctx, "multistate: a player moved without its buckets being loaded", "player", p.ID(), "error", err)
 		}
 		in.enter(ctx)
@@ -122,9 +152,9 @@ func (e *Engine) LoadBuckets(ctx context.Context, p Player) error {
 		if err != nil {
 			return err
 		}
-		in.unload()
+		in.unloadBots()
 		in.bots = slices.Clone(in.Bots())
-		return in.load(ctx)
+		return e.reload(ctx, in)
 	})
 }
 

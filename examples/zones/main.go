@@ -96,6 +96,19 @@ func (s *story) tell(qeynos, freeport zone) {
 	})
 	qeynos.get(player, "cooldown", absent)
 	qeynos.leave()
+
+	// With Acquire, a zone that lags behind cannot bring a traded sword back.
+	qeynos.acquire()
+	qeynos.set(player, "swords", "1")
+	freeport.acquire()
+	freeport.set(player, "swords", "0")
+	qeynos.step("a late save of swords = 1 is refused: ErrNotOwner", func() error {
+		if err := qeynos.store.Set(s.ctx, player, "swords", "1"); !errors.Is(err, databucket.ErrNotOwner) {
+			return errors.Join(errors.New("the late write was not refused"), err)
+		}
+		return nil
+	})
+	qeynos.get(player, "swords", "0")
 }
 
 type zone struct {
@@ -117,6 +130,10 @@ func (z zone) step(what string, do func() error) {
 func (z zone) arrive() {
 	z.step("client:42 arrives", func() error { return z.store.Load(z.ctx, player) })
 	z.step("its two bots spawn", func() error { return z.store.LoadBots(z.ctx, player.ID(), 7, 8) })
+}
+
+func (z zone) acquire() {
+	z.step("client:42 arrives, and is acquired", func() error { return z.store.Acquire(z.ctx, player) })
 }
 
 func (z zone) leave() {
