@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 )
 
 // Load reads all the buckets of clients, bots or zones that arrive, in one
@@ -137,7 +138,7 @@ func (s *Store) Unload(scopes ...Scope) {
 // other, which is how outside writes arrive. It runs in the background too:
 // see [WithRefreshInterval]. An owner that cannot be read keeps what it had.
 func (s *Store) Refresh(ctx context.Context) error {
-	return opError("refresh", s.call(func() error { return s.family.refresh(ctx, []*Store{s}) }))
+	return opError("refresh", s.call(func() error { return s.family.refresh(ctx, []*Store{s}, s.patience()) }))
 }
 
 // recache makes the reads of loaded owners free again, after a write that left
@@ -151,5 +152,8 @@ func (s *Store) recache(ctx context.Context, scopes []Scope) {
 	for _, scope := range scopes {
 		residents[scope] = []*Store{s}
 	}
-	s.family.reread(ctx, residents)
+	s.family.reread(ctx, residents, s.patience())
 }
+
+// patience is how much longer than the timeout an outage may keep a caller waiting.
+func (s *Store) patience() time.Duration { return s.repo.db.pool.Timeout() / 12 }

@@ -2,6 +2,7 @@ package databucket_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -19,13 +20,28 @@ func check(err error) {
 	}
 }
 
-// exampleStore is databucket.Open on an empty table.
-func exampleStore() (store *databucket.Store, done func()) {
+// exampleDSN names a database with an empty table, in which setup has run.
+func exampleDSN(setup ...string) (dsn string, done func()) {
 	scratch, err := dbserver.NewMigrated(ctx, os.Getenv("DATABUCKET_TEST_DSN"))
 	check(err)
-	store, err = databucket.Open(ctx, scratch.DSN)
+	db, err := sql.Open("mysql", scratch.DSN)
 	check(err)
-	return store, func() { check(errors.Join(store.Close(), scratch.Drop())) }
+	for _, statement := range setup {
+		check(errOf(db.ExecContext(ctx, statement)))
+	}
+	check(db.Close())
+	return scratch.DSN, func() { check(scratch.Drop()) }
+}
+
+// exampleStore is databucket.Open on such a database.
+func exampleStore(setup ...string) (store *databucket.Store, done func()) {
+	dsn, drop := exampleDSN(setup...)
+	store, err := databucket.Open(ctx, dsn)
+	check(err)
+	return store, func() {
+		check(store.Close())
+		drop()
+	}
 }
 
 func Example() {

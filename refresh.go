@@ -75,7 +75,7 @@ func (f *family) refreshUntil(ctx context.Context) {
 		case <-ticker.C:
 		}
 		ticker.Reset(interval - rand.N(interval/50+1))
-		_ = f.refresh(ctx, f.open()) // which logs and counts its failures
+		_ = f.refresh(ctx, f.open(), f.db.pool.Timeout()) // which logs and counts its failures
 	}
 }
 
@@ -86,7 +86,7 @@ func (f *family) open() []*Store {
 }
 
 // refresh returns one of the failures, if any store had one.
-func (f *family) refresh(ctx context.Context, stores []*Store) (err error) {
+func (f *family) refresh(ctx context.Context, stores []*Store, patience time.Duration) (err error) {
 	began := f.settings.clock()
 	residents := map[Scope][]*Store{}
 	for _, s := range stores {
@@ -94,7 +94,7 @@ func (f *family) refresh(ctx context.Context, stores []*Store) (err error) {
 			residents[scope] = append(residents[scope], s)
 		}
 	}
-	failures := f.reread(ctx, residents)
+	failures := f.reread(ctx, residents, patience)
 	for _, s := range stores {
 		switch {
 		case s.closed.Load():
@@ -118,7 +118,8 @@ func (f *family) refresh(ctx context.Context, stores []*Store) (err error) {
 //
 // A batch that fails is halved and tried again after the others, until the owner
 // at fault stands alone. From then on that owner is read last and by itself.
-func (f *family) reread(ctx context.Context, residents map[Scope][]*Store) map[*Store]error {
+// But if the table gives no sign of life within patience, all of them fail.
+func (f *family) reread(ctx context.Context, residents map[Scope][]*Store, patience time.Duration) map[*Store]error {
 	failures := map[*Store]error{}
 	fail := func(batch []Scope, err error) {
 		for _, scope := range batch {
@@ -134,7 +135,7 @@ func (f *family) reread(ctx context.Context, residents map[Scope][]*Store) map[*
 		err := rereadBatch(ctx, reader, batch, residents, failures)
 		switch {
 		case err == nil:
-		case len(batch)+len(queue) > 1 && !reader.reachable(ctx, err):
+		case len(batch)+len(queue) > 1 && !reader.reachable(ctx, err, patience):
 			fail(slices.Concat(append(queue, batch)...), err)
 			return failures
 		case len(batch) > 1:

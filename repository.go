@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -140,10 +141,12 @@ func named(err error) error {
 
 // reachable tells whether a query failed with cause for reasons of its own, and
 // not because the whole table is out of reach.
-func (r *repository) reachable(ctx context.Context, cause error) bool {
+func (r *repository) reachable(ctx context.Context, cause error, patience time.Duration) bool {
 	if sqlconn.NeverConnected(cause) {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	_, err := sqlconn.Select[uint64](ctx, r.client, "SELECT id FROM data_buckets LIMIT 1")
 	return ctx.Err() == nil && !sqlconn.Unavailable(err)
 }

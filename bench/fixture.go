@@ -24,6 +24,7 @@ type bench struct {
 	ctx      context.Context
 	rounds   int
 	version  string
+	server   string // its DSN
 	large    string // the DSN of the table with every client
 	small    string // and of one with a single zone's
 	cleanups []func() error
@@ -39,13 +40,14 @@ func (b *bench) setUp() {
 	server, err := dbserver.Start(b.ctx, "--innodb-buffer-pool-size=2G")
 	check(err)
 	b.cleanups = append(b.cleanups, server.Stop)
-	b.large, b.small = b.fill(server, allClients, globals), b.fill(server, zoneClients, 0)
+	b.server = server.DSN()
+	b.large, b.small = b.fill(allClients, globals), b.fill(zoneClients, 0)
 	check(b.bare(b.large).QueryRowContext(b.ctx, "SELECT @@version").Scan(&b.version))
 }
 
 // fill writes key by key, so that a client's rows lie scattered as after years of play.
-func (b *bench) fill(server *dbserver.Server, clients, globals int) string {
-	scratch, err := dbserver.NewMigrated(b.ctx, server.DSN())
+func (b *bench) fill(clients, globals int) string {
+	scratch, err := dbserver.NewMigrated(b.ctx, b.server)
 	check(err)
 	db := b.bare(scratch.DSN)
 	insert := func(n int, row func(i int) (string, int)) {

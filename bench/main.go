@@ -21,11 +21,12 @@ var groups = []struct {
 	{"cache", (*bench).cachedReads},
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
+	{"owners", (*bench).owners},
 	{"memory", (*bench).memory},
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: lua, cache, cores, sql, memory")
+	only := flag.String("only", "", "run only these groups: lua, cache, cores, sql, owners, history, memory")
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()

@@ -56,41 +56,35 @@ func printTable(results []result) {
 	}
 }
 
-// drawChart shows how much of its allowance each ratio uses.
+// charted are the paths that the chart shows.
+var charted = []string{"cached hit", "cached miss", "global Get", "Set", "Incr", "GetMany of 50", "SetMany of 100", "64 goroutines, globals, 4 connections"}
+
+// drawChart shows our time as a multiple of each peer's.
 func drawChart(results []result, file string) error {
-	results = slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.against == "" || math.IsNaN(r.limit) })
-	slices.Reverse(results)
 	p := plot.New()
-	p.X.Label.Text = "our time ÷ the time that the target allows (shorter is better)"
+	p.X.Label.Text = "our time ÷ theirs (shorter is better)"
 	var names []string
-	met, missed := make(plotter.Values, len(results)), make(plotter.Values, len(results))
-	for i, r := range results {
-		names = append(names, r.path+" / "+r.against)
-		share := r.value / r.limit
+	var ratios plotter.Values
+	for _, r := range slices.Backward(results) {
+		if !slices.Contains(charted, r.path) {
+			continue
+		}
 		if r.floor {
-			share = 1 / share
+			r.value = 1 / r.value
 		}
-		if r.met() {
-			met[i] = share
-		} else {
-			missed[i] = share
-		}
+		names, ratios = append(names, r.path+" / "+r.against), append(ratios, r.value)
 	}
-	for i, values := range []plotter.Values{met, missed} {
-		bars, err := plotter.NewBarChart(values, vg.Points(10))
-		if err != nil {
-			return err
-		}
-		bars.Horizontal, bars.LineStyle.Width = true, 0
-		bars.Color = []color.RGBA{{R: 0x2b, G: 0x7b, B: 0xba, A: 0xff}, {R: 0xd9, G: 0x5f, B: 0x02, A: 0xff}}[i]
-		p.Add(bars)
-	}
-	target, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.6}, {X: 1, Y: float64(len(results)) - 0.4}})
+	bars, err := plotter.NewBarChart(ratios, vg.Points(10))
 	if err != nil {
 		return err
 	}
-	p.Add(target)
+	bars.Horizontal, bars.LineStyle.Width, bars.Color = true, 0, color.RGBA{R: 0x2b, G: 0x7b, B: 0xba, A: 0xff}
+	level, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.6}, {X: 1, Y: float64(len(ratios)) - 0.4}})
+	if err != nil {
+		return err
+	}
+	p.Add(bars, level)
 	p.NominalY(names...)
 	p.X.Max *= 1.05
-	return p.Save(vg.Points(620), vg.Points(float64(50+16*len(results))), file)
+	return p.Save(vg.Points(620), vg.Points(float64(50+16*len(ratios))), file)
 }

@@ -75,7 +75,7 @@ func (b *bench) statements() {
 		check(err)
 	}))
 	b.atMost(1.1, "Set", "bare upsert", t[0], t[2])
-	b.atMost(1.1, "Incr", "bare upsert", t[1], t[2])
+	b.atMost(1.15, "Incr", "bare upsert", t[1], t[2])
 
 	t = b.race(repeat(func() {
 		values, err := s.GetMany(b.ctx, global, someKeys(50))

@@ -27,8 +27,18 @@ func ExampleNew() {
 	}
 }
 
-// To count queries or force a failure, no server is needed: give sqlmock to
-// [databucket.New].
+func ExampleMock() {
+	_ = func(t *testing.T) { // a test of yours
+		mock := buckettest.NewMock(t)
+		mock.ExpectGet(databucket.Client(42), "rewarded", "1").Fails(errors.New("outage"))
+		if ok, _ := deservesReward(t.Context(), mock.Store, 42); ok {
+			t.Error("an outage passed for a new character")
+		}
+	}
+}
+
+// Plain sqlmock works too, with [databucket.New]. Only the SQL of a flat Get,
+// Set and Delete, and of Load, is sure to stay as it is.
 func Example_sqlmock() {
 	db, mock, err := sqlmock.New()
 	if err != nil {

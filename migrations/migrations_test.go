@@ -1,14 +1,19 @@
 package migrations_test
 
 import (
+	"crypto/sha256"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
+
+	"github.com/pressly/goose/v3"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
@@ -230,4 +235,36 @@ func TestAdoptsALargeTable(t *testing.T) {
 	must(t, migrations.Up(t.Context(), db.DB))
 	testkit.Equal(t, "checksum", checksum(db, withPrefix), before)
 	testkit.Equal(t, "4 times the rows with no owner", db.Text("SELECT 4 * COUNT(*) FROM data_buckets WHERE character_id + npc_id + bot_id = 0"), rows)
+}
+
+// Format 1 has the first migration alone, and its version table.
+func TestFormat1OpensAndUpgrades(t *testing.T) {
+	db, ctx := testkit.Empty(t), t.Context()
+	first, err := os.ReadFile("00001_data_buckets.sql")
+	must(t, err)
+	testkit.Equal(t, "the released migration", fmt.Sprintf("%x", sha256.Sum256(first)), "b83a93f9a4089e3cd223eda37eb334369d4de639906d112e017376c4deb3510e")
+	provider, err := goose.NewProvider(goose.DialectMySQL, db.DB, fstest.MapFS{"00001_data_buckets.sql": {Data: first}}, goose.WithTableName("databucket_version"))
+	must(t, err)
+	_, err = provider.Up(ctx)
+	must(t, err)
+	db.Do("INSERT INTO data_buckets (`key`, value, expires, character_id) SELECT CONCAT('é', n), CONCAT('{\"n\":\"', n, '\"}'), 4000000000 * (n % 2), n % 50 FROM " + testkit.Numbers(3))
+	const everything = "SELECT * FROM data_buckets ORDER BY id"
+	before, client := db.Text(everything), databucket.Client(42)
+
+	store, err := databucket.Open(ctx, db.DSN, databucket.WithRefreshInterval(0))
+	must(t, err)
+	defer store.Close()
+	testkit.Is(t, store.Acquire(ctx, client), databucket.ErrSchema, "migrate")
+	must(t, store.Load(ctx, client))
+	must(t, store.Set(ctx, client, "é42.n", "42"))
+	plan, err := migrations.Inspect(ctx, db.DB)
+	must(t, err)
+	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_holds]")
+
+	must(t, migrations.Up(ctx, db.DB))
+	must(t, store.Acquire(ctx, client))
+	value, _, err := store.Get(ctx, client, "é42.n")
+	must(t, err)
+	testkit.Equal(t, "value", value, "42")
+	testkit.Equal(t, "rows", db.Text(everything), before)
 }

@@ -1,0 +1,173 @@
+package buckettest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/DATA-DOG/go-sqlmock"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+var (
+	seller, buyer = databucket.Client(1), databucket.Client(2)
+	errFull       = errors.New("the disk is full")
+)
+
+// A step is an expectation, the call that meets it, and what that returns.
+type step struct {
+	expect func() buckettest.Expectation
+	call   func() (any, error)
+	want   any
+	writes bool
+}
+
+func steps(ctx context.Context, m *buckettest.Mock, scope databucket.Scope, key string) []step {
+	type expectation = buckettest.Expectation
+	s := m.Store
+	get := func() (any, error) {
+		value, ok, err := s.Get(ctx, scope, key, databucket.Fresh())
+		return fmt.Sprint(value, " ", ok), err
+	}
+	remove := func() (any, error) { return s.Delete(ctx, scope, key) }
+	claim := func() (any, error) { return s.SetIfAbsent(ctx, scope, key, "me") }
+	return []step{
+		{func() expectation { return m.ExpectGet(scope, key, "v") }, get, "v true", false},
+		{func() expectation { return m.ExpectMiss(scope, key) }, get, " false", false},
+		{func() expectation { return m.ExpectSet(scope, key, "w") }, func() (any, error) { return nil, s.Set(ctx, scope, key, "w") }, nil, true},
+		{func() expectation { return m.ExpectIncr(scope, key, -2, 0) }, func() (any, error) { return s.Incr(ctx, scope, key, -2) }, int64(0), true},
+		{func() expectation { return m.ExpectDelete(scope, key, true) }, remove, true, true},
+		{func() expectation { return m.ExpectDelete(scope, key, false) }, remove, false, false},
+		{func() expectation { return m.ExpectClaim(scope, key, "me", true) }, claim, true, true},
+		{func() expectation { return m.ExpectClaim(scope, key, "me", false) }, claim, false, false},
+	}
+}
+
+// Each call follows each other, since its statements depend on what is cached.
+func TestMockMeetsEveryCallInEveryState(t *testing.T) {
+	for _, arrival := range []string{"global", "not loaded", "loaded", "acquired"} {
+		for _, key := range []string{"Key", "row.Path"} {
+			t.Run(arrival+" "+key, func(t *testing.T) {
+				m, scope := buckettest.NewMock(t), databucket.Zone(3, 4)
+				if arrival == "global" {
+					scope = databucket.Global()
+				}
+				arrive := map[string]func(context.Context, ...databucket.Scope) error{"loaded": m.Store.Load, "acquired": m.Store.Acquire}[arrival]
+				all := steps(t.Context(), m, scope, key)
+				for _, first := range all {
+					for _, second := range all {
+						if arrive != nil {
+							m.ExpectLoad(scope, map[string]string{"key": "old", "row": `{"Other":"1"}`})
+							testkit.Must(t, arrive(t.Context(), scope))
+						}
+						for _, s := range []step{first, second} {
+							s.expect()
+							got, err := s.call()
+							testkit.Must(t, err)
+							testkit.Equal(t, "result", got, s.want)
+						}
+						second.expect().Fails(errFull)
+						_, err := second.call()
+						testkit.Is(t, err, errFull)
+						testkit.Equal(t, "unknown", errors.Is(err, databucket.ErrUnknownOutcome), false)
+						if second.writes {
+							second.expect().UnknownOutcome()
+							_, err = second.call()
+							testkit.Is(t, err, databucket.ErrUnknownOutcome)
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
+func trade(ctx context.Context, s *databucket.Store) error {
+	return s.Transact(ctx, func(tx *databucket.Tx) error {
+		if had, err := tx.Delete(seller, "sword"); err != nil || !had {
+			return errors.Join(err, errors.New("no sword"))
+		}
+		_, paid := tx.Incr(seller, "bank.gold", 5)
+		_, logged := tx.Exec("INSERT INTO trades VALUES (?)", buyer.ID())
+		return errors.Join(paid, logged, tx.Set(buyer, "sword", "1"))
+	})
+}
+
+func expectTrade(m *buckettest.Mock) buckettest.Transaction {
+	m.SQL.ExpectExec("INSERT INTO trades").WithArgs(2).WillReturnResult(sqlmock.NewResult(1, 1))
+	return m.ExpectTransaction().Finds(seller, "sword", "1").Finds(seller, "bank.gold", "10").
+		Deletes(seller, "sword").Sets(seller, "bank.gold", "15").Sets(buyer, "sword", "1")
+}
+
+func TestMockTransactions(t *testing.T) {
+	m := buckettest.NewMock(t)
+	expectTrade(m)
+	testkit.Must(t, trade(t.Context(), m.Store))
+	expectTrade(m).UnknownOutcome()
+	testkit.Is(t, trade(t.Context(), m.Store), databucket.ErrUnknownOutcome)
+	m.ExpectTransaction().Fails(errFull)
+	testkit.Is(t, trade(t.Context(), m.Store), errFull)
+	m.ExpectTransaction()
+	testkit.Fails(t, trade(t.Context(), m.Store), "no sword")
+
+	m.ExpectTransaction().Sets(buyer, "a", "1").Sets(buyer, "sword", "2")
+	testkit.Must(t, m.Store.SetMany(t.Context(), buyer, map[string]string{"a": "1", "sword": "2"}))
+	m.ExpectTransaction().SetsAny(buyer, "receipt")
+	ran, err := m.Store.Once(t.Context(), buyer, "receipt", func(*databucket.Tx) error { return nil })
+	testkit.Equal(t, "ran", ran && err == nil, true)
+
+	m.ExpectLoad(buyer, nil)
+	m.ExpectLoad(seller, map[string]string{"k": "v"})
+	testkit.Must(t, m.Store.Load(t.Context(), seller, buyer))
+	value, _, _ := m.Store.Get(t.Context(), seller, "k", databucket.CachedOnly())
+	testkit.Equal(t, "loaded", value, "v")
+}
+
+// A recorder is a test whose failures are kept.
+type recorder struct {
+	testing.TB
+	failures []string
+	end      func()
+}
+
+func (r *recorder) Cleanup(f func()) { r.end = f }
+func (r *recorder) Errorf(format string, args ...any) {
+	r.failures = append(r.failures, fmt.Sprintf(format, args...))
+}
+
+func TestMockFailsTheTestByName(t *testing.T) {
+	ctx := t.Context()
+	for want, use := range map[string]func(m *buckettest.Mock){
+		`expected a Set of client:1 "k", which never`:           func(m *buckettest.Mock) { m.ExpectSet(seller, "k", "v") },
+		`unexpected Get of client:1 "k"; expected nothing more`: func(m *buckettest.Mock) { _, _, _ = m.Store.Get(ctx, seller, "k") },
+		`unexpected Load of client:2`:                           func(m *buckettest.Mock) { _ = m.Store.Load(ctx, buyer) },
+		`unexpected transaction`:                                func(m *buckettest.Mock) { _ = trade(ctx, m.Store) },
+		`has no expectation for`:                                func(m *buckettest.Mock) { _, _ = m.Store.Top(ctx, databucket.KindClient, "k", 1) },
+		`unexpected Delete of client:1 "k"; expected a Get`: func(m *buckettest.Mock) {
+			m.ExpectGet(seller, "k", "v")
+			_, _ = m.Store.Delete(ctx, seller, "k")
+		},
+		`leaves client:1 "k" "w", not "v"`: func(m *buckettest.Mock) {
+			m.ExpectSet(seller, "k", "v")
+			_ = m.Store.Set(ctx, seller, "k", "w")
+		},
+		`commit that leaves client:2 "extra" "1"`: func(m *buckettest.Mock) {
+			m.ExpectTransaction().Sets(buyer, "k", "1")
+			_ = m.Store.SetMany(ctx, buyer, map[string]string{"k": "1", "extra": "1"})
+		},
+		`rollback that leaves client:2 "sword" absent, not "1"`: func(m *buckettest.Mock) {
+			m.ExpectTransaction().Sets(buyer, "sword", "1")
+			_ = trade(ctx, m.Store)
+		},
+	} {
+		r := &recorder{TB: t}
+		use(buckettest.NewMock(r))
+		r.end()
+		testkit.Contains(t, strings.Join(r.failures, "\n"), want)
+	}
+}
