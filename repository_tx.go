@@ -207,9 +207,10 @@ func (t *transaction) finish(holds []*hold, mustCommit bool) error {
 		if t.repo.db.table.server.Cluster {
 			// A cluster certifies writes only, so two nodes could each change what the
 			// other had read. Changing a row and changing it back makes the read a
-			// write. (A NULL expiry comes back as 0, which means the same.)
+			// write. It moves the expiry by 34 years, which a trigger can tell from a
+			// real change. (NULL comes back as 0, which means the same.)
 			for range 2 {
-				t.eachIDList(unchanged, "UPDATE "+byID+" SET expires = COALESCE(expires, 0) ^ 1 WHERE id IN ")
+				t.eachIDList(unchanged, "UPDATE "+byID+" SET expires = COALESCE(expires, 0) ^ (1 << 30) WHERE id IN ")
 			}
 		}
 	}

@@ -92,7 +92,7 @@ func (w *world) checkOutage(ctx context.Context) (string, error) {
 		wg.Wait()
 		slowest := slices.Max(waits)
 		if slices.Contains(errs, nil) || w.timed && slowest > timeout+timeout/10 {
-			return fmt.Errorf("while the database was %s, call %d succeeded or one took %s", name, slices.Index(errs, nil), slowest)
+			return fmt.Errorf("while the database was %s, call %d succeeded or call %d took %s", name, slices.Index(errs, nil), slices.Index(waits, slowest), slowest)
 		}
 		report += fmt.Sprintf(" %s, %d calls failed within %s and cached reads took %.2f times as long;", name, len(calls), slowest.Round(time.Millisecond), during/healthy)
 		return err

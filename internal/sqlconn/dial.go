@@ -29,8 +29,10 @@ type Config struct {
 	Timeout  time.Duration // 0: the DSN's readTimeout, or else DefaultTimeout
 	MaxConns int
 	Lifetime time.Duration // of a connection; 0 is the default
-	Log      *slog.Logger
-	Wrap     func(driver.Connector) driver.Connector // may be nil
+	// TableLockWait, unless 0, is a shorter wait for table locks than the timeout gives.
+	TableLockWait time.Duration
+	Log           *slog.Logger
+	Wrap          func(driver.Connector) driver.Connector // may be nil
 }
 
 // Dial makes a pool whose sessions behave alike whatever the DSN and the
@@ -43,6 +45,12 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	timeout := cmp.Or(config.Timeout, max(cfg.ReadTimeout, 0), DefaultTimeout)
 	if err := harden(cfg, config.Log); err != nil {
 		return nil, Server{}, err
+	}
+	if config.TableLockWait > 0 {
+		if cfg.Params == nil {
+			cfg.Params = map[string]string{}
+		}
+		cfg.Params["lock_wait_timeout"] = fmt.Sprint(config.TableLockWait.Seconds())
 	}
 	base, err := mysql.NewConnector(cfg)
 	if err != nil {

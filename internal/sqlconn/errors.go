@@ -37,6 +37,7 @@ const (
 	errMySQLTimeLimit   = 3024
 	errReplicationHook  = 3100
 	errCertification    = 3101 // Group Replication has rolled the transaction back
+	errGroupWait        = 3797 // and has cut short its wait for the other nodes
 )
 
 // ServerError reports whether err is one of the server's errors with these numbers.
@@ -48,7 +49,7 @@ func ServerError(err error, numbers ...uint16) bool {
 // lostConflict reports that the server rolled back in favour of another transaction.
 func lostConflict(err error) bool {
 	// Group Replication's applier ends a rival with the storage engine's deadlock error.
-	return ServerError(err, errDeadlock, errRecordChanged, errCertification) ||
+	return ServerError(err, errDeadlock, errRecordChanged, errCertification, errGroupWait) ||
 		ServerError(err, errDuringCommit) && strings.Contains(err.Error(), "Got error 149")
 }
 
