@@ -119,7 +119,7 @@ func (s *Store) Check(b Bucket) error {
 	return err
 }
 
-// checkBuckets returns the writes for buckets, sorted, less those that have expired.
+// checkBuckets returns the writes for buckets, less those that have expired.
 func (s *Store) checkBuckets(op string, buckets []Bucket) ([]write, error) {
 	if s.closed.Load() {
 		return nil, opError(op, errStoreClosed)
@@ -133,9 +133,6 @@ func (s *Store) checkBuckets(op string, buckets []Bucket) ([]write, error) {
 		if w.row().live(now) {
 			writes = append(writes, w)
 		}
-	}
-	if len(writes) > 1 {
-		s.sortWrites(writes)
 	}
 	return writes, nil
 }
@@ -188,6 +185,7 @@ func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) erro
 	if err != nil {
 		return err
 	}
+	s.sortWrites(writes)
 	return opError(op, s.transact(ctx, func(tx *Tx) error {
 		if err := tx.lockScope(scope); err != nil {
 			return err

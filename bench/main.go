@@ -22,6 +22,7 @@ var groups = []struct {
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
 	{"owners", (*bench).owners},
+	{"history", (*bench).history},
 	{"memory", (*bench).memory},
 }
 

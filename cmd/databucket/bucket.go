@@ -4,17 +4,12 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
 )
-
-const literalHelp = "take dots in KEY as ordinary characters, not as a nested path"
-
-func absent(scope databucket.Scope, key string) error {
-	return fmt.Errorf("%w: %s %q", errAbsent, scope, key)
-}
 
 func (a *app) get() *cobra.Command {
 	cmd := &cobra.Command{
@@ -30,18 +25,18 @@ func (a *app) get() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var opts []databucket.ReadOption
-		if *literal {
-			opts = append(opts, databucket.Literal())
-		}
-		b, ok, err := a.store.Lookup(cmd.Context(), scope, args[1], opts...)
-		switch {
-		case err != nil:
+		ctx, key := cmd.Context(), key{args[1], *literal}
+		b, ok, err := a.store.Lookup(ctx, scope, key.text, key.readOptions()...)
+		if err != nil {
 			return err
-		case !ok:
-			return absent(scope, args[1])
+		}
+		if !ok {
+			return a.absent(ctx, scope, key)
+		}
+		a.warnOfLiteral(ctx, scope, key)
+		switch {
 		case a.json:
-			return writeRecord(os.Stdout, b)
+			return writeRecord(os.Stdout, b, "")
 		case isTerminal(os.Stdout):
 			b.Value = escape(b.Value)
 		}
@@ -51,17 +46,38 @@ func (a *app) get() *cobra.Command {
 	return cmd
 }
 
-// writeFlags adds the flags of set and incr, and returns their reader.
-func writeFlags(cmd *cobra.Command, ttlHelp string) func() ([]databucket.WriteOption, error) {
-	ttl := cmd.Flags().String("ttl", "", ttlHelp+": 600, H6, 7d, 1h30m")
+// parseTTL refuses 0, which means never in the table, and at once to ParseExpiry.
+func parseTTL(text string) (databucket.Expiry, error) {
+	if strings.EqualFold(strings.TrimSpace(text), "never") {
+		return databucket.Expiry{}, nil
+	}
+	expiry, err := databucket.ParseExpiry(text)
+	if ttl, expires := expiry.Duration(); expires && ttl <= 0 {
+		return expiry, fmt.Errorf("--ttl %s is ambiguous: give --ttl never to keep the bucket, or use delete to end it", text)
+	}
+	return expiry, err
+}
+
+// writeFlags adds the flags of set and incr. What it returns reads them and the scope, and connects.
+func (a *app) writeFlags(cmd *cobra.Command, ttlHelp string) func(args []string) (databucket.Scope, []databucket.WriteOption, error) {
+	ttl := cmd.Flags().String("ttl", "", ttlHelp+": 600, H6, 7d, 1h30m or never")
 	literal := cmd.Flags().Bool("literal", false, literalHelp)
-	return func() ([]databucket.WriteOption, error) {
-		expiry, err := databucket.ParseExpiry(*ttl)
-		opts := []databucket.WriteOption{expiry}
+	return func(args []string) (scope databucket.Scope, opts []databucket.WriteOption, err error) {
+		expiry, err := parseTTL(*ttl)
+		if err == nil {
+			scope, err = a.connectScope(cmd, args[0])
+		}
+		if err == nil && !cmd.Flags().Changed("literal") {
+			err = a.checkNoTwin(cmd.Context(), scope, key{args[1], false})
+		}
+		if err != nil {
+			return scope, nil, err
+		}
+		a.warnIfNobody(cmd.Context(), scope)
 		if *literal {
 			opts = append(opts, databucket.Literal())
 		}
-		return opts, err
+		return scope, append(opts, expiry), nil
 	}
 }
 
@@ -74,17 +90,13 @@ func (a *app) set() *cobra.Command {
 		Args:              takes(3, 3),
 		ValidArgsFunction: completeScope,
 	}
-	options := writeFlags(cmd, "expire after this long")
+	prepare := a.writeFlags(cmd, "expire after this long")
 	keep := cmd.Flags().Bool("keep-expiry", false, "leave a live bucket's expiry as it is")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts, err := options()
-		if err != nil {
-			return err
-		}
+		scope, opts, err := prepare(args)
 		if *keep {
 			opts = append(opts, databucket.KeepExpiry())
 		}
-		scope, err := a.connectScope(cmd, args[0])
 		if err == nil {
 			err = a.store.Set(cmd.Context(), scope, args[1], args[2], opts...)
 		}
@@ -104,19 +116,15 @@ func (a *app) incr() *cobra.Command {
 		Args:              takes(2, 3),
 		ValidArgsFunction: completeScope,
 	}
-	options := writeFlags(cmd, "if this creates the counter, expire it after this long")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts, err := options()
-		if err != nil {
-			return err
-		}
+	prepare := a.writeFlags(cmd, "if this creates the counter, expire it after this long")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		delta := int64(1)
 		if len(args) == 3 {
 			if delta, err = strconv.ParseInt(args[2], 10, 64); err != nil {
 				return fmt.Errorf("DELTA must be a whole number of 64 bits, not %q", args[2])
 			}
 		}
-		scope, err := a.connectScope(cmd, args[0])
+		scope, opts, err := prepare(args)
 		if err != nil {
 			return err
 		}

@@ -120,3 +120,39 @@ func TestCopyStatsPurge(t *testing.T) {
 	out, _ = o.run(0, "stats", "--json")
 	testkit.Contains(t, out, `{"kind":"total","owners":3,"live":5,"expiring":2,"expired":0,"bytes":16}`)
 }
+
+func TestTTLOfZeroIsAmbiguous(t *testing.T) {
+	o := newOperator(t)
+	o.prints("", "set", "client:50", "epic", "done", "--ttl", "1h")
+	for _, ttl := range []string{"0", "0s", "D0", "0.0", "-1"} {
+		testkit.Contains(t, o.refuses("set", "client:50", "epic", "done", "--ttl", ttl), "ambiguous", "--ttl never")
+	}
+	testkit.Contains(t, o.refuses("incr", "client:50", "n", "--ttl", "0"), "ambiguous")
+	o.prints("", "set", "client:50", "epic", "done", "--ttl", "Never")
+	testkit.Equal(t, "expiry", o.Text("SELECT expires FROM data_buckets"), "0")
+}
+
+func TestAnOldDottedRowPointsToLiteral(t *testing.T) {
+	o := newOperator(t)
+	o.prints("", "set", "client:1", "epic1.5", "old", "--literal")
+	for _, name := range []string{"get", "delete"} {
+		_, message := o.run(1, name, "client:1", "epic1.5")
+		testkit.Contains(t, message, "--literal")
+	}
+	for _, name := range []string{"set", "incr"} {
+		testkit.Contains(t, o.refuses(name, "client:1", "epic1.5", "1"), "--literal")
+	}
+	o.prints("", "set", "client:1", "epic1.5", "new", "--literal=false")
+	out, message := o.run(0, "get", "client:1", "epic1.5")
+	testkit.Contains(t, out+message, "new\n", "--literal")
+}
+
+func TestLongValuesAreCutOnlyOnATerminal(t *testing.T) {
+	o, long := newOperator(t), strings.Repeat("日本", 3000)
+	o.prints("", "set", "global", "k", long)
+	screen := o.onTerminal(0, "", "list")
+	testkit.Equal(t, "the row", strings.Split(screen, "\r\n")[1], "global  k    never    "+strings.Repeat("日本", 24)+"…")
+	testkit.Contains(t, o.onTerminal(0, "", "get", "global", "k"), long)
+	out, _ := o.run(0, "list")
+	testkit.Contains(t, out, long)
+}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -9,50 +8,57 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/tailscale/hujson"
 )
 
-// readConfig returns the DSN of an eqemu_config.json. Its errors never quote
-// the file, which holds passwords.
-func readConfig(path string) (string, error) {
+// readConfig returns the DSNs to try for an eqemu_config.json. Its errors never
+// quote the file, which holds passwords.
+func readConfig(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", fmt.Errorf("--config: %w", err)
+		return nil, fmt.Errorf("--config: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 	data, err := io.ReadAll(io.LimitReader(decodeText(file), maxLine+1))
 	if err != nil {
-		return "", fmt.Errorf("--config: %w", err)
+		return nil, fmt.Errorf("--config: %w", err)
 	}
-	dsn, err := parseConfig(data)
+	dsns, err := parseConfig(data)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return dsn, nil
+	return dsns, nil
 }
 
-func parseConfig(data []byte) (string, error) {
+var place = regexp.MustCompile(`line \d+, column \d+`)
+
+func parseConfig(data []byte) ([]string, error) {
 	if len(data) > maxLine {
-		return "", errors.New("it is over 1 MB, so it is no eqemu_config.json")
+		return nil, errors.New("it is over 1 MB, so it is no eqemu_config.json")
 	}
 	var config struct {
 		Server struct{ Database map[string]json.RawMessage }
 	}
-	err := json.Unmarshal(data, &config)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return "", fmt.Errorf("line %d is not valid JSON, which has no comments or trailing commas", 1+bytes.Count(data[:max(0, syntax.Offset-1)], []byte("\n")))
+	// EQEmu's parser takes comments, and stops at the closing brace.
+	value, err := hujson.Parse(append(data, '\n'))
+	if _, isObject := value.Value.(*hujson.Object); err != nil && (!isObject || value.EndOffset == 0) {
+		return nil, fmt.Errorf("it is not valid JSON in UTF-8, at %s", place.FindString(err.Error()))
 	}
+	value.Minimize()
+	err = json.Unmarshal(value.Pack(), &config)
 	if err != nil || config.Server.Database == nil {
-		return "", errors.New("it has no server.database object")
+		return nil, errors.New("it has no server.database object")
 	}
-	field := func(name string) string {
+	field := func(name, otherwise string) string {
 		raw := config.Server.Database[name]
 		if isMissing(raw) {
-			return ""
+			return otherwise
 		}
 		text, textErr := textOf(raw)
 		if textErr != nil || !utf8.Valid(raw) {
@@ -61,18 +67,41 @@ func parseConfig(data []byte) (string, error) {
 		return text
 	}
 	cfg := mysql.NewConfig()
-	host, port := strings.TrimSpace(field("host")), cmp.Or(strings.TrimSpace(field("port")), "3306")
-	cfg.Net, cfg.Addr = "tcp", net.JoinHostPort(strings.Trim(host, "[]"), port)
-	cfg.User, cfg.Passwd, cfg.DBName = field("username"), field("password"), field("db")
+	host, port := strings.TrimSpace(field("host", "")), cmp.Or(strings.TrimSpace(field("port", "")), "3306")
+	cfg.Net, cfg.Addr = "tcp", net.JoinHostPort(cmp.Or(strings.Trim(host, "[]"), "localhost"), port)
+	cfg.User, cfg.Passwd, cfg.DBName = field("username", "eq"), field("password", "eq"), field("db", "eq")
 	switch n, portErr := strconv.ParseUint(port, 10, 16); {
 	case err != nil:
-		return "", err
-	case host == "" || cfg.User == "" || cfg.DBName == "":
-		return "", errors.New("server.database needs a host, a username and a db")
+		return nil, err
+	case cfg.User == "" || cfg.DBName == "":
+		return nil, errors.New("server.database has an empty username or db")
 	case portErr != nil || n == 0:
-		return "", errors.New("server.database.port must be a whole number from 1 to 65535")
+		return nil, errors.New("server.database.port must be a whole number from 1 to 65535")
 	case strings.Contains(cfg.User, ":"):
-		return "", errors.New("server.database.username has a colon, which a DSN cannot hold")
+		return nil, errors.New("server.database.username has a colon, which a DSN cannot hold")
 	}
-	return cfg.FormatDSN(), nil
+	dsns := []string{cfg.FormatDSN()}
+	if isMissing(config.Server.Database["password"]) { // an account may also have none
+		cfg.Passwd = ""
+		dsns, cfg.Passwd = append(dsns, cfg.FormatDSN()), "eq"
+	}
+	// To EQEmu's client library, localhost and no host mean the Unix socket. A
+	// file that says localhost may be for a server that has only its port.
+	cfg.Net, cfg.Addr = "unix", findSocket()
+	switch {
+	case cfg.Addr != "" && host == "":
+		return []string{cfg.FormatDSN()}, nil
+	case cfg.Addr != "" && host == "localhost":
+		return append(dsns, cfg.FormatDSN()), nil
+	}
+	return dsns, nil
+}
+
+func findSocket() string {
+	for _, path := range []string{os.Getenv("MYSQL_UNIX_PORT"), "/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock"} {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"strings"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -26,22 +27,38 @@ func TestConnectsByConfig(t *testing.T) {
 }
 
 func TestParseConfig(t *testing.T) {
-	parse := func(fields string) (string, error) {
+	parse := func(fields string) ([]string, error) {
 		return parseConfig([]byte(`{"server": {"database": {"host": "::1", "username": "eq", "db": "p/q"` + fields + "}}}"))
 	}
-	for raw, want := range map[string]string{`"a@b:/?(c)"`: "a@b:/?(c)", "12345": "12345", "null": ""} {
-		dsn, err := parse(`, "password": ` + raw)
+	for raw, want := range map[string]string{`"a@b:/?(c)"`: "a@b:/?(c)", "12345": "12345", "null": "eq", "\"\" /* none */ // yet\n": ""} {
+		dsns, err := parse(`, "password": ` + raw)
 		testkit.Must(t, err)
-		cfg, err := mysql.ParseDSN(dsn)
+		cfg, err := mysql.ParseDSN(dsns[0])
 		testkit.Must(t, err)
 		testkit.Equal(t, "settings", [...]string{cfg.User, cfg.Passwd, cfg.Addr, cfg.DBName}, [...]string{"eq", want, "[::1]:3306", "p/q"})
 	}
 	for fields, want := range map[string]string{
-		`, "port": 70000`: "port must be", `, "db": ""`: "needs a host, a username and a db", ",\n\n": "line 3", `, "password": true`: "password must be",
+		`, "port": 70000`: "port must be", `, "db": ""`: "empty username or db", ",\n\n,": "line 3", `, "password": true`: "password must be",
 	} {
 		_, err := parse(fields)
 		testkit.Fails(t, err, want)
 	}
 	_, err := parseConfig([]byte(`{"database": {}}`))
 	testkit.Fails(t, err, "no server.database")
+}
+
+func TestConfigIsReadAsEQEmuReadsIt(t *testing.T) {
+	socket := operator{t: t}.file("")
+	t.Setenv("MYSQL_UNIX_PORT", socket)
+	for fields, want := range map[string]string{
+		``: "[eq:eq@unix(SOCKET)/eq]",
+		`"host": "localhost", "password": "a//b"`: "[eq:a//b@tcp(localhost:3306)/eq eq:a//b@unix(SOCKET)/eq]",
+		`"host": "db", "username": "me",`:         "[me:eq@tcp(db:3306)/eq me@tcp(db:3306)/eq]",
+	} {
+		dsns, err := parseConfig([]byte("// mine\n{\"server\": /* } */ {\"database\": {" + fields + "}}} and so on } // end"))
+		testkit.Must(t, err)
+		testkit.Equal(t, "DSNs", strings.ReplaceAll(fmt.Sprint(dsns), socket, "SOCKET"), want)
+	}
+	_, err := parseConfig([]byte(`{"server": {"database": {"db": "peq"}}`))
+	testkit.Fails(t, err, "not valid JSON")
 }

@@ -4,49 +4,78 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/jmoiron/sqlx"
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
 )
 
-// A connection is the command's two ways to the database.
+// A connection is the command's ways to the database.
 type connection struct {
-	store *databucket.Store // nil if the table is unusable
-	db    *sql.DB           // for what a store has no call for; it has no read timeout
+	chosenDSN string
+	where     string            // the database and its address, for questions
+	store     *databucket.Store // nil if the table is unusable
+	db        *sqlx.DB          // for what a store has no call for; it has no read timeout
+	history   *history.History  // nil until it is needed
 }
 
-// connect leaves db usable even when it returns databucket.ErrSchema.
+// connect leaves db usable even when it returns databucket.ErrSchema. Connecting again does nothing.
 func (a *app) connect(cmd *cobra.Command) error {
-	dsn, err := a.chooseDSN(cmd)
-	if err != nil {
-		return err
+	if a.store != nil {
+		return nil
 	}
+	dsns, err := a.chooseDSNs(cmd)
+	for _, dsn := range dsns {
+		openErr := a.open(cmd.Context(), dsn)
+		if a.db != nil {
+			return openErr
+		}
+		err = errors.Join(err, openErr)
+	}
+	return err
+}
+
+func (a *app) open(ctx context.Context, dsn string) error {
 	// Open goes first: it vets the DSN without ever quoting it.
-	store, openErr := databucket.Open(cmd.Context(), dsn,
-		databucket.WithRefreshInterval(0), databucket.WithTimeout(a.timeout), databucket.WithLogger(nil))
+	store, openErr := databucket.Open(ctx, dsn, databucket.WithRefreshInterval(0), databucket.WithTimeout(a.timeout), databucket.WithLogger(nil))
 	if openErr != nil && !errors.Is(openErr, databucket.ErrSchema) {
 		return openErr
 	}
-	a.store = store
+	a.store, a.chosenDSN = store, dsn
 	cfg, err := mysql.ParseDSN(dsn)
 	if err != nil {
 		return err
 	}
-	cfg.Timeout, cfg.ReadTimeout, cfg.Logger = a.timeout, 0, new(mysql.NopLogger)
+	a.where = fmt.Sprintf("the database %q at %s", cfg.DBName, cfg.Addr)
+	cfg.Timeout, cfg.ReadTimeout, cfg.Logger, cfg.ColumnsWithAlias = a.timeout, 0, new(mysql.NopLogger), false
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {
 		return err
 	}
-	a.db = sql.OpenDB(connector)
+	a.db = sqlx.NewDb(sql.OpenDB(connector), "mysql")
 	return openErr
 }
 
-// chooseDSN never falls back from an empty flag to the environment, which may
-// name another database.
-func (a *app) chooseDSN(cmd *cobra.Command) (string, error) {
+// connectHistory returns the time by the database's clock.
+func (a *app) connectHistory(cmd *cobra.Command) (now time.Time, err error) {
+	if err = a.connect(cmd); err == nil {
+		a.history, err = history.Open(cmd.Context(), a.chosenDSN, a.timeout)
+	}
+	if err != nil {
+		return now, err
+	}
+	return a.history.Now(cmd.Context())
+}
+
+// chooseDSNs returns those to try in turn. It never falls back from an empty
+// flag to the environment, which may name another database.
+func (a *app) chooseDSNs(cmd *cobra.Command) ([]string, error) {
 	if cmd.Flags().Changed("config") {
 		return readConfig(a.config)
 	}
@@ -55,26 +84,9 @@ func (a *app) chooseDSN(cmd *cobra.Command) (string, error) {
 		dsn = os.Getenv("DATABUCKET_DSN")
 	}
 	if dsn == "" {
-		return "", errors.New("no database: give --dsn, set DATABUCKET_DSN, or give --config eqemu_config.json")
+		return nil, errors.New("no database: give --dsn, set DATABUCKET_DSN, or give --config eqemu_config.json")
 	}
-	return dsn, nil
-}
-
-// connectScope reads a SCOPE argument, and connects.
-func (a *app) connectScope(cmd *cobra.Command, text string) (databucket.Scope, error) {
-	scope, err := databucket.ParseScope(text)
-	if err != nil {
-		return scope, err
-	}
-	return scope, a.connect(cmd)
-}
-
-// connectFilter is connectScope for an optional SCOPE. Without one, it returns the zero Scope.
-func (a *app) connectFilter(cmd *cobra.Command, args []string) (databucket.Scope, error) {
-	if len(args) == 0 {
-		return databucket.Scope{}, a.connect(cmd)
-	}
-	return a.connectScope(cmd, args[0])
+	return []string{dsn}, nil
 }
 
 func (c *connection) close() {
@@ -83,6 +95,9 @@ func (c *connection) close() {
 	}
 	if c.db != nil {
 		c.db.Close()
+	}
+	if c.history != nil {
+		_ = c.history.Close() // all its work is committed
 	}
 }
 
@@ -93,19 +108,8 @@ func (c *connection) keyCollation(ctx context.Context) (collation string, err er
 	return collation, err
 }
 
-// column returns the first column of a query's rows.
-func (c *connection) column(ctx context.Context, query string) (values []string, err error) {
-	rows, err := c.db.QueryContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var value string
-		if err := rows.Scan(&value); err != nil {
-			return nil, err
-		}
-		values = append(values, value)
-	}
-	return values, rows.Err()
+// column returns a query's one column.
+func (c *connection) column(ctx context.Context, query string, args ...any) (values []string, err error) {
+	err = c.db.SelectContext(ctx, &values, query, args...)
+	return values, err
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/databucket/databucket"
 )
 
 func (a *app) copyScope() *cobra.Command {
@@ -19,9 +17,10 @@ func (a *app) copyScope() *cobra.Command {
 		},
 	}
 	overwrite := cmd.Flags().Bool("overwrite", false, overwriteHelp)
+	a.addDryRun(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		to, err := databucket.ParseScope(args[1])
+		to, err := a.connectScope(cmd, args[1])
 		if err != nil {
 			return err
 		}
@@ -47,16 +46,17 @@ func (a *app) copyScope() *cobra.Command {
 		if found.Load() == 0 {
 			return fmt.Errorf("%w in %s", errAbsent, from)
 		}
-		r := a.newRestorer("copying", *overwrite)
+		a.warnIfNobody(ctx, to)
+		w := a.newWriter("copying", *overwrite)
 		for b, err := range a.store.List(ctx, from, "") {
 			if b.Scope = to; err == nil {
-				err = r.add(ctx, b)
+				err = w.add(ctx, b)
 			}
 			if err != nil {
-				return r.finish(ctx, err)
+				return w.finish(ctx, err)
 			}
 		}
-		return r.finish(ctx, nil)
+		return w.finish(ctx, nil)
 	}
 	return cmd
 }

@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/migrations"
 )
 
@@ -27,6 +32,7 @@ type finding struct {
 type examination struct {
 	*connection
 	ctx      context.Context
+	timeout  time.Duration
 	findings []finding
 }
 
@@ -50,12 +56,12 @@ func (a *app) doctor() *cobra.Command {
 				return openErr
 			}
 			a.progress.start("examining", nil)
-			e := &examination{connection: &a.connection, ctx: cmd.Context()}
+			e := &examination{connection: &a.connection, ctx: cmd.Context(), timeout: a.timeout}
 			err := e.run(openErr)
 			if a.progress.stop(); err != nil {
 				return err
 			}
-			t := newTable(os.Stdout)
+			t := new(table)
 			for _, f := range e.findings {
 				switch {
 				case a.json:
@@ -66,14 +72,14 @@ func (a *app) doctor() *cobra.Command {
 					err = errors.Join(err, t.row("PROBLEM", f.Check, f.Found), t.row("", "", "remedy: "+f.Remedy))
 				}
 			}
-			return errors.Join(err, t.Flush())
+			return errors.Join(err, t.flush())
 		},
 	}
 }
 
 func (e *examination) run(openErr error) error {
 	const migrate = "run `databucket migrate --dry-run`, and then `databucket migrate`"
-	plan, err := migrations.Inspect(e.ctx, e.db)
+	plan, err := migrations.Inspect(e.ctx, e.db.DB)
 	if err != nil {
 		return err
 	}
@@ -104,7 +110,10 @@ func (e *examination) run(openErr error) error {
 	if openErr != nil && len(plan.Steps) == 0 {
 		e.report("table", errors.Unwrap(openErr).Error(), true, "change the table as that says; until then no zone can open it")
 	}
-	for _, check := range []func() error{e.collation, e.rows, e.clock} {
+	if len(plan.NewTables) > 0 && len(plan.Steps) == 0 {
+		e.report("holds", "no table for them that this account can see; only Acquire needs it, and `databucket migrate` makes it", false, "")
+	}
+	for _, check := range []func() error{e.collation, e.ids, e.rows, e.historyStatus, e.clock} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -137,6 +146,48 @@ func (e *examination) collation() error {
 	return nil
 }
 
+// renumber gives every row a new id, from 1 on.
+const renumber = "ALTER TABLE data_buckets DROP PRIMARY KEY, DROP id, ADD id bigint unsigned NOT NULL AUTO_INCREMENT PRIMARY KEY FIRST, AUTO_INCREMENT = 1"
+
+var nextID = regexp.MustCompile(`\n\) ENGINE=\w+ AUTO_INCREMENT=(\d+)`)
+
+// ids warns from halfway to the limit. MySQL's information_schema may be a day old, so it reads the definition.
+func (e *examination) ids() error {
+	var name, definition, kind, extra string
+	err := errors.Join(e.db.QueryRowContext(e.ctx, "SHOW CREATE TABLE data_buckets").Scan(&name, &definition),
+		e.db.QueryRowContext(e.ctx, "SELECT COALESCE(MAX(column_type), ''), COALESCE(MAX(extra), '') FROM information_schema.columns WHERE column_name = 'id' AND "+thisTable).Scan(&kind, &extra))
+	if err != nil {
+		return err
+	}
+	next := 1.0
+	if m := nextID.FindStringSubmatch(definition); m != nil {
+		next, _ = strconv.ParseFloat(m[1], 64) // digits
+	}
+	switch share := next / math.MaxUint32; {
+	case !strings.Contains(extra, "auto_increment"):
+		e.report("ids", "the id column has lost AUTO_INCREMENT, so zones refuse the table", true, "run `databucket migrate`")
+	case !strings.HasPrefix(kind, "bigint"):
+		e.report("ids", fmt.Sprintf("the id column is %s, which can fill up; the next id is %s", kind, humanize.Commaf(next)), true, "run `databucket migrate`")
+	default:
+		e.report("ids", fmt.Sprintf("the next is %s, %.0f%% of the 32 bits past which C++ zones lose writes", humanize.Commaf(next), math.Floor(100*share)),
+			share >= 0.5, "stop every zone and the world, take a backup, and renumber: "+renumber)
+	}
+	return nil
+}
+
+func (e *examination) historyStatus() (err error) {
+	if e.history, err = history.Open(e.ctx, e.chosenDSN, e.timeout); err != nil {
+		return err
+	}
+	s, err := e.history.Status(e.ctx)
+	if err != nil {
+		e.report("history", "not examined: "+err.Error(), true, "give this account what that names, and run doctor again")
+		return e.ctx.Err()
+	}
+	e.report("history", describeStatus(s), len(s.Problems) > 0, mendHistory)
+	return nil
+}
+
 func (e *examination) rows() error {
 	columns, err := e.column(e.ctx, "SELECT LOWER(column_name) FROM information_schema.columns WHERE "+thisTable)
 	if err != nil {
@@ -165,7 +216,7 @@ func (e *examination) rows() error {
 		{"two owners", "row", where(twoOwnersSQL), "no scope reaches them; set the wrong owner's column to 0, or delete them by id"},
 		{"no key", "row", where("COALESCE(LENGTH(`key`), 0) = 0"), "no call reaches them; give them a key, or delete them by id"},
 		{"dotted keys", "row", where("LOCATE('.', `key`) > 0 AND NOT " + expiredSQL()),
-			"no nested path reaches them; read each with `get --literal`, `set` it anew, and `delete --literal` it"},
+			"no nested path reaches them; read each with `get --literal`, `set --literal=false` it anew, and `delete --literal` it"},
 		{"values near the limit", "row", where(fmt.Sprintf("LENGTH(value) >= %d AND NOT %s", databucket.MaxValueSize*9/10, expiredSQL())),
 			"a write past 65,535 bytes fails; split each over several keys"},
 		{"expired backlog", "row", where(expiredSQL()), "run `databucket purge`, nightly"},

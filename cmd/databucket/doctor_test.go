@@ -90,3 +90,28 @@ func TestMigrateNamesItsBlockers(t *testing.T) {
 	}
 	testkit.Equal(t, "tables", o.Text("SHOW TABLES"), "data_buckets")
 }
+
+func TestDoctorWatchesTheIDs(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (id, `key`) VALUES (7, 'a'), (3000000000, 'b')")
+	o.diagnoses(map[string]string{"ids": "69% of the 32 bits"})
+	o.Do(renumber)
+	o.diagnoses(nil)
+	o.prints("", "set", "global", "c", "")
+	testkit.Equal(t, "rows", o.Text("SELECT id < 10, `key` FROM data_buckets ORDER BY id"), "1|a\n1|b\n1|c")
+	for change, want := range map[string]string{"bigint unsigned NOT NULL": "lost AUTO_INCREMENT", "int NOT NULL AUTO_INCREMENT": "can fill up"} {
+		o.Do("ALTER TABLE data_buckets MODIFY id " + change)
+		o.diagnoses(map[string]string{"era": "MODIFY id", "ids": want})
+		o.run(0, "migrate")
+		o.diagnoses(nil)
+	}
+}
+
+func TestMigrateWarnsFirstAndAsks(t *testing.T) {
+	o := operator{testkit.Old(t, "2023", "utf8mb4_general_ci"), t}
+	out, _ := o.run(0, "migrate", "--dry-run")
+	testkit.Contains(t, out, "Zones of 2023", "block every zone's writes")
+	testkit.Contains(t, o.onTerminal(2, "n\n", "migrate"), "Zones of 2023", "block every zone's writes", "Go ahead?", "nothing was changed")
+	testkit.Equal(t, "tables", o.Text("SHOW TABLES"), "data_buckets")
+	testkit.Contains(t, o.onTerminal(0, "y\n", "migrate"), "Migrated")
+}

@@ -2,13 +2,11 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -24,11 +22,21 @@ func (a *app) importFile() *cobra.Command {
 		Short: "Store the buckets of an export; FILE - is standard input",
 		Long: "Store the buckets of an export; FILE - is standard input. The whole file is checked\n" +
 			"before anything is written. Keys are taken as they stand: a dot does not nest.",
-		Example: "  databucket import all.jsonl\n  gunzip < one.jsonl.gz | databucket import - --overwrite",
-		Args:    takes(1, 1),
+		Example: "  databucket import all.jsonl --scope client:Soandso --replace --dry-run\n" +
+			"  databucket import all.jsonl --scope client:42 --key epic --as client:43\n  gunzip < one.jsonl.gz | databucket import - --overwrite",
+		Args: takes(1, 1),
 	}
-	overwrite := cmd.Flags().Bool("overwrite", false, overwriteHelp)
+	flags := cmd.Flags()
+	overwrite := flags.Bool("overwrite", false, overwriteHelp)
+	scope := flags.String("scope", "", "only the buckets of this scope, which may be client:*")
+	key := addKeyFlag(cmd)
+	as := flags.String("as", "", "store one owner's buckets under this scope")
+	replace := flags.Bool("replace", false, "ask, and leave each owner in the file with exactly the file's buckets")
+	a.addDryRun(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if *replace && *key != "" {
+			return errors.New("--replace with --key would delete the owner's other keys; give --overwrite")
+		}
 		ctx, file := cmd.Context(), os.Stdin
 		if args[0] != "-" {
 			if file, err = os.Open(args[0]); err != nil {
@@ -36,104 +44,91 @@ func (a *app) importFile() *cobra.Command {
 			}
 			defer file.Close() //nolint:errcheck // it was only read
 		}
-		if err := a.connect(cmd); err != nil {
-			return err
+		s := &spool{key: *key}
+		if *replace {
+			s.lines = map[databucket.Scope][]span{}
 		}
-		// What is written comes from a copy, so it is what was checked, and a pipe will do.
-		spool, err := os.CreateTemp("", "databucket-import-")
+		err = a.connect(cmd)
+		if err == nil && flags.Changed("scope") {
+			s.selection, err = a.connectSelection(cmd, []string{*scope})
+		}
+		if err == nil && flags.Changed("as") {
+			s.as, err = a.connectScope(cmd, *as)
+			a.warnIfNobody(ctx, s.as)
+		}
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, spool.Close(), os.Remove(spool.Name())) }()
-		if err := a.checkRecords(ctx, io.TeeReader(interruptible(ctx, file), spool)); err != nil {
-			return fmt.Errorf("nothing was imported: %w", err)
-		}
-		if _, err := spool.Seek(0, io.SeekStart); err != nil {
+		// What is written comes from a copy, so it is what was checked, and a pipe will do.
+		if s.file, err = os.CreateTemp("", "databucket-import-"); err != nil {
 			return err
 		}
-		r := a.newRestorer("importing", *overwrite)
-		return r.finish(ctx, eachLine(spool, func(_ int, line []byte) error {
-			b, err := parseRecord(line)
+		defer func() { err = errors.Join(err, s.file.Close(), os.Remove(s.file.Name())) }()
+		if err := a.fill(ctx, s, interruptible(ctx, file)); err != nil {
+			return fmt.Errorf("nothing was imported: %w", err)
+		}
+		if *replace {
+			return a.replace(ctx, s)
+		}
+		w := a.newWriter("importing", *overwrite)
+		return w.finish(ctx, eachLine(bufio.NewReader(io.NewSectionReader(s.file, 0, s.size)), func(_ int, line []byte) error {
+			b, err := s.parse(line)
 			if err != nil {
 				return err
 			}
-			return r.add(ctx, b)
+			return w.add(ctx, b)
 		}))
 	}
 	return cmd
 }
 
-// eachLine visits the lines that are not blank.
-func eachLine(r io.Reader, visit func(number int, line []byte) error) error {
-	scanner := bufio.NewScanner(decodeText(r))
-	scanner.Buffer(make([]byte, 1<<16), maxLine)
-	number := 1
-	for ; scanner.Scan(); number++ {
-		// Files that were joined have a byte-order mark at the start of each.
-		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff")))
-		if len(line) == 0 || scanner.Err() != nil {
-			continue
-		}
-		if err := visit(number, line); err != nil {
-			return err
-		}
-	}
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is over 1 MB; want one bucket on each line", number)
-	}
-	return scanner.Err()
-}
-
-// A sighting is a line in 16 bytes, so that millions can be checked for repeats.
-type sighting struct {
-	bucket        uint64 // a hash of its scope and key
-	content, line uint32 // a hash of its value and expiry, and its number
-}
-
-// checkRecords names every bad line.
-func (a *app) checkRecords(ctx context.Context, r io.Reader) error {
+// replace gives each owner in the file exactly the file's buckets.
+func (a *app) replace(ctx context.Context, s *spool) error {
 	fold, err := a.keyFolding(ctx)
 	if err != nil {
 		return err
 	}
-	var seen []sighting
-	var bad, dotted int64
-	seed, done := maphash.MakeSeed(), a.progress.count("checking", "line")
-	err = eachLine(r, func(number int, line []byte) error {
-		done.Add(1)
-		b, err := parseRecord(line)
-		if err == nil {
-			err = a.store.Check(b)
-		}
+	scopes := slices.SortedFunc(maps.Keys(s.lines), func(a, b databucket.Scope) int { return strings.Compare(a.String(), b.String()) })
+	var written, deleted sample
+	seen := a.progress.count("comparing", "owner")
+	for _, scope := range scopes {
+		wanted, err := s.bucketsOf(scope, fold)
 		if err != nil {
-			bad++
-			a.progress.note("line %d: %s", number, strings.TrimPrefix(strings.TrimPrefix(err.Error(), "databucket: "), "check "))
-			return nil
+			return err
 		}
-		if strings.Contains(b.Key, ".") {
-			dotted++
+		for b, err := range a.store.List(ctx, scope, "") {
+			if err != nil {
+				return err
+			}
+			if next, stays := wanted[fold(b.Key)]; !stays {
+				deleted.add(b.Key)
+			} else if sameContent(next, b) {
+				delete(wanted, fold(b.Key))
+			}
 		}
-		seen = append(seen, sighting{
-			maphash.Comparable(seed, databucket.Bucket{Scope: b.Scope, Key: fold(b.Key)}),
-			uint32(maphash.Comparable(seed, record{Value: b.Value, Expires: b.Expires.Unix()})), uint32(number),
-		})
-		return nil
-	})
-	if err != nil {
+		for _, key := range slices.Sorted(maps.Keys(wanted)) {
+			written.add(wanted[key].Key)
+		}
+		seen.Add(1)
+	}
+	action := fmt.Sprintf("write %s and delete %s of %s", written.describe(""), deleted.describe(""), count(int64(len(scopes)), "owner"))
+	counts := map[string]int64{"written": written.n, "deleted": deleted.n}
+	if a.dryRun {
+		return a.wouldDo(action, counts)
+	}
+	if err := a.confirm(ctx, action, "imported"); err != nil {
 		return err
 	}
-	slices.SortFunc(seen, func(a, b sighting) int { return cmp.Or(cmp.Compare(a.bucket, b.bucket), cmp.Compare(a.line, b.line)) })
-	for i := 1; i < len(seen); i++ {
-		if earlier, s := seen[i-1], seen[i]; s.bucket == earlier.bucket && s.content != earlier.content {
-			bad++
-			a.progress.note("line %d: the same bucket as line %d, with another value or expiry", s.line, earlier.line)
+	done := a.progress.count("replacing", "owner")
+	for _, scope := range scopes {
+		wanted, err := s.bucketsOf(scope, fold)
+		if err == nil {
+			err = a.store.Replace(ctx, scope, slices.Collect(maps.Values(wanted)))
 		}
+		if err != nil {
+			return fmt.Errorf("replaced the buckets of %s and stopped; run it again to finish: %w", count(done.Load(), "owner"), err)
+		}
+		done.Add(1)
 	}
-	if bad > 0 {
-		return errors.New(count(bad, "bad line"))
-	}
-	if dotted > 0 {
-		a.progress.note("%s with a dot will be stored as written, not nested; read such a key with --literal", count(dotted, "key"))
-	}
-	return nil
+	return result(a, fmt.Sprintf("wrote %s and deleted %s of %s", count(written.n, "bucket"), count(deleted.n, "bucket"), count(done.Load(), "owner")), counts)
 }

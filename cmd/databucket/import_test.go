@@ -2,9 +2,11 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -139,4 +141,53 @@ func TestLongWorkShowsProgressAndStopsAtCtrlC(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Equal(t, "temporary files", len(left), 0)
 	testkit.Equal(t, "rows", o.dump(), "")
+}
+
+func TestExportLeavesAWholeFileOrNone(t *testing.T) {
+	o := newOperator(t)
+	o.prints("", "set", "client:1", "k", "v")
+	o.prints("", "set", "bot:1", "k", "v")
+	path := o.file("last night's")
+	holds := func(want string) {
+		t.Helper()
+		text, err := os.ReadFile(path)
+		files, dirErr := os.ReadDir(filepath.Dir(path))
+		testkit.Must(t, errors.Join(err, dirErr))
+		testkit.Equal(t, "the folder", fmt.Sprint(len(files), " ", string(text)), "1 "+want)
+	}
+	o.Do("INSERT INTO data_buckets (`key`, character_id, bot_id) VALUES ('two', 1, 1)")
+	testkit.Contains(t, o.refuses("export", "-o", path), "was not written")
+	holds("last night's")
+	o.prints("", "export", "client:*", "-o", path)
+	holds(`{"scope":"client:1","key":"k","value":"v","expires":0}` + "\n")
+	testkit.Contains(t, o.refuses("export", "-o", filepath.Dir(path)), "no plain file")
+}
+
+func TestImportChoosesAndReplaces(t *testing.T) {
+	o := newOperator(t)
+	file := o.file(`{"scope":"client:1","key":"a","value":"1"}
+		{"scope":"client:2","key":"a","value":"2"}
+		{"scope":"Character:1","key":"b","value":"3"}`)
+	const rows = "SELECT character_id, `key`, value FROM data_buckets ORDER BY 1, 2"
+	testkit.Contains(t, o.dry("import", file), "would write 3 buckets")
+	testkit.Contains(t, o.refuses("import", file, "--as", "client:9"), "choose with --scope")
+	o.prints("wrote 1 bucket\n", "import", file, "--scope", "client:1", "--key", "B", "--as", "client:9")
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', 'x', 1), ('newer', 'x', 1), ('a', 'x', 2)")
+
+	testkit.Contains(t, o.dry("import", file, "--replace"), `write 3 buckets ("a", "b") and delete 1 bucket ("newer") of 2 owners`)
+	testkit.Contains(t, o.refuses("import", file, "--replace"), "--yes")
+	testkit.Contains(t, o.refuses("import", file, "--replace", "--key", "a", "--yes"), "other keys")
+	testkit.Contains(t, o.refuses("import", file, "--replace", "--scope", "client:9", "--yes"), "replaces nothing")
+	testkit.Contains(t, o.refuses("import", o.file("\ufeff\n"), "--replace", "--as", "client:9", "--yes"), "the file is empty")
+	_, message := o.run(0, "import", o.file(""))
+	testkit.Contains(t, message, "the file is empty")
+	o.prints("wrote 2 buckets and deleted 1 bucket of 1 owner\n", "import", file, "--replace", "--scope", "client:1", "--yes")
+	testkit.Equal(t, "rows", o.Text(rows), "1|a|1\n1|b|3\n2|a|x\n9|b|3")
+}
+
+func TestImportOfAnotherFormatSaysSoBriefly(t *testing.T) {
+	o := newOperator(t)
+	message := o.refuses("import", o.file("scope,key,value\n"+strings.Repeat("client:1,k,v\n", 3000)))
+	testkit.Contains(t, message, "line 1:", "3,001 bad lines, of which 3 are shown", `{"scope":"client:42"`)
+	testkit.Equal(t, "lines", strings.Count(message, "\n"), 4)
 }

@@ -2,12 +2,11 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -29,18 +28,23 @@ func interruptible(ctx context.Context, r io.Reader) io.Reader {
 	return out
 }
 
-// confirm asks only a person: a script's input is not an answer.
-func (a *app) confirm(ctx context.Context, action string) error {
-	if a.yes {
-		return nil
+// eachLine visits the lines that are not blank.
+func eachLine(r io.Reader, visit func(number int, line []byte) error) error {
+	scanner := bufio.NewScanner(decodeText(r))
+	scanner.Buffer(make([]byte, 1<<16), maxLine)
+	number := 1
+	for ; scanner.Scan(); number++ {
+		// Files that were joined have a byte-order mark at the start of each.
+		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff")))
+		if len(line) == 0 || scanner.Err() != nil {
+			continue
+		}
+		if err := visit(number, line); err != nil {
+			return err
+		}
 	}
-	if !isTerminal(os.Stdin) {
-		return fmt.Errorf("this would %s; give --yes to go ahead", action)
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is over 1 MB; want one bucket on each line", number)
 	}
-	fmt.Fprintf(os.Stderr, "This will %s. Go ahead? [y/N] ", escape(action))
-	answer, _ := bufio.NewReader(interruptible(ctx, os.Stdin)).ReadString('\n') // no answer is no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("not confirmed, so nothing was deleted")
-	}
-	return nil
+	return scanner.Err()
 }

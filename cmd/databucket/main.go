@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/databucket/databucket"
 )
 
 // errAbsent is the one failure whose exit status is 1.
@@ -27,6 +29,9 @@ type app struct {
 	dsn, config string
 	timeout     time.Duration
 	json, yes   bool
+	dryRun      bool
+	names       bool
+	knownNames  map[databucket.Scope]string
 
 	connection
 	progress progress
@@ -65,6 +70,7 @@ func (a *app) root() *cobra.Command {
 		Long: `Migrate, inspect and repair a data_buckets table.
 
 A SCOPE is global, client:ID, bot:ID, npc:ID, account:ID, zone:ID or zone:ID:INSTANCE.
+A client, bot or account may go by its name, and 'client:*' is every owner of a kind.
 The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 		Example: `  export DATABUCKET_DSN='user:password@tcp(127.0.0.1:3306)/peq'
   databucket doctor
@@ -83,13 +89,14 @@ The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 	flags.StringVar(&a.config, "config", "", "take the database from this eqemu_config.json")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to wait for the database; migrate, doctor and stats then take as long as they need")
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
-	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before deleting many buckets")
+	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing many buckets")
+	flags.BoolVar(&a.names, "names", false, "add the owners' names, from EQEmu's tables")
 	root.MarkFlagsMutuallyExclusive("dsn", "config")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`, and put -- before a key or value that starts with a dash", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.migrate(), a.doctor(), a.stats(), a.get(), a.set(), a.incr(), a.delete(), a.purge(),
-		a.list(), a.export(), a.importFile(), a.copyScope(), &cobra.Command{
+		a.list(), a.export(), a.importFile(), a.copyScope(), a.rename(), a.historyCommands(), a.log(), a.restore(), &cobra.Command{
 			Use:   "version",
 			Short: "Print the version",
 			Args:  takes(0, 0),
@@ -114,14 +121,6 @@ func takes(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// completeScope is the shell completion of a command that takes a scope first.
-func completeScope(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return []string{"global", "client:", "bot:", "npc:", "account:", "zone:"}, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 // mask hides the -5 of `incr global kills -5` from the flag parser. No real

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -77,6 +78,22 @@ func (o operator) refuses(args ...string) string {
 	return message
 }
 
+// dry returns the output of a dry run, which must change nothing.
+func (o operator) dry(args ...string) string {
+	o.t.Helper()
+	before := o.dump()
+	out, _ := o.run(0, append(args, "--dry-run")...)
+	testkit.Equal(o.t, "the table", o.dump(), before)
+	return out
+}
+
+// shows compares a table whatever the width of its columns.
+func (o operator) shows(want string, args ...string) {
+	o.t.Helper()
+	out, _ := o.run(0, args...)
+	testkit.Equal(o.t, strings.Join(args, " "), regexp.MustCompile(" +").ReplaceAllString(out, " "), want)
+}
+
 func (o operator) dump() string { return o.Text("SELECT * FROM data_buckets ORDER BY id") }
 
 func (o operator) file(content string) string {
@@ -102,7 +119,7 @@ func (o operator) onTerminal(status int, input string, args ...string) string {
 
 func TestHelpNeedsNoDatabase(t *testing.T) {
 	o := operator{t: t}
-	for _, name := range strings.Fields("migrate doctor stats get set incr delete purge list export import copy") {
+	for _, name := range strings.Fields("migrate doctor stats get set incr delete purge list export import copy rename history log restore") {
 		help, _ := o.run(0, name, "--help")
 		testkit.Contains(t, help, "Examples:", "databucket "+name)
 	}

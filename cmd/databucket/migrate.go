@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,14 +19,17 @@ type migration struct {
 	Blockers []string       `json:"blockers"`
 	Warnings []string       `json:"warnings"`
 	Applied  bool           `json:"applied"`
+	Blocking string         `json:"blocking,omitempty"`
 }
+
+const blocking = "altering the table can block every zone's writes until it ends, which takes minutes on a large one"
 
 func (a *app) migrate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create the table, or bring one of any EQEmu era up to date",
 		Long: "Create the table, or bring one of any EQEmu era up to date. Every row is kept.\n" +
-			"If rows would collide or not fit, it names them and changes nothing.\nIf it is stopped, run it again.",
+			"If rows would collide or not fit, it names them and changes nothing.\nIf it is stopped, run it again. On a terminal it asks before it alters the table.",
 		Example: "  databucket migrate --dry-run\n  databucket migrate",
 		Args:    takes(0, 0),
 	}
@@ -34,16 +39,25 @@ func (a *app) migrate() *cobra.Command {
 			return err
 		}
 		a.progress.start("inspecting", nil)
-		plan, err := migrations.Inspect(cmd.Context(), a.db)
+		plan, err := migrations.Inspect(cmd.Context(), a.db.DB)
 		if err != nil {
 			return err
 		}
 		// In JSON, an empty list is not null.
 		m := migration{Era: plan.Era, Steps: append([]string{}, plan.Steps...),
 			Blockers: append([]string{}, plan.Blockers...), Warnings: append([]string{}, plan.Warnings...)}
+		if plan.Era != migrations.NoTable && len(plan.Steps) > 0 {
+			m.Blocking = blocking
+		}
+		for _, name := range plan.NewTables {
+			m.Steps = append(m.Steps, "create the "+name+" table")
+		}
 		if m.Applied = !*dryRun && len(m.Blockers) == 0; m.Applied {
+			if err := a.warnOfMigration(cmd.Context(), m); err != nil {
+				return err
+			}
 			a.progress.start("migrating", nil)
-			if err := migrations.Up(cmd.Context(), a.db); err != nil {
+			if err := migrations.Up(cmd.Context(), a.db.DB); err != nil {
 				return fmt.Errorf("the migration did not finish, and can be run again: %w", err)
 			}
 		}
@@ -53,6 +67,20 @@ func (a *app) migrate() *cobra.Command {
 		return errors.New("nothing was changed; mend or delete the rows that block the migration")
 	}
 	return cmd
+}
+
+// warnOfMigration comes before the table is altered. Scripts are warned, and not asked.
+func (a *app) warnOfMigration(ctx context.Context, m migration) error {
+	if m.Blocking == "" {
+		return nil
+	}
+	for _, warning := range append([]string{m.Blocking}, m.Warnings...) {
+		a.progress.note("warning: %s", warning)
+	}
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		return nil
+	}
+	return a.confirm(ctx, "alter data_buckets", "changed")
 }
 
 func (m migration) String() string {
@@ -67,6 +95,9 @@ func (m migration) String() string {
 	}
 	section("Steps:", m.Steps)
 	section("Older C++ zones:", m.Warnings)
+	if m.Blocking != "" && !m.Applied {
+		section("While it runs:", []string{m.Blocking})
+	}
 	section("Blocked by:", m.Blockers)
 	switch {
 	case len(m.Blockers) > 0:

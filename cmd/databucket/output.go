@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -67,26 +66,6 @@ func result[T any](a *app, text string, object T) error {
 	}
 	_, err := fmt.Println(text)
 	return err
-}
-
-// A table aligns its columns a block of rows at a time, in constant memory.
-type table struct {
-	*tabwriter.Writer
-	held int // bytes since the last flush
-}
-
-func newTable(w io.Writer) *table { return &table{Writer: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
-
-func (t *table) row(cells ...string) error {
-	for i := range cells {
-		cells[i] = escape(cells[i])
-	}
-	n, err := io.WriteString(t, strings.Join(cells, "\t")+"\n")
-	if t.held += n; err != nil || t.held < 1<<20 {
-		return err
-	}
-	t.held = 0
-	return t.Flush()
 }
 
 // humanExpiry gives the local time, and how far off it is.

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -16,6 +18,7 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 		admin.Do("GRANT " + onBuckets + " ON data_buckets TO " + name + "@'127.0.0.1'")
 		if onOurs != "" {
 			admin.Do("GRANT " + onOurs + " ON databucket_version TO " + name + "@'127.0.0.1'")
+			admin.Do("GRANT " + onOurs + " ON databucket_holds TO " + name + "@'127.0.0.1'")
 			admin.Do("GRANT " + onOurs + " ON databucket_upgrade_from_2018 TO " + name + "@'127.0.0.1'")
 		}
 		cfg, err := mysql.ParseDSN(admin.DSN)
@@ -25,7 +28,7 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 		o.DSN = cfg.FormatDSN()
 		return o
 	}
-	admin.Do("DROP TABLE data_buckets, databucket_version")
+	admin.Do("DROP TABLE data_buckets, databucket_holds, databucket_version")
 	admin.Do("CREATE TABLE data_buckets (" + testkit.Eras["2018"] + ") CHARSET utf8mb4")
 	admin.Do("INSERT INTO data_buckets (`key`, value) VALUES ('character-42-flag', '1')")
 	reader, zone := user("reader", "SELECT", ""), user("zone", "SELECT, INSERT, UPDATE, DELETE", "")
@@ -44,4 +47,12 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	} {
 		zone.run(0, args...)
 	}
+
+	admin.Do("GRANT SELECT, INSERT, UPDATE ON databucket_holds TO zone@'127.0.0.1'")
+	store, err := databucket.Open(t.Context(), zone.DSN)
+	testkit.Must(t, err)
+	defer store.Close()
+	client := databucket.Client(42)
+	testkit.Must(t, errors.Join(store.Acquire(t.Context(), client), store.Acquire(t.Context(), client),
+		store.Set(t.Context(), client, "k", "v"), store.SetMany(t.Context(), client, map[string]string{"k": "w"})))
 }

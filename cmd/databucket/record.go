@@ -25,13 +25,14 @@ type record struct {
 	Key     string `json:"key"`
 	Value   string `json:"value"`
 	Expires int64  `json:"expires"`
+	Name    string `json:"name,omitempty"` // only in a list, with --names
 }
 
-func writeRecord(w io.Writer, b databucket.Bucket) error {
+func writeRecord(w io.Writer, b databucket.Bucket, name string) error {
 	if !utf8.ValidString(b.Key) || !utf8.ValidString(b.Value) {
 		return fmt.Errorf("%s %q is not UTF-8 over this connection, so JSON cannot hold it; leave charset out of the DSN", b.Scope, b.Key)
 	}
-	r := record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value}
+	r := record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value, Name: name}
 	if !b.Expires.IsZero() {
 		r.Expires = b.Expires.Unix()
 	}
@@ -56,7 +57,7 @@ func parseRecord(line []byte) (b databucket.Bucket, err error) {
 		}
 	}
 	b.Key, b.Value = texts[1], texts[2]
-	if b.Scope, err = databucket.ParseScope(texts[0]); err != nil {
+	if b.Scope, err = databucket.ParseScope(tidyScope(texts[0])); err != nil {
 		return b, err
 	}
 	// A spreadsheet or a script may have made 1.7e9 or 1700000000.0 of it.

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
+)
+
+// recorded returns a table of a zone's rows, whose history has 100 records of each of so many clients.
+func (b *bench) recorded(clients int) (string, *history.History) {
+	dsn := b.fill(zoneClients, 0)
+	h, err := history.Open(b.ctx, dsn, time.Minute)
+	check(err)
+	b.cleanups = append(b.cleanups, h.Close)
+	check(h.Enable(b.ctx))
+	_, large, _ := strings.Cut(b.large, "/")
+	db := b.bare(dsn)
+	for k := range buckets { // so that a client's records lie scattered
+		_, err = db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, old_value, old_expires, new_value, new_expires) "+
+			"SELECT UTC_TIMESTAMP(6), USER(), `key`, 0, character_id, '0', 0, value, 0 FROM "+large+".data_buckets WHERE `key` = ? AND character_id <= ?", bucketKey(k), clients)
+		check(err)
+	}
+	return dsn, h
+}
+
+func (b *bench) history() {
+	long, longHistory := b.recorded(allClients)
+	_, shortHistory := b.recorded(zoneClients)
+	log := func(h *history.History, clients uint64) contender {
+		return repeat(func() {
+			n := 0
+			for _, err := range h.Log(b.ctx, history.Filter{Scope: databucket.Client(1 + rand.Uint64N(clients))}) {
+				check(err)
+				n++
+			}
+			expect(n == buckets, "a log")
+		})
+	}
+	t := b.race(log(longHistory, allClients), log(shortHistory, zoneClients))
+	b.atMost(2, "one player's log, 1,000,000 records", "itself on 10,000", t[0], t[1])
+
+	t = b.race(b.setter(b.open(long), "flat"), b.setter(b.open(b.fill(zoneClients, 0)), "flat"))
+	b.atMost(1.3, "Set with history on", "our plain Set", t[0], t[1])
+}

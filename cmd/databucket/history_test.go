@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bufio"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func (o operator) now() string {
+	return o.Text("SELECT DATE_FORMAT(UTC_TIMESTAMP(6), '%Y-%m-%dT%H:%i:%s.%fZ')")
+}
+
+func TestAPetition(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	testkit.Contains(t, o.refuses("log"), "not enabled")
+	o.prints("history is off\n", "history", "status")
+	o.run(0, "history", "enable")
+	o.diagnoses(nil)
+	o.prints("", "set", "client:1", "epic", "done\x1b[2J")
+	then := o.now()
+	o.Do("DELETE FROM data_buckets WHERE `key` = 'epic'")
+
+	screen := o.onTerminal(0, "", "log", "client:Soandso", "--key", "epic", "--since", then)
+	testkit.Contains(t, screen, "--since is 20", o.Text("SELECT USER()")+`  client:1  epic  done\x1b[2J  (absent)`)
+	out, _ := o.run(0, "log", "client:*", "--json", "--names")
+	testkit.Contains(t, out, `"scope":"client:1","name":"Soandso","key":"epic","old":null,"new":{"value":"done\u001b[2J","expires":0}}`)
+
+	testkit.Contains(t, o.refuses("restore", "client:1", "--at", "2h", "--yes"), "does not cover")
+	testkit.Contains(t, o.refuses("restore", "client:1", "--yes"), "--at is needed")
+	testkit.Contains(t, o.refuses("restore", "client:1", "--at", then, "--key", "", "--yes"), "empty")
+	testkit.Contains(t, o.refuses("restore", "client:1", "--at", then), `restore 1 bucket of client:1 ("epic") in the database`, "--yes")
+	testkit.Contains(t, o.onTerminal(0, "y\n", "restore", "client:Soandso", "--at", then), `restore  client:1  epic  (absent)  done\x1b[2J`, "restored 1 bucket")
+	o.prints("done\x1b[2J\n", "get", "client:1", "epic")
+}
+
+func TestUndoingABadScript(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	o.run(0, "history", "enable")
+	from := o.now()
+	o.Do("UPDATE data_buckets SET value = CONCAT(value, '0') WHERE `key` = 'tokens' AND character_id IN (1, 2)")
+	until := o.now()
+	o.prints("101\n", "incr", "client:2", "tokens")
+	o.prints("2\n", "incr", "client:4", "tokens")
+	const values = "SELECT GROUP_CONCAT(value ORDER BY id) FROM data_buckets WHERE `key` = 'tokens'"
+
+	restore := []string{"restore", "client:*", "--key", "tokens", "--at", from, "--until", until}
+	testkit.Contains(t, o.dry(restore...), "leave: changed again  client:2", "would restore 1 bucket")
+	out, message := o.run(0, append(restore, "--yes")...)
+	testkit.Contains(t, out, "restored 1 bucket; left the 1 bucket above")
+	testkit.Equal(t, "values", o.Text(values), "9,101,x,2,99,5")
+
+	undo := regexp.MustCompile(`--at \S+Z --until \S+Z`).FindString(message)
+	o.run(0, append(strings.Fields(undo), "restore", "client:*", "--yes")...)
+	testkit.Equal(t, "undone", o.Text(values), "90,101,x,2,99,5")
+
+	testkit.Contains(t, o.dry("history", "prune", "--older-than", until), "would delete 2 records")
+	o.prints("deleted 0 records\n", "history", "prune", "--older-than", "30d")
+	o.prints("deleted 2 records\n", "history", "prune", "--older-than", until)
+	testkit.Contains(t, o.refuses(append(restore, "--yes")...), "pruned")
+	o.Do("DROP TRIGGER databucket_history_delete")
+	o.diagnoses(map[string]string{"history": "databucket_history_delete"})
+	o.run(0, "history", "disable")
+	o.diagnoses(nil)
+	out, _ = o.run(0, "log")
+	testkit.Equal(t, "lines kept", strings.Count(out, "\n"), 5)
+}
+
+func TestLogFollowsUntilCtrlC(t *testing.T) {
+	o := newOperator(t)
+	o.run(0, "history", "enable")
+	cmd := o.command("log", "--follow", "--json")
+	stdout, err := cmd.StdoutPipe()
+	testkit.Must(t, err)
+	testkit.Must(t, cmd.Start())
+	lines := bufio.NewReader(stdout)
+	for _, key := range []string{"first", "second"} {
+		o.prints("", "set", "global", key, "v")
+		line, err := lines.ReadString('\n')
+		testkit.Must(t, err)
+		testkit.Contains(t, line, key)
+	}
+	testkit.Must(t, cmd.Process.Signal(os.Interrupt))
+	testkit.Must(t, cmd.Wait())
+}
+
+func TestParseInstant(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	testkit.Must(t, err)
+	now := time.Date(2026, 12, 25, 15, 0, 0, 0, berlin)
+	for text, want := range map[string]string{
+		"2h": "2026-12-25T12:00:00Z", "90 minutes ago": "2026-12-25T12:30:00Z", " 2026-12-25  14:00": "2026-12-25T13:00:00Z",
+		"2026-07-01": "2026-06-30T22:00:00Z", "2026-12-25 14:00:00.000001": "2026-12-25T13:00:00.000001Z",
+		"2026-12-25t14:00:00-05:00": "2026-12-25T19:00:00Z", "2026-10-25 03:00": "2026-10-25T02:00:00Z",
+	} {
+		got, err := parseInstant(text, now)
+		testkit.Must(t, err)
+		testkit.Equal(t, text, exactly(got), want)
+	}
+	for text, want := range map[string]string{
+		"2026-10-25 02:30": "2 instants", "2026-03-29 02:30": "0 instants", "2": "no time", "": "no time", "-2h": "no time", "01/02/2026": "no time",
+	} {
+		_, err := parseInstant(text, now)
+		testkit.Fails(t, err, want)
+	}
+}
+
+func TestTheChangeInLongValuesShows(t *testing.T) {
+	same := strings.Repeat("x", 100)
+	old, next := fromDifference(same+"1"+same, same+"2"+same, 18)
+	testkit.Equal(t, "cut", cut(old, 18)+" "+cut(next, 18), "…xxxxxx1xxxxxxxxx… …xxxxxx2xxxxxxxxx…")
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+// withPlayers adds EQEmu's tables, in which character 3 can be undeleted and 4 is gone.
+func (o operator) withPlayers() operator {
+	o.Do("CREATE TABLE character_data (id int PRIMARY KEY, name varchar(64), deleted_at datetime) COLLATE utf8mb4_general_ci")
+	o.Do("INSERT INTO character_data VALUES (1, 'Soandso', NULL), (2, 'Other', NULL), (3, 'Deleted', NOW())")
+	o.Do("CREATE TABLE bot_data (bot_id int PRIMARY KEY, name varchar(64))")
+	o.Do("INSERT INTO bot_data VALUES (1, 'Twin'), (2, 'Twin')")
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id, account_id) VALUES ('tokens', '9', 1, 0, 0), ('tokens', '10', 2, 0, 0), " +
+		"('tokens', 'x', 3, 0, 0), ('tokens', '1', 4, 0, 0), ('tokens', '99', 0, 7, 0), ('tokens', '5', 0, 0, 8), ('event_a', '{\"b\":\"1\"}', 1, 0, 0)")
+	return o
+}
+
+func TestNames(t *testing.T) {
+	o := newOperator(t)
+	testkit.Contains(t, o.refuses("get", "client:Soandso", "k"), "character_data", "give the id")
+	o.withPlayers()
+	for _, scope := range []string{"client:soandso", " Client : 1 ", "CHARACTER:Soandso"} {
+		o.prints("9\n", "get", scope, "tokens")
+	}
+	o.run(1, "get", "GLOBAL ", "tokens")
+	for scope, want := range map[string]string{"client:So%": "no such name", "bot:Twin": "bot:1, bot:2", "client:*": "many owners", "npc:Fippy": "npc id"} {
+		testkit.Contains(t, o.refuses("set", scope, "k", "v"), want)
+	}
+	for scope, want := range map[string]string{"client:1": "", "account:1": "", "client:4": "databucket: warning: client:4 is not in character_data\n"} {
+		_, message := o.run(0, "set", scope, "k", "v")
+		testkit.Equal(t, "warning", message, want)
+	}
+}
+
+func TestListingManyOwners(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	o.shows("SCOPE NAME KEY EXPIRES VALUE\nclient:2 Other tokens never 10\nclient:1 Soandso tokens never 9\n", "list", "client:*", "--key", "tokens", "--top", "2", "--names")
+	o.shows("SCOPE KEY EXPIRES VALUE\nbot:7 tokens never 99\nclient:2 tokens never 10\n", "list", "--key", "tokens", "--top", "2")
+	o.shows("SCOPE KEY EXPIRES VALUE\nbot:7 tokens never 99\n", "list", "bot:*")
+	o.shows("SCOPE KEY EXPIRES VALUE\naccount:8 tokens never 5\n", "list", "account:*", "--key", "TOKENS")
+	testkit.Contains(t, o.refuses("list", "--top", "3"), "--key")
+	o.shows("KIND KEY OWNERS LIVE EXPIRING EXPIRED VALUES\nclient tokens 4 4 0 0 5 B\naccount tokens 1 1 0 0 1 B\nbot tokens 1 1 0 0 2 B\nclient event_a 1 1 0 0 9 B\n", "stats", "--by", "key")
+	out, _ := o.run(0, "stats", "--by", "owner", "--names", "--json")
+	const busiest = `{"scope":"client:1","name":"Soandso","live":2,"expiring":0,"expired":0,"bytes":10}`
+	testkit.Equal(t, "first", out[:len(busiest)], busiest)
+}
+
+const keysByOwner = "SELECT GROUP_CONCAT(character_id + bot_id + account_id, `key` ORDER BY character_id + bot_id + account_id, `key`) FROM data_buckets"
+
+func TestDeletingOfManyOwners(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	testkit.Contains(t, o.dry("delete", "client:*", "--all"), `would delete 5 buckets of client:* ("event_a", "tokens") in the database "databucket_`)
+	testkit.Contains(t, o.dry("delete", "client:1", "tokens"), "would delete 1 bucket")
+	testkit.Contains(t, o.refuses("delete", "client:*", "tokens"), "4 buckets", "--yes")
+	o.run(1, "delete", "client:*", "--prefix", "%", "--yes")
+	o.prints("deleted 1 bucket\n", "delete", "client:*", "event_a.b", "--yes")
+
+	testkit.Contains(t, o.dry("purge", "--orphans"), "would delete 2 buckets of 2 missing owners")
+	testkit.Contains(t, o.refuses("purge", "--orphans"), "--yes")
+	o.prints("deleted 2 buckets\n", "purge", "--orphans", "--yes")
+	testkit.Equal(t, "left", o.Text(keysByOwner), "1tokens,2tokens,3tokens,8tokens")
+	o.prints("deleted 3 buckets\n", "delete", "client:*", "--prefix", "tok", "--yes")
+	testkit.Contains(t, newOperator(t).refuses("purge", "--orphans", "--yes"), "needs EQEmu's tables")
+}
+
+func TestRenameNeverOverwrites(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	o.Do("UPDATE data_buckets SET expires = 4000000000 WHERE character_id = 2")
+	testkit.Contains(t, o.dry("rename", "client:*", "tokens", "event_a"), "would rename 3 buckets")
+	testkit.Contains(t, o.refuses("rename", "client:*", "tokens", "event_a"), "--yes")
+	testkit.Contains(t, o.refuses("rename", "client:1", "event_a.b", "c"), "whole rows")
+	out, message := o.run(2, "rename", "client:*", "tokens", "event_a", "--yes")
+	testkit.Contains(t, out+message, "renamed 3 buckets", "left client:1: it has the new key already")
+	o.prints("renamed 1 bucket\n", "rename", "bot:7", "tokens", "coins")
+	o.run(1, "rename", "bot:7", "tokens", "coins")
+	testkit.Equal(t, "keys", o.Text(keysByOwner), "1event_a,1tokens,2event_a,3event_a,4event_a,7coins,8tokens")
+	testkit.Equal(t, "the row", o.Text("SELECT value, expires FROM data_buckets WHERE character_id = 2"), "10|4000000000")
+}
