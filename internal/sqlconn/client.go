@@ -183,11 +183,11 @@ func (c *Client) Exec(ctx context.Context, s Statement) (Result, error) {
 			result, err = l.exec(s)
 			return err
 		}
-		if !l.waitedLong() {
+		if !l.waitedLong() && !c.pool.noAutocommit {
 			return l.runCommit(ctx, work)
 		}
-		// Too little time is left for the server to give up on a lock before we
-		// give up on the server. In a transaction, that failure is still definite.
+		// After a long wait, too little time is left for the server to give up on a
+		// lock before we give up on it. In a transaction, that failure is still definite.
 		tx := &Tx{lease: l, oneDeadline: true}
 		defer tx.end(ctx)
 		tx.begin(ctx)

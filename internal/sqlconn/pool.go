@@ -21,6 +21,8 @@ type Pool struct {
 	timeout time.Duration
 	// connector is nil if the caller made db, so that we do not control its sessions.
 	connector *connector
+	// noAutocommit puts even a single write in a transaction.
+	noAutocommit bool
 
 	// slots has room for a token for each connection. Waiting here and not in
 	// database/sql lets waiting reads go together. It is nil if db has no limit.

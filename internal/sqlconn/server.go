@@ -110,6 +110,9 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config) (Server, error)
 	} else if variables["group_replication_group_name"] != "" {
 		server.Cluster = true
 		set("group_replication_consistency", "'BEFORE'")
+		// Outside a transaction, a trigger's statement waits again. By then it has
+		// locked the row, which the write that it waits for may need.
+		p.noAutocommit = true
 	}
 	p.connector.setup.Store(new(strings.Join(settings, ", ")))
 	p.connector.retireAll()
