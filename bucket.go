@@ -31,12 +31,14 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 
 // read answers from the cache if it can, and from the database if it must.
 func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
-	name, path := splitKey(key, o.literal)
-	e := s.cache.get(scope, name)
+	e, path := s.cache.get(scope, key, o.literal)
 	if e == nil || o.fresh || o.hasNil || s.closed.Load() {
 		return s.fetch(ctx, scope, key, o)
 	}
-	value, ok = e.get(path, s.settings.clock)
+	value, ok = e.value(), e.state == present
+	if e.expires != 0 || path != "" {
+		value, ok = e.get(path, s.settings.clock)
+	}
 	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table.text.checkPath(path) != nil {
 		return s.fetch(ctx, scope, key, o) // for its error; a short path that was found has none
 	}

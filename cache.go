@@ -85,7 +85,9 @@ func newEntry(key string, r row) *entry {
 
 func (e *entry) key() string { return e.text[:e.keyLen] }
 
-func (e *entry) row() row { return row{e.text[e.keyLen:], e.expires, e.state} }
+func (e *entry) value() string { return e.text[e.keyLen:] }
+
+func (e *entry) row() row { return row{e.value(), e.expires, e.state} }
 
 // get returns the text at path. It reads the clock only if the row expires, and
 // parses the row once for all its nested reads.
@@ -106,7 +108,7 @@ func (e *entry) get(path string, clock func() time.Time) (string, bool) {
 }
 
 func hashOfKey(key string) uint64 {
-	hash, _ := asciikey.Hash(key)
+	hash, _, _ := asciikey.Hash(key)
 	return hash
 }
 
@@ -119,21 +121,48 @@ func hashOfScope(s Scope) uint64 {
 
 func hashOfOwner(o *owner) uint64 { return hashOfScope(o.scope) }
 
-// get returns the entry that answers for a row, or nil if the database must.
-// Only valid scopes and keys ever have one.
+// get returns the entry that answers for a key's row, or nil if the database
+// must, and the key's path within the row. Only valid scopes and keys ever have
+// an entry. It is one function because each call costs a tenth of a read.
 //
 // A commit changes its entries one by one. A reader who saw the first could go
 // on to read the last before it had changed, so a read that overlaps any change
 // waits for its end, and looks again.
-func (c *cache) get(scope Scope, key string) *entry {
+func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path string) {
 	version := c.version.Load()
-	e := c.find(scope, key)
-	if version%2 == 1 || c.version.Load() != version {
-		c.mu.Lock()
-		e = c.find(scope, key)
-		c.mu.Unlock()
+	o, _ := c.owners.First(hashOfScope(scope))
+	if o == nil || o.scope != scope {
+		o = c.findOwner(scope)
 	}
-	return e
+	name := key
+	hash, ascii, dotted := asciikey.Hash(name)
+	if dotted {
+		name, path = splitKey(key, literal)
+		hash, ascii, _ = asciikey.Hash(name)
+	}
+	if o == nil || !ascii || len(name) > MaxKeyLength {
+		return nil, path
+	}
+	e, none := o.entries.First(hash)
+	if !none && (e == nil || e.key() != name && !c.differInCase(e.key(), name)) {
+		e = o.entries.Find(hash, c.hasKey(name))
+	}
+	if e == nil && lacks(o.exceptions.Load(), name) {
+		e = absentEntry
+	} else if e != nil && e.state == unknown {
+		e = nil
+	}
+	if version%2 == 1 || c.version.Load() != version {
+		return c.getLocked(scope, key, literal)
+	}
+	return e, path
+}
+
+// getLocked can overlap no change.
+func (c *cache) getLocked(scope Scope, key string, literal bool) (*entry, string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.get(scope, key, literal)
 }
 
 // getAll returns every row's entry as of one moment, or nil if any is unknown.
@@ -141,7 +170,7 @@ func (c *cache) getAll(keys []rowKey) []*entry {
 	entries, version := make([]*entry, len(keys)), c.version.Load()
 	findAll := func() {
 		for i, k := range keys {
-			entries[i] = c.find(k.scope, k.key)
+			entries[i], _ = c.get(k.scope, k.key, true)
 		}
 	}
 	findAll()
@@ -161,37 +190,10 @@ func (c *cache) guess(k rowKey) (guess row, loaded bool) {
 	if o := c.findOwner(k.scope); o == nil || o.exceptions.Load() == nil {
 		return row{}, false
 	}
-	if e := c.get(k.scope, k.key); e != nil {
+	if e, _ := c.get(k.scope, k.key, true); e != nil {
 		guess = e.row()
 	}
 	return guess, true
-}
-
-// find is findOwner and findEntry in one, since each call costs a tenth of a read.
-func (c *cache) find(scope Scope, key string) *entry {
-	for o := range c.owners.Candidates(hashOfScope(scope)) {
-		if o.scope != scope {
-			continue
-		}
-		hash, ascii := asciikey.Hash(key)
-		if !ascii || len(key) > MaxKeyLength {
-			return nil
-		}
-		for e := range o.entries.Candidates(hash) {
-			if e.key() != key && !c.differInCase(e.key(), key) {
-				continue
-			}
-			if e.state == unknown {
-				return nil
-			}
-			return e
-		}
-		if lacks(o.exceptions.Load(), key) {
-			return absentEntry
-		}
-		return nil
-	}
-	return nil
 }
 
 func (c *cache) differInCase(a, b string) bool {
@@ -200,8 +202,8 @@ func (c *cache) differInCase(a, b string) bool {
 
 // lacks reports whether a key with no entry is absent, given its owner's exceptions.
 func lacks(exceptions *[]outline, key string) bool {
-	if exceptions == nil {
-		return false
+	if exceptions == nil || exceptions == noExceptions {
+		return exceptions != nil
 	}
 	for _, o := range *exceptions {
 		if o.fits(key) {
@@ -212,21 +214,15 @@ func lacks(exceptions *[]outline, key string) bool {
 }
 
 func (c *cache) findOwner(scope Scope) *owner {
-	for o := range c.owners.Candidates(hashOfScope(scope)) {
-		if o.scope == scope {
-			return o
-		}
-	}
-	return nil
+	return c.owners.Find(hashOfScope(scope), func(o *owner) bool { return o.scope == scope })
 }
 
 func (c *cache) findEntry(entries *hashtable.Table[entry], key string) *entry {
-	for e := range entries.Candidates(hashOfKey(key)) {
-		if e.key() == key || c.differInCase(e.key(), key) {
-			return e
-		}
-	}
-	return nil
+	return entries.Find(hashOfKey(key), c.hasKey(key))
+}
+
+func (c *cache) hasKey(key string) func(*entry) bool {
+	return func(e *entry) bool { return e.key() == key || c.differInCase(e.key(), key) }
 }
 
 // size returns how many entries say anything, and how many owners are loaded.

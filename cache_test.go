@@ -26,7 +26,7 @@ func TestEvictableEntriesAreCapped(t *testing.T) {
 		key := strconv.Itoa(i)
 		for _, scope := range []Scope{Client(1), Client(2), Client(3), Client(uint64(10 + i))} {
 			c.testRead(rowKey{scope, key}, row{state: absent})
-			if c.get(scope, key) == nil {
+			if c.entry(scope, key) == nil {
 				t.Fatalf("%v's miss %s was not cached", scope, key)
 			}
 		}
@@ -34,7 +34,7 @@ func TestEvictableEntriesAreCapped(t *testing.T) {
 	if entries, _ := c.size(); entries > maxEvictable+2 || c.owners.Len() > maxEvictable+2 {
 		t.Errorf("%d entries of %d owners", entries, c.owners.Len())
 	}
-	if c.get(Client(1), "kept").row().value != "1" || c.get(Client(2), "kept").row().value != "1" {
+	if c.entry(Client(1), "kept").row().value != "1" || c.entry(Client(2), "kept").row().value != "1" {
 		t.Error("a loaded owner's row was evicted")
 	}
 }
@@ -50,7 +50,7 @@ func TestUnconfirmedWritesAreHonouredAndThenForgotten(t *testing.T) {
 	for i := range uint64(writes + 1) {
 		k := rowKey{Client(i + 1), "k"}
 		c.testRead(k, row{state: absent})
-		if cached := c.get(k.scope, k.key) != nil; cached != (i == writes) {
+		if cached := c.entry(k.scope, k.key) != nil; cached != (i == writes) {
 			t.Fatalf("%v is cached: %v", k.scope, cached)
 		}
 	}
@@ -114,7 +114,7 @@ func TestReadersSeeEveryKeyWhileTablesGrow(t *testing.T) {
 	steady := keyedRow{"steady", row{"1", 0, present}}
 	c.testLoad(Client(1), steady)
 	whileReading(t, func() string {
-		if e := c.get(Client(1), "STEADY"); e == nil || e.row() != steady.row {
+		if e := c.entry(Client(1), "STEADY"); e == nil || e.row() != steady.row {
 			return "a reader lost the key"
 		}
 		return ""
@@ -137,7 +137,7 @@ func TestReadersSeeACommitWhole(t *testing.T) {
 	c.testLoad(Bot(1))
 	first, last := rowKey{Client(1), "a"}, rowKey{Bot(1), "z"}
 	whileReading(t, func() string {
-		if a, z := c.get(first.scope, first.key).expires, c.get(last.scope, last.key).expires; z < a {
+		if a, z := c.entry(first.scope, first.key).expires, c.entry(last.scope, last.key).expires; z < a {
 			return "a reader saw the first key of a commit, and then not its last"
 		}
 		return ""
@@ -147,4 +147,9 @@ func TestReadersSeeACommitWhole(t *testing.T) {
 			c.finish(c.beginWrite(first, last), []row{r, r}, nil)
 		}
 	})
+}
+
+func (c *cache) entry(scope Scope, key string) *entry {
+	e, _ := c.get(scope, key, true)
+	return e
 }

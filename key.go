@@ -60,7 +60,7 @@ func matchOf(collation string) keyMatch {
 }
 
 func (m keyMatch) isASCII(key string) bool {
-	_, ascii := asciikey.Hash(key)
+	_, ascii, _ := asciikey.Hash(key)
 	return ascii && m != matchUnknown
 }
 

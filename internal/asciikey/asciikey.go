@@ -17,14 +17,15 @@ const (
 var seed = rand.Uint64()
 
 // Hash returns a hash that ignores case, and whether key is an ASCII key: one
-// or more bytes from 0x20 to 0x7E, of which the last is not a space.
-func Hash(key string) (hash uint64, ascii bool) {
+// or more bytes from 0x20 to 0x7E, of which the last is not a space. In
+// the same pass it finds whether key has a dot, which is sure only if it is false.
+func Hash(key string) (hash uint64, ascii, dotted bool) {
 	n := len(key)
 	if n == 0 || key[n-1] == ' ' {
-		return 0, false
+		return 0, false, true
 	}
 	hash = seed + uint64(n)
-	var last, outside uint64
+	var last, outside, dots uint64
 	if n < 8 {
 		last = 'a' * eachByte
 		for i := range n {
@@ -35,11 +36,15 @@ func Hash(key string) (hash uint64, ascii bool) {
 		for ; len(key) > 8; key = key[8:] {
 			w := word(key)
 			outside |= unprintable(w)
+			dots |= dotsIn(w)
 			hash = mix(hash ^ (w | 0x20*eachByte))
 		}
 	}
-	return mix(hash ^ (last | 0x20*eachByte)), outside|unprintable(last) == 0
+	return mix(hash ^ (last | 0x20*eachByte)), outside|unprintable(last) == 0, (dots|dotsIn(last))&(0x80*eachByte) != 0
 }
+
+// dotsIn sets the top bit of some byte, if a byte of w is a dot or is not ASCII.
+func dotsIn(w uint64) uint64 { return (w ^ '.'*eachByte) - eachByte }
 
 // EqualFold is strings.EqualFold for two ASCII keys.
 func EqualFold(a, b string) bool {

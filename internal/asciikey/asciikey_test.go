@@ -21,9 +21,9 @@ func TestHashAgreesWithTheRule(t *testing.T) {
 			for _, b := range key {
 				want = want && b >= 0x20 && b <= 0x7E
 			}
-			hash, ascii := Hash(string(key))
-			upper, _ := Hash(strings.ToUpper(string(key)))
-			if ascii != want || ascii && hash != upper {
+			hash, ascii, dotted := Hash(string(key))
+			upper, _, _ := Hash(strings.ToUpper(string(key)))
+			if hasDot := strings.Contains(string(key), "."); ascii != want || hasDot && !dotted || ascii && (hash != upper || dotted != hasDot) {
 				t.Fatalf("Hash(%q) = %x, %v; in upper case %x", key, hash, ascii, upper)
 			}
 		}

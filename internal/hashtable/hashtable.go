@@ -1,7 +1,6 @@
 // Package hashtable is a hash table that readers search without a lock. Even a
 // read lock would make cores queue for one cache line.
-//
-// The caller hashes and compares, so that a search inlines into its code.
+// The caller hashes and compares.
 package hashtable
 
 import (
@@ -12,7 +11,7 @@ import (
 )
 
 // A Table holds pointers to items. The zero Table is empty. Any number of
-// goroutines may call Candidates while one at a time calls the other methods.
+// goroutines may call First and Find while one at a time calls the other methods.
 type Table[T any] struct {
 	groups atomic.Pointer[[]group[T]]
 	items  int
@@ -39,41 +38,53 @@ func firstGroup(hash uint64, groups int) int { return int(hash >> 32 * uint64(gr
 
 func isFull(tags uint64) bool { return tags>>(8*(groupSize-1)) != 0 }
 
-// slotsFor yields the slots whose tags fit hash.
-func (t *Table[T]) slotsFor(hash uint64) iter.Seq[*atomic.Pointer[T]] {
-	return func(yield func(*atomic.Pointer[T]) bool) {
-		published := t.groups.Load()
-		if published == nil {
-			return
-		}
-		groups := *published
-		for at := firstGroup(hash, len(groups)); ; at++ {
-			if at == len(groups) {
-				at = 0
-			}
-			g := &groups[at]
-			tags := g.tags.Load()
-			// The bytes of differ that are zero get their top bit set in same.
-			differ := tags ^ tagOf(hash)*eachByte
-			for same := (differ - eachByte) &^ differ & (0x80 * eachByte); same != 0; same &= same - 1 {
-				if !yield(&g.slots[bits.TrailingZeros64(same)/8]) {
-					return
-				}
-			}
-			if !isFull(tags) {
-				return
-			}
-		}
-	}
+// fitting returns a word in which the top bit of byte i is set if tag i may be hash's.
+func fitting(tags, hash uint64) uint64 {
+	differ := tags ^ tagOf(hash)*eachByte
+	return (differ - eachByte) &^ differ & (0x80 * eachByte)
 }
 
-// Candidates yields every item that was added with hash, and rarely others.
-func (t *Table[T]) Candidates(hash uint64) iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		for slot := range t.slotsFor(hash) {
-			if item := slot.Load(); item != nil && !yield(item) {
-				return
+// First is the quick start of a search, and nearly always its end. It returns
+// the likeliest item, or else nil and whether there is surely none.
+func (t *Table[T]) First(hash uint64) (item *T, none bool) {
+	groups := t.groups.Load()
+	if groups == nil {
+		return nil, true
+	}
+	g := &(*groups)[firstGroup(hash, len(*groups))]
+	tags := g.tags.Load()
+	if same := fitting(tags, hash); same != 0 {
+		return g.slots[bits.TrailingZeros64(same)/8].Load(), false
+	}
+	return nil, !isFull(tags)
+}
+
+// Find returns the item with hash that match accepts, or nil.
+func (t *Table[T]) Find(hash uint64, match func(*T) bool) *T {
+	item, _ := t.find(hash, match)
+	return item
+}
+
+func (t *Table[T]) find(hash uint64, match func(*T) bool) (*T, *atomic.Pointer[T]) {
+	published := t.groups.Load()
+	if published == nil {
+		return nil, nil
+	}
+	groups := *published
+	for at := firstGroup(hash, len(groups)); ; at++ {
+		if at == len(groups) {
+			at = 0
+		}
+		g := &groups[at]
+		tags := g.tags.Load()
+		for same := fitting(tags, hash); same != 0; same &= same - 1 {
+			slot := &g.slots[bits.TrailingZeros64(same)/8]
+			if item := slot.Load(); item != nil && match(item) {
+				return item, slot
 			}
+		}
+		if !isFull(tags) {
+			return nil, nil
 		}
 	}
 }
@@ -99,11 +110,8 @@ func (t *Table[T]) Add(item *T, hashOf func(*T) uint64) {
 
 // Replace puts next, which has the same hash, in the place of old.
 func (t *Table[T]) Replace(hash uint64, old, next *T) {
-	for slot := range t.slotsFor(hash) {
-		if slot.CompareAndSwap(old, next) {
-			return
-		}
-	}
+	_, slot := t.find(hash, func(item *T) bool { return item == old })
+	slot.Store(next)
 }
 
 // Remove takes out an item that the table has.

@@ -16,12 +16,11 @@ func spread(it *item) uint64 { return it.key * 0x9E3779B97F4A7C15 }
 func clashing(it *item) uint64 { return ^(it.key % 3) }
 
 func find(t *Table[item], key uint64, hashOf func(*item) uint64) *item {
-	for it := range t.Candidates(hashOf(&item{key: key})) {
-		if it.key == key {
-			return it
-		}
+	hash := hashOf(&item{key: key})
+	if first, none := t.First(hash); none || first != nil && first.key == key {
+		return first
 	}
-	return nil
+	return t.Find(hash, func(it *item) bool { return it.key == key })
 }
 
 func TestAgreesWithAMap(t *testing.T) {
