@@ -1,7 +1,7 @@
 # SERVER=mariadb or SERVER=mysql chooses the database. By default: whichever is
 # installed, or else the first that scripts/get-server can fetch.
 SERVER ?= any
-# Flags for torture, test-cluster, bench and fleet.
+# Flags for test-lua, torture, test-cluster, bench and fleet.
 ARGS ?=
 
 MODULES = . torture bench
@@ -14,8 +14,9 @@ get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
 	DATABUCKET_TEST_SERVER=$$(scripts/get-server $(SERVER)) || exit; export DATABUCKET_TEST_SERVER; fi;
 # The same, unless the variable named has a DSN.
 with_server = if [ -z "$$$(1)" ]; then $(get_server) fi;
+get_lua = DATABUCKET_TEST_LUA=$$(scripts/get-server lua) || exit; export DATABUCKET_TEST_LUA;
 
-.PHONY: demo test test-install test-large test-cluster torture bench fleet lint api api-baseline
+.PHONY: demo test test-lua test-install test-large test-cluster torture bench fleet lint api api-baseline
 
 demo:
 	@$(call with_server,DATABUCKET_DSN) go run ./examples/zones
@@ -23,6 +24,10 @@ demo:
 test:
 	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver sh -c \
 		'go test -race -count=1 -timeout=30m ./... && go -C torture test -race -count=1 -timeout=30m ./...'
+
+# Our Lua beside Debian's lua5.1.
+test-lua:
+	@$(get_lua) go test -count=1 -v -run LuaAgrees ./multistate/internal/luavm $(ARGS)
 
 test-install:
 	@$(call with_server,DATABUCKET_TEST_DSN) go test -tags install -count=1 -timeout=30m -v ./internal/installtest
@@ -40,7 +45,7 @@ torture:
 	@$(get_server) go -C torture run . $(ARGS)
 
 bench:
-	@$(get_server) go -C bench run . $(ARGS)
+	@$(get_server) $(get_lua) go -C bench run . $(ARGS)
 
 fleet:
 	@$(get_server) go run ./examples/fleet $(ARGS)

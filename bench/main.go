@@ -18,6 +18,7 @@ var groups = []struct {
 	run  func(*bench)
 }{
 	{"lua", (*bench).lua}, // first, while the heap is small and garbage costs most
+	{"scripts", (*bench).scripts},
 	{"cache", (*bench).cachedReads},
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
@@ -27,7 +28,7 @@ var groups = []struct {
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: lua, cache, cores, sql, owners, history, memory")
+	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, owners, history, memory")
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()

@@ -1,6 +1,7 @@
 package multistate
 
 import (
+	"context"
 	"errors"
 	"strconv"
 	"strings"
@@ -77,7 +78,7 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 			if s.at == nil || s.at.gone || !s.at.hasZone() {
 				return luavm.Return(L, lua.LNil)
 			}
-			return luavm.Return(L, s.mapHandle(s.at).part(zoneKind, nil))
+			return luavm.Return(L, s.mapHandle(s.at).part(zoneKind, nil).value)
 		},
 	})
 }
@@ -85,6 +86,12 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 // answer raises a failure: a script must never take an outage for an absent bucket.
 func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 	if err != nil {
+		if errors.Is(err, context.Canceled) && s.engine.timedOut.Load() {
+			L.RaiseError("not tried, because the database has timed out in this tick: %v", err)
+		}
+		if errors.Is(err, context.DeadlineExceeded) && s.engine.ticking {
+			s.engine.timedOut.Store(true)
+		}
 		L.RaiseError("%v", err)
 	}
 	// A handler that has won a claim from a slow database must live to give the reward.
@@ -94,8 +101,28 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 	return luavm.Return(L, value)
 }
 
-func reloadBuckets(L *lua.LState, h *handle) int {
-	return h.state.answer(L, nil, h.player.load(h.state.ctx))
+// reloadPlayer serves a player, and a bot for its owner.
+func reloadPlayer(L *lua.LState, h *handle) int {
+	return h.state.answer(L, lua.LTrue, h.player.load(h.state.storeContext()))
+}
+
+func reloadBot(L *lua.LState, h *handle) int {
+	return h.state.answer(L, lua.LTrue, h.player.area.store.LoadBots(h.state.storeContext(), h.player.scope.ID(), h.object.ID()))
+}
+
+// givenUp is the context of calls that must not wait. What the cache answers never looks at it.
+var givenUp = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// storeContext keeps a hung database from costing a tick one timeout for each of its calls.
+func (s *state) storeContext() context.Context {
+	if s.engine.timedOut.Load() {
+		return givenUp
+	}
+	return s.ctx
 }
 
 func checkExpiry(L *lua.LState, n int) databucket.Expiry {
@@ -120,12 +147,12 @@ func (c bucketCall) expiry() databucket.Expiry {
 }
 
 func (c bucketCall) get() (lua.LValue, error) {
-	value, _, err := c.store.Get(c.ctx, c.scope, c.key)
+	value, _, err := c.store.Get(c.storeContext(), c.scope, c.key)
 	return c.boxes.text(value), err
 }
 
 func (c bucketCall) expires() (lua.LValue, error) {
-	switch b, ok, err := c.store.Lookup(c.ctx, c.scope, c.key); {
+	switch b, ok, err := c.store.Lookup(c.storeContext(), c.scope, c.key); {
 	case !ok:
 		return c.boxes.text(""), err
 	case b.Expires.IsZero():
@@ -136,7 +163,7 @@ func (c bucketCall) expires() (lua.LValue, error) {
 }
 
 func (c bucketCall) remaining() (lua.LValue, error) {
-	switch b, ok, err := c.store.Lookup(c.ctx, c.scope, c.key); {
+	switch b, ok, err := c.store.Lookup(c.storeContext(), c.scope, c.key); {
 	case !ok:
 		return c.boxes.text("0"), err
 	case b.Expires.IsZero():
@@ -147,11 +174,11 @@ func (c bucketCall) remaining() (lua.LValue, error) {
 }
 
 func (c bucketCall) set() (lua.LValue, error) {
-	err := c.store.Set(c.ctx, c.scope, c.key, checkText(c.L, c.next), c.expiry())
+	err := c.store.Set(c.storeContext(), c.scope, c.key, checkText(c.L, c.next), c.expiry())
 	if errors.Is(err, databucket.ErrPathConflict) {
 		// EQEmu skips a leaf written over an object or array, and scripts rely on
 		// going on. That is the conflict in which the path itself exists.
-		if _, exists, _ := c.store.Get(c.ctx, c.scope, c.key, databucket.Fresh()); exists {
+		if _, exists, _ := c.store.Get(c.storeContext(), c.scope, c.key, databucket.Fresh()); exists {
 			c.warn(c.L, "a write was skipped: "+err.Error())
 			return nil, nil
 		}
@@ -160,13 +187,13 @@ func (c bucketCall) set() (lua.LValue, error) {
 }
 
 func (c bucketCall) delete() (lua.LValue, error) {
-	existed, err := c.store.Delete(c.ctx, c.scope, c.key)
+	existed, err := c.store.Delete(c.storeContext(), c.scope, c.key)
 	return lua.LBool(existed), err
 }
 
 // incr returns a sum that a Lua number would round as a string.
 func (c bucketCall) incr() (lua.LValue, error) {
-	sum, err := c.store.Incr(c.ctx, c.scope, c.key, optInteger(c.L, c.next, 1, -maxExact, maxExact), c.expiry())
+	sum, err := c.store.Incr(c.storeContext(), c.scope, c.key, optInteger(c.L, c.next, 1, -maxExact, maxExact), c.expiry())
 	if sum < -maxExact || sum > maxExact {
 		return c.boxes.digits(sum), err
 	}
@@ -178,6 +205,6 @@ func (c bucketCall) claim() (lua.LValue, error) {
 	if c.L.Get(c.next) != lua.LNil {
 		value = checkText(c.L, c.next)
 	}
-	won, err := c.store.SetIfAbsent(c.ctx, c.scope, c.key, value, c.expiry())
+	won, err := c.store.SetIfAbsent(c.storeContext(), c.scope, c.key, value, c.expiry())
 	return lua.LBool(won), err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/internal/wiretap"
 	"github.com/databucket/databucket/multistate"
 )
 
@@ -151,4 +152,42 @@ func TestAcquireShutsOutAnotherProcess(t *testing.T) {
 	w.must(w.Move(w.ctx, p, second))
 	testkit.Is(t, other.Set(w.ctx, client, "k", "late"), databucket.ErrNotOwner)
 	w.do(second, "player:SetBucket('k', 'v') print(player:GetBucket('k'))", "v")
+}
+
+func TestReloadsAndNumbersAsText(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": remember})
+	m := w.populate()
+	w.do(m, `bot = player:GetBots()[1]
+		player:SetBucket(2^53, 0.1 + 0.2) bot:SetBucket(os.date("!%Y-%j"), 1.1 * 100) print(0.1 + 0.2)`, "0.3")
+	testkit.Equal(t, "rows", w.db.Text("SELECT `key`, value FROM data_buckets ORDER BY id"), "9007199254740992|0.3\n2023-318|110")
+	w.db.Do("UPDATE data_buckets SET `key` = 'k'")
+	const read = `player:GetBucket("k"), bot:GetBucket("k"))`
+	w.do(m, "print(bot:ReloadBotDataBuckets(), "+read, "true  110")
+	w.do(m, "print(bot:ReloadBotOwnerDataBuckets(), player:ReloadDataBuckets(), "+read, "true true 0.3 110")
+}
+
+func TestAHungDatabaseCostsATickOneTimeout(t *testing.T) {
+	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
+		var tap *wiretap.Tap
+		w := newWorld(t, mode, scripts{"a.lua": `RegisterServerEvent(23, function(_, map)
+			local ok, why = pcall(eq.incr_data, "n")
+			print(ok or why:match("not tried") or "timed out", map:GetPlayers()[1]:GetBucket("k") == "") end)`,
+		}, func(w *world, c *multistate.Config) {
+			tap = wiretap.New(t, w.db.DSN)
+			store, err := databucket.Open(w.ctx, tap.DSN, databucket.WithTimeout(time.Second), databucket.WithRefreshInterval(0), databucket.WithLogger(nil))
+			w.must(err)
+			t.Cleanup(func() { w.must(store.Close()) })
+			c.Store, c.Workers = store, 1
+		})
+		for id := range uint32(3) {
+			w.login(&player{id: uint64(id + 1)}, w.create(&gameMap{id: id}))
+		}
+		tap.HoldRequest("UPDATE")
+		before := len(tap.Sent())
+		w.tick(1)
+		w.printed("timed out true", "not tried true", "not tried true")
+		testkit.Equal(t, "statements", len(tap.Sent())-before, 1)
+		w.tick(1)
+		w.printed("true true", "true true", "true true")
+	})
 }

@@ -77,6 +77,9 @@ type Config struct {
 	// Acquire makes Login and Move call [databucket.Store.Acquire] in place of
 	// Load, so that no late write from a player's last map or process can land.
 	Acquire bool
+	// SkipBrokenScripts logs and leaves out a file that does not compile, at the
+	// start and at each reload. Without it, such a file is an error.
+	SkipBrokenScripts bool
 
 	// Budget is how long one handler, timer or script file may run before it
 	// is stopped. The default is one second.
@@ -88,7 +91,8 @@ type Config struct {
 	Print io.Writer
 	// Logger gets scripts' errors. The default is slog.Default.
 	Logger *slog.Logger
-	// Clock should be the one given to databucket.WithClock. The default is time.Now.
+	// Clock should be the one given to databucket.WithClock. It is also that of
+	// os.time and os.date. The default is time.Now.
 	Clock func() time.Time
 
 	// Setup adds the game's own globals to each new Lua state, before its

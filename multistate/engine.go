@@ -39,6 +39,9 @@ type Engine struct {
 	busy    atomic.Bool
 	closed  atomic.Bool
 
+	ticking  bool
+	timedOut atomic.Bool // a bucket call has, in this tick
+
 	world   *state
 	areas   []*area // oldest first
 	byID    map[address]*area
@@ -54,7 +57,7 @@ type Engine struct {
 }
 
 // New compiles the scripts and starts the world state. It fails if any script
-// does not compile.
+// does not compile, unless the Config says to skip those.
 func New(ctx context.Context, config Config) (*Engine, error) {
 	switch {
 	case config.Store == nil || config.Scripts == nil:
@@ -101,11 +104,19 @@ func (e *Engine) do(op string, call func() error) error {
 
 // Tick advances the world state by diff, and then every map: in Multistate
 // mode, in parallel. When all have finished it runs what [Engine.Later] queued.
+//
+// Once a bucket call has timed out, the tick's other calls that need the
+// database fail at once. Cached reads go on.
 func (e *Engine) Tick(ctx context.Context, diff time.Duration) error {
 	err := e.do("tick", func() error {
 		if diff < 0 {
 			return errors.New("the diff is negative")
 		}
+		e.ticking = true
+		defer func() {
+			e.ticking = false
+			e.timedOut.Store(false)
+		}()
 		mail := e.collectMail()
 		e.world.tick(ctx, diff, mail)
 		if e.config.Mode == Compatibility {
@@ -149,7 +160,8 @@ func (e *Engine) Later(f func()) {
 
 // Reload compiles the scripts anew, on the caller's goroutine and beside any
 // tick. Each state changes over at its own next tick. If any script does not
-// compile, the error names each, and the old ones stay.
+// compile, the error names each and the old ones stay, unless the Config says
+// to skip those.
 func (e *Engine) Reload() error {
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
@@ -157,6 +169,13 @@ func (e *Engine) Reload() error {
 		return fmt.Errorf("multistate: reload: %w", ErrClosed)
 	}
 	set, err := compileScripts(e.config.Scripts)
+	if err == nil && e.config.SkipBrokenScripts {
+		for _, broken := range set.broken {
+			e.config.Logger.Error("multistate: skipped a script that does not compile", "error", broken)
+		}
+	} else if err == nil {
+		err = errors.Join(set.broken...)
+	}
 	if err != nil {
 		return fmt.Errorf("multistate: compile: %w", err)
 	}

@@ -3,7 +3,6 @@ package multistate
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -38,6 +37,9 @@ type handle struct {
 	area   *area
 	player *player
 	object Object
+	// An object is in its owner's list, and was last seen at place.
+	owner *handle
+	place int
 
 	parts        map[part]*handle // of a map or player
 	lastKept     int              // how many parts were left after the last sweep
@@ -81,15 +83,15 @@ func (s *state) playerValue(id uint64) lua.LValue {
 	return lua.LNil
 }
 
-func (h *handle) part(k kind, object Object) lua.LValue {
+func (h *handle) part(k kind, object Object) *handle {
 	p := h.parts[part{k, object}]
 	if p == nil {
-		if p = h.state.newHandle(handle{kind: k, area: h.area, player: h.player, object: object}); h.parts == nil {
+		if p = h.state.newHandle(handle{kind: k, area: h.area, player: h.player, object: object, owner: h}); h.parts == nil {
 			h.parts = map[part]*handle{}
 		}
 		h.parts[part{k, object}] = p
 	}
-	return p.value
+	return p
 }
 
 // objects lists those of a kind that h's map or player has now.
@@ -108,19 +110,43 @@ func (h *handle) gone() bool {
 	if h.area != nil && h.area.gone || h.player != nil && h.player.area == nil {
 		return true
 	}
-	return h.object != nil && !slices.Contains(h.objects(h.kind), h.object)
+	if h.inPlace() {
+		return false
+	}
+	h.owner.findParts(h.kind)
+	return !h.inPlace()
+}
+
+func (h *handle) inPlace() bool {
+	if h.object == nil {
+		return true
+	}
+	objects := h.objects(h.kind)
+	return h.place < len(objects) && objects[h.place] == h.object
+}
+
+// findParts notes the places of all objects of a kind at once, since when one
+// has moved in its list, so have most others.
+func (h *handle) findParts(k kind) {
+	for i, object := range h.objects(k) {
+		if p := h.parts[part{k, object}]; p != nil {
+			p.place = i
+		}
+	}
 }
 
 // list returns a table of objects' handles. Whenever the handles kept have
-// doubled, it lets go of those whose objects have gone.
+// doubled, it lets go of those of this kind whose objects have gone.
 func (h *handle) list(L *lua.LState, k kind) int {
 	objects, kept := h.objects(k), len(h.parts)
 	table := L.CreateTable(len(objects), 0)
 	for i, object := range objects {
-		table.RawSetInt(i+1, h.part(k, object))
+		p := h.part(k, object)
+		p.place = i
+		table.RawSetInt(i+1, p.value)
 	}
 	if len(h.parts) > kept && len(h.parts) > 2*h.lastKept+8 {
-		maps.DeleteFunc(h.parts, func(_ part, p *handle) bool { return p.gone() })
+		maps.DeleteFunc(h.parts, func(_ part, p *handle) bool { return p.kind == k && !p.inPlace() })
 		h.lastKept = len(h.parts)
 	}
 	return luavm.Return(L, table)

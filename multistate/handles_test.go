@@ -111,3 +111,11 @@ func TestIdleStateIsSmall(t *testing.T) {
 		t.Error("an idle state takes 64 KB or more")
 	}
 }
+
+func TestHandlesFollowObjectsThatMoveInTheirList(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": remember})
+	m := w.create(&gameMap{npcs: objects(1, 2, 3)})
+	w.do(m, "npcs = map:GetNPCs()")
+	m.npcs = []multistate.Object{m.npcs[2], m.npcs[1]}
+	w.do(m, "print(npcs[3]:GetEntry(), npcs[2]:GetEntry(), (pcall(npcs[1].GetEntry, npcs[1])))", "3 2 false")
+}

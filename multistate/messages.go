@@ -3,6 +3,7 @@ package multistate
 import (
 	"context"
 	"math"
+	"slices"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -23,13 +24,13 @@ type message struct {
 }
 
 func (s *state) registerTopic(L *lua.LState) int {
-	topic := L.CheckString(1)
+	topic := luavm.CheckText(L, 1)
 	return s.register(L, event{family: topics, topic: topic}, lua.LString(topic))
 }
 
 // send takes (topic, value[, mapId[, instanceId]]). It returns true, or false and why.
 func (s *state) send(L *lua.LState) int {
-	m := message{topic: L.CheckString(1), value: checkTree(L, 2), from: s.address, everyone: L.Get(3) == lua.LNil}
+	m := message{topic: luavm.CheckText(L, 1), value: checkTree(L, 2), from: s.address, everyone: L.Get(3) == lua.LNil}
 	m.to = address{optInteger(L, 3, -1, -1, math.MaxUint32), optInteger(L, 4, 0, 0, math.MaxUint32)}
 	var refusal string
 	switch {
@@ -49,25 +50,45 @@ func (s *state) send(L *lua.LState) int {
 	return 2
 }
 
-func (e *Engine) collectMail() []message {
-	mail := e.mail
-	collect := func(s *state) { mail, s.outbox, s.refusals = append(mail, s.outbox...), nil, 0 }
+// A mailbag is one tick's messages. The lists have places in all, and so keep the order of sending.
+type mailbag struct {
+	all         []message
+	forEveryone []int
+	forOne      map[*state][]int
+}
+
+func (e *Engine) collectMail() *mailbag {
+	mail := &mailbag{all: e.mail}
+	collect := func(s *state) { mail.all, s.outbox, s.refusals = append(mail.all, s.outbox...), nil, 0 }
 	collect(e.world)
 	for _, a := range e.areas {
 		collect(a.state)
 	}
 	e.mail = nil
+	if len(mail.all) > 0 {
+		mail.forOne = map[*state][]int{}
+	}
+	for i, m := range mail.all {
+		switch to := e.byID[m.to]; {
+		case m.everyone:
+			mail.forEveryone = append(mail.forEveryone, i)
+		case m.to == worldAddress:
+			mail.forOne[e.world] = append(mail.forOne[e.world], i)
+		case to != nil:
+			mail.forOne[to.state] = append(mail.forOne[to.state], i)
+		}
+	}
 	return mail
 }
 
 // deliver gives each handler (topic, value, fromMapId, fromInstanceId), with a copy of its own.
-func (s *state) deliver(ctx context.Context, mail []message) {
-	for i := range mail {
-		m, at := &mail[i], s.home
-		if !m.everyone && m.to != s.address {
-			if at = s.engine.byID[m.to]; at == nil || at.state != s {
-				continue
-			}
+func (s *state) deliver(ctx context.Context, mail *mailbag) {
+	places := slices.Concat(mail.forEveryone, mail.forOne[s])
+	slices.Sort(places)
+	for _, i := range places {
+		m, at := &mail.all[i], s.home
+		if !m.everyone {
+			at = s.engine.byID[m.to]
 		}
 		for h := range s.handlersOf(event{family: topics, topic: m.topic}) {
 			s.call(ctx, at, h.fn, h.event, m.value.toLua(s.vm.L), lua.LNumber(m.from.mapID), lua.LNumber(m.from.instanceID))

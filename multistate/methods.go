@@ -24,7 +24,7 @@ func lister(k kind) method {
 }
 
 func methodsOf(k kind, config *Config) map[string]method {
-	data := getter(func(h *handle) lua.LValue { return h.part(dataKind, nil) })
+	data := getter(func(h *handle) lua.LValue { return h.part(dataKind, nil).value })
 	var methods map[string]method
 	switch k {
 	case dataKind:
@@ -53,7 +53,7 @@ func methodsOf(k kind, config *Config) map[string]method {
 			"GetGUIDLow":        getter(func(h *handle) lua.LValue { return h.player.id }),
 			"GetBots":           lister(botKind),
 			"Data":              data,
-			"ReloadDataBuckets": reloadBuckets,
+			"ReloadDataBuckets": reloadPlayer,
 		}
 		maps.Copy(methods, bucketMethods("Bucket", playerBuckets))
 		maps.Copy(methods, bucketMethods("AccountBucket", accountBuckets))
@@ -68,6 +68,7 @@ func methodsOf(k kind, config *Config) map[string]method {
 		switch k {
 		case botKind:
 			maps.Copy(methods, bucketMethods("Bucket", botBuckets))
+			methods["ReloadBotDataBuckets"], methods["ReloadBotOwnerDataBuckets"] = reloadBot, reloadPlayer
 		case npcKind:
 			maps.Copy(methods, bucketMethods("Bucket", npcBuckets))
 		}

@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
 // A player is what the engine keeps for a Player, from login to logout.
@@ -71,14 +72,14 @@ func (p *player) loadBots(ctx context.Context) error {
 
 // unload names the bots, because after a failed load they are not tied to the client.
 func (p *player) unload() {
-	p.unloadBots()
-	p.area.store.Unload(p.scope)
+	p.area.store.Unload(append([]databucket.Scope{p.scope}, p.botScopes()...)...)
 }
 
-func (p *player) unloadBots() {
+func (p *player) botScopes() (scopes []databucket.Scope) {
 	for _, bot := range p.bots {
-		p.area.store.Unload(databucket.Bot(bot.ID()))
+		scopes = append(scopes, databucket.Bot(bot.ID()))
 	}
+	return scopes
 }
 
 // Login loads the buckets of a player and its bots into a map's store, and fires
@@ -152,7 +153,7 @@ func (e *Engine) LoadBuckets(ctx context.Context, p Player) error {
 		if err != nil {
 			return err
 		}
-		in.unloadBots()
+		in.area.store.Unload(in.botScopes()...)
 		in.bots = slices.Clone(in.Bots())
 		return e.reload(ctx, in)
 	})
@@ -194,7 +195,7 @@ func (e *Engine) Chat(ctx context.Context, p Player, message string, chatType, l
 		for h := range s.handlersOf(onChat) {
 			first, second := s.call(ctx, in.area, h.fn, h.event, s.playerHandle(in).value, lua.LString(message), lua.LNumber(chatType), lua.LNumber(language))
 			if allowed = allowed && first != lua.LFalse; lua.LVCanConvToString(second) {
-				text = second.String()
+				text = luavm.Text(second)
 			}
 		}
 		return nil

@@ -43,7 +43,7 @@ func (s *state) run(L *lua.LState, sc *script) {
 
 // require finds a script by its base name or its path, and leaves any other name to builtin.
 func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
-	name := L.CheckString(1)
+	name := luavm.CheckText(L, 1)
 	found := slices.DeleteFunc(slices.Clone(s.scripts.byName[name]), func(sc *script) bool { return !s.loads(sc) })
 	if len(found) == 0 {
 		return builtin(L)

@@ -20,6 +20,7 @@ import (
 type scriptSet struct {
 	all    []*script            // in the order in which they run
 	byName map[string][]*script // by what require may be given
+	broken []error              // of the files that were left out, because they do not compile
 }
 
 type script struct {
@@ -84,7 +85,8 @@ func (set *scriptSet) add(files fs.FS, name, suffix string) error {
 		return err
 	}
 	if s.proto, err = luavm.CompileFile(content, name); err != nil {
-		return err
+		set.broken = append(set.broken, err)
+		return nil
 	}
 	set.all = append(set.all, s)
 	for _, alias := range slices.Compact([]string{s.name, stem, strings.ReplaceAll(stem, "/", ".")}) {

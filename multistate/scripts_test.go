@@ -82,3 +82,9 @@ func TestReload(t *testing.T) {
 		w.printed("old 16", "new scripts nil", "new 33", "new timer", "new old")
 	})
 }
+
+func TestBrokenScriptsCanBeSkipped(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": "\nx = = 1", "b.lua": "print('runs')"}, func(_ *world, c *multistate.Config) { c.SkipBrokenScripts = true })
+	w.printed("runs")
+	w.logged("skipped a script", "a.lua:2")
+}

@@ -57,6 +57,7 @@ func (s *state) open(ctx context.Context) {
 		vm: luavm.New(s.engine.config.Budget), scripts: s.engine.scripts.Load(), modules: map[*script]lua.LValue{},
 		handlers: map[event][]*handler{}, maps: map[*area]*handle{}, players: map[*player]*handle{},
 	}
+	s.vm.Now = s.engine.config.Clock
 	s.addGlobals(s.vm.L)
 	if setup := s.engine.config.Setup; setup != nil {
 		s.call(ctx, s.home, s.goFunction(setup))
@@ -72,7 +73,7 @@ func (s *state) close(ctx context.Context) {
 	s.instance = instance{}
 }
 
-func (s *state) tick(ctx context.Context, diff time.Duration, mail []message) {
+func (s *state) tick(ctx context.Context, diff time.Duration, mail *mailbag) {
 	if s.scripts != s.engine.scripts.Load() {
 		s.close(ctx)
 		s.open(ctx)
@@ -156,7 +157,9 @@ func (s *state) addGlobals(L *lua.LState) {
 		"CreateLuaEvent":  s.createTimer,
 		"RemoveEventById": s.removeTimer,
 		"GetCurrTime":     func(L *lua.LState) int { return luavm.Return(L, s.boxes.number(s.uptime())) },
-		"GetTimeDiff":     func(L *lua.LState) int { return luavm.Return(L, s.boxes.number(s.uptime()-L.CheckNumber(1))) },
+		"GetTimeDiff": func(L *lua.LState) int {
+			return luavm.Return(L, s.boxes.number(s.uptime()-lua.LNumber(luavm.CheckNumber(L, 1))))
+		},
 
 		"print":   s.print,
 		"require": func(L *lua.LState) int { return s.require(L, builtinRequire) },
@@ -172,7 +175,7 @@ func (s *state) uptime() lua.LNumber {
 func (s *state) print(L *lua.LState) int {
 	texts := make([]string, L.GetTop())
 	for i := range texts {
-		texts[i] = L.ToStringMeta(L.Get(i + 1)).String()
+		texts[i] = luavm.Text(luavm.ToString(L, L.Get(i+1)))
 	}
 	s.engine.printing.Lock()
 	defer s.engine.printing.Unlock()

@@ -40,7 +40,7 @@ func (ts *timers) schedule(t *timer) {
 func (s *state) createTimer(L *lua.LState) int {
 	t := &timer{fn: L.CheckFunction(1), at: s.at, repeats: optInteger(L, 3, 1, 0, maxExact)}
 	milliseconds := func(value lua.LValue) int64 {
-		n, ok := value.(lua.LNumber)
+		n, ok := luavm.AsNumber(value)
 		if inRange := n >= 0 && n <= math.MaxUint32; !ok || !inRange {
 			L.ArgError(2, "want milliseconds from 0 to 4294967295, or {min, max}")
 		}
@@ -62,7 +62,7 @@ func (s *state) createTimer(L *lua.LState) int {
 }
 
 func (s *state) removeTimer(L *lua.LState) int {
-	delete(s.timers.byID, L.CheckInt(1))
+	delete(s.timers.byID, int(luavm.CheckNumber(L, 1)))
 	return 0
 }
 

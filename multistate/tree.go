@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
 const (
@@ -28,7 +30,7 @@ func isLeaf(value lua.LValue) bool {
 
 func checkKey(L *lua.LState, n int, key lua.LValue) {
 	if x, ok := key.(lua.LNumber); !isLeaf(key) || ok && math.IsNaN(float64(x)) {
-		L.ArgError(n, "a key must be a string, a number or a boolean, not "+key.String())
+		L.ArgError(n, "a key must be a string, a number or a boolean, not "+luavm.Text(key))
 	}
 }
 

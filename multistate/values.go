@@ -36,7 +36,7 @@ func checkText(L *lua.LState, n int) string {
 	if x, ok := L.Get(n).(lua.LNumber); ok && (math.IsNaN(float64(x)) || math.IsInf(float64(x), 0)) {
 		L.ArgError(n, "the number is not finite")
 	}
-	return L.CheckString(n)
+	return luavm.CheckText(L, n)
 }
 
 // boxes remembers recent results. Making an LValue of a string or a number

@@ -95,18 +95,9 @@ func killZone(ctx context.Context, r *round) error {
 
 // lockTable is a backup that outlasts the timeout.
 func lockTable(ctx context.Context, r *round) error {
+	// Not through r.db, which would wait for the very writes that it blocks.
 	return eventually(ctx, func() error {
-		conn, err := r.db.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		if _, err := conn.ExecContext(ctx, "LOCK TABLES data_buckets READ"); err != nil {
-			return err
-		}
-		time.Sleep(faultyTimeout + 100*time.Millisecond)
-		_, err = conn.ExecContext(ctx, "UNLOCK TABLES")
-		return err
+		return r.nodes[0].Exec(ctx, "LOCK TABLES "+r.database+".data_buckets READ", fmt.Sprint("DO SLEEP(", faultyTimeout.Seconds()+0.1, ")"))
 	})
 }
 

@@ -30,13 +30,14 @@ func trader(i int) databucket.Scope { return databucket.Client(uint64(1 + i)) }
 // A world is the servers, and the zones that each reach one through a proxy.
 type world struct {
 	config
-	random  *rand.Rand
-	version string
-	nodes   []*dbserver.Server
-	db      *sql.DB // plain SQL, straight to the first node
-	zones   [zoneCount]zone
-	rounds  int
-	toggles int // of the triggers
+	random   *rand.Rand
+	version  string
+	database string
+	nodes    []*dbserver.Server
+	db       *sql.DB // plain SQL, straight to the first node
+	zones    [zoneCount]zone
+	rounds   int
+	toggles  int // of the triggers
 
 	out      io.Writer
 	lastSaid time.Time
@@ -103,7 +104,7 @@ func (w *world) connect(ctx context.Context, dsn string) (err error) {
 	if w.db, err = sql.Open("mysql", dsn); err != nil {
 		return err
 	}
-	if err := w.db.QueryRowContext(ctx, "SELECT @@version").Scan(&w.version); err != nil || len(w.nodes) == 1 {
+	if err := w.db.QueryRowContext(ctx, "SELECT @@version, DATABASE()").Scan(&w.version, &w.database); err != nil || len(w.nodes) == 1 {
 		return err
 	}
 	wait := "&group_replication_consistency=%27BEFORE%27"

@@ -22,9 +22,14 @@ type game struct {
 	maps   []*gameMap
 	engine *multistate.Engine
 	log    *slog.Logger
+
+	ticks    uint
+	diff     time.Duration
+	realDiff bool          // each tick's diff is the time that the last one took
+	updating time.Duration // all ticks together
 }
 
-func (g *game) play(ctx context.Context, config multistate.Config, character uint64, ticks uint, diff time.Duration) (err error) {
+func (g *game) play(ctx context.Context, config multistate.Config, character uint64) (err error) {
 	config.Logger = g.log
 	config.PlayerMethods = map[string]func(*lua.LState, multistate.Player) int{
 		"Teleport": func(L *lua.LState, p multistate.Player) int { return g.teleport(ctx, L, p) },
@@ -44,8 +49,14 @@ func (g *game) play(ctx context.Context, config multistate.Config, character uin
 			return err
 		}
 	}
-	for ; ticks > 0 && err == nil; ticks-- {
+	for ticks, diff := g.ticks, g.diff; ticks > 0 && err == nil; ticks-- {
+		start := time.Now()
 		err = errors.Join(g.engine.Tick(ctx, diff), ctx.Err())
+		took := time.Since(start)
+		g.updating += took
+		if g.realDiff {
+			diff = took
+		}
 	}
 	return err
 }

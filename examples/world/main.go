@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -30,9 +31,16 @@ import (
 //go:embed scripts
 var ownScripts embed.FS
 
+// A ballast is never touched, so it takes no memory. Go collects garbage each time
+// the heap has doubled, which in a world this empty is many times in a tick, and
+// on the core that a second map could use. A real server's own data does this job.
+const ballastSize = 64 << 20
+
 func main() {
+	ballast := make([]byte, ballastSize)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	runtime.KeepAlive(ballast)
 	if stop(); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "world:", err)
 		os.Exit(1)
@@ -46,6 +54,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	mapList := flags.String("maps", "0,1,33:7", "the maps; 33:7 is instance 7 of map 33")
 	ticks := flags.Uint("ticks", 5, "how many ticks to run")
 	diff := flags.Duration("diff", 100*time.Millisecond, "the simulated time of one tick")
+	realDiff := flags.Bool("real-diff", false, "give each tick after the first the time that the last one took as its diff")
+	skipBroken := flags.Bool("skip-broken", false, "log and skip scripts that do not compile")
 	modeName := flags.String("mode", "compat", "multi for a Lua state for each map, or compat for one in all")
 	character := flags.Uint64("character", 2_000_000_001, "the first player's character id; the default is no real player's")
 	if err := flags.Parse(args); err != nil {
@@ -83,8 +93,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	defer store.Close()
-	g := &game{maps: maps, log: slog.New(slog.NewTextHandler(stderr, nil))}
-	return g.play(ctx, multistate.Config{Store: store, Scripts: scripts, Mode: mode, Print: stdout}, *character, *ticks, *diff)
+	g := &game{maps: maps, log: slog.New(slog.NewTextHandler(stderr, nil)), ticks: *ticks, diff: *diff, realDiff: *realDiff}
+	err = g.play(ctx, multistate.Config{Store: store, Scripts: scripts, Mode: mode, Print: stdout, SkipBrokenScripts: *skipBroken}, *character)
+	if err != nil || g.ticks == 0 {
+		return err
+	}
+	// Standard output is the scripts' own.
+	_, err = fmt.Fprintf(stderr, "world update time: %.3f ms a tick, over %d ticks\n", g.updating.Seconds()*1000/float64(g.ticks), g.ticks)
+	return err
 }
 
 // open makes the table in a database that has none, but never changes an older one.

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ func TestOwnScripts(t *testing.T) {
 		t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
 		var out, log strings.Builder
 		testkit.Must(t, run(t.Context(), []string{"-mode", mode}, &out, &log))
-		testkit.Equal(t, "log", log.String(), "")
+		testkit.Equal(t, "log", regexp.MustCompile(`[\d.]+ ms`).ReplaceAllString(log.String(), "N ms"), "world update time: N ms a tick, over 5 ticks\n")
 		testkit.Equal(t, "winners", strings.Count(out.String(), "server-first kill"), 1)
 		testkit.Equal(t, "losers", strings.Count(out.String(), "too late"), 2)
 		testkit.Contains(t, out.String(), "Player3 is login 3 of the day", "map 1: Player3 arrives with the flag from map 33")
@@ -32,6 +33,12 @@ func TestAuthorsScripts(t *testing.T) {
 	testkit.Must(t, run(t.Context(), []string{"-scripts", dir, "-maps", "33:7", "-ticks", "2", "-mode", "multi", "-character", "5"}, &out, t.Output()))
 	testkit.Equal(t, "output", out.String(), "7\t1\n7\t2\n")
 	testkit.Equal(t, "rows", db.Text("SELECT character_id, value FROM data_buckets"), "5|2")
+
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "a.lua"), []byte(`RegisterServerEvent(13, function(_, diff) print(diff == 3600000) end)`), 0o600))
+	testkit.Must(t, os.WriteFile(filepath.Join(dir, "broken.lua"), []byte("?"), 0o600))
+	out.Reset()
+	testkit.Must(t, run(t.Context(), []string{"-scripts", dir, "-ticks", "2", "-diff", "1h", "-real-diff", "-skip-broken"}, &out, t.Output()))
+	testkit.Equal(t, "diffs", out.String(), "true\nfalse\n")
 
 	for want, args := range map[string][]string{
 		"-mode must": {"-mode", "both"}, `"1:"`: {"-maps", "0,1:"}, "twice": {"-maps", "1,1:0"}, "-scripts:": {"-scripts", filepath.Join(dir, "a.lua")},

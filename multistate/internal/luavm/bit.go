@@ -26,10 +26,10 @@ var bitFunctions = map[string]lua.LGFunction{
 }
 
 func checkBits(L *lua.LState, n int) uint32 {
-	return uint32(int64(math.Mod(math.RoundToEven(float64(L.CheckNumber(n))), 1<<32)))
+	return uint32(int64(math.Mod(math.RoundToEven(CheckNumber(L, n)), 1<<32)))
 }
 
-func returnBits(L *lua.LState, x uint32) int { return Return(L, lua.LNumber(int32(x))) }
+func returnBits(L *lua.LState, x uint32) int { return Return(L, integer(int(int32(x)))) }
 
 func unary(op func(uint32) uint32) lua.LGFunction {
 	return func(L *lua.LState) int { return returnBits(L, op(checkBits(L, 1))) }
@@ -51,9 +51,11 @@ func shift(op func(x uint32, n int) uint32) lua.LGFunction {
 
 // toHex gives the lowest n digits, in upper case if n is negative.
 func toHex(L *lua.LState) int {
-	format, digits := "%08x", max(-8, min(8, L.OptInt(2, 8)))
+	format, digits := "%08x", max(-8, min(8, optInt(L, 2, 8)))
 	if digits < 0 {
 		format, digits = "%08X", -digits
 	}
 	return Return(L, lua.LString(fmt.Sprintf(format, checkBits(L, 1))[8-digits:]))
 }
+
+func (vm *VM) openBit() { vm.L.RegisterModule("bit", bitFunctions) }

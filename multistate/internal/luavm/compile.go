@@ -3,8 +3,7 @@ package luavm
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -34,6 +33,9 @@ func Compile(source, name string) (_ *lua.FunctionProto, err error) {
 			err = fmt.Errorf("%s: the compiler failed: %v", name, r)
 		}
 	}()
+	if source, err = mendSource(source); err != nil {
+		return nil, fmt.Errorf("%s:%w", name, err)
+	}
 	chunk, err := parse.Parse(strings.NewReader(source), name)
 	if syntax, ok := errors.AsType[*parse.Error](err); ok && syntax.Pos.Line > 0 {
 		return nil, fmt.Errorf("%s:%d: %s near %.40q", name, syntax.Pos.Line, syntax.Message, syntax.Token)
@@ -42,122 +44,58 @@ func Compile(source, name string) (_ *lua.FunctionProto, err error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	mendBlock(chunk)
+	r := new(rewriter)
+	chunk = r.function(&ast.ParList{}, chunk)
+	if r.err != nil {
+		return nil, fmt.Errorf("%s:%w", name, r.err)
+	}
 	proto, err := lua.Compile(chunk, name)
 	if bad, ok := errors.AsType[*lua.CompileError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s", name, bad.Line, bad.Message)
+		return nil, fmt.Errorf("%s:%d: %s", name, r.site(bad.Line).line, bad.Message)
+	} else if err != nil {
+		return nil, err
 	}
-	return proto, err
+	r.finish(proto)
+	return proto, nil
 }
 
-// throughTemporaries rewrites
-//
-//	a, t[k] = x, y
-//
-// as
-//
-//	do local t1 = t; local k1 = k; local v1, v2 = x, y; t1[k1] = v2; a = v1 end
-//
-// because gopher-lua assigns to a local before it evaluates the next expression.
-func throughTemporaries(s *ast.AssignStmt) ast.Stmt {
-	block, count := placed(new(ast.DoBlockStmt), s), 0
-	declare := func(n int, values ...ast.Expr) (temporaries []ast.Expr) {
-		local := placed(&ast.LocalAssignStmt{Exprs: values}, s)
-		for range n {
-			count++
-			name := "(temporary " + strconv.Itoa(count) + ")" // which no script can spell
-			local.Names, temporaries = append(local.Names, name), append(temporaries, placed(&ast.IdentExpr{Value: name}, s))
+var (
+	longBracket = regexp.MustCompile(`^(?:--)?\[(=*)\[`)
+	quoted      = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')`)
+	escape      = regexp.MustCompile(`(?s)\\(\d{3}|.)`)
+)
+
+// mendSource makes up for gopher-lua's scanner, which wraps the escape \300 into
+// a byte, and takes the comment --[== for the start of a long one.
+func mendSource(source string) (string, error) {
+	var mended strings.Builder
+	for rest := source; ; {
+		start := strings.IndexAny(rest, `"'[-`)
+		if start < 0 {
+			return mended.String() + rest, nil
 		}
-		block.Stmts = append(block.Stmts, local)
-		return temporaries
-	}
-	for _, target := range s.Lhs {
-		if field, ok := target.(*ast.AttrGetExpr); ok {
-			field.Object = declare(1, field.Object)[0]
-			if _, constant := field.Key.(ast.ConstExpr); !constant {
-				field.Key = declare(1, field.Key)[0]
+		mended.WriteString(rest[:start])
+		rest = rest[start:]
+		token := rest[:1]
+		if open := longBracket.FindStringSubmatch(rest); open != nil {
+			before, _, _ := strings.Cut(rest, "]"+open[1]+"]")
+			token = before
+		} else if strings.HasPrefix(rest, "--") {
+			mended.WriteString("--")
+			end := strings.IndexAny(rest, "\r\n")
+			if end < 0 {
+				end = len(rest)
+			}
+			rest, token = rest[end:], ""
+		} else if text := quoted.FindString(rest); text != "" {
+			token = text
+			for _, e := range escape.FindAllStringSubmatch(text, -1) {
+				if len(e[1]) == 3 && e[1] > "255" && e[1] <= "999" {
+					return "", fmt.Errorf("%d: escape sequence too large near %.40q", 1+strings.Count(mended.String(), "\n"), text)
+				}
 			}
 		}
-	}
-	for i, value := range slices.Backward(declare(len(s.Lhs), s.Rhs...)) {
-		block.Stmts = append(block.Stmts, placed(&ast.AssignStmt{Lhs: s.Lhs[i : i+1], Rhs: []ast.Expr{value}}, s))
-	}
-	return block
-}
-
-func placed[T ast.PositionHolder](node T, at ast.PositionHolder) T {
-	node.SetLine(at.Line())
-	node.SetLastLine(at.LastLine())
-	return node
-}
-
-func mendBlock(block []ast.Stmt) {
-	for i, stmt := range block {
-		switch s := stmt.(type) {
-		case *ast.AssignStmt:
-			mend(s.Lhs...)
-			if mend(s.Rhs...); len(s.Lhs) > 1 || len(s.Rhs) > 1 {
-				block[i] = throughTemporaries(s)
-			}
-		case *ast.LocalAssignStmt:
-			mend(s.Exprs...)
-		case *ast.FuncCallStmt:
-			mend(s.Expr)
-		case *ast.DoBlockStmt:
-			mendBlock(s.Stmts)
-		case *ast.WhileStmt:
-			mend(s.Condition)
-			mendBlock(s.Stmts)
-		case *ast.RepeatStmt:
-			mend(s.Condition)
-			mendBlock(s.Stmts)
-		case *ast.IfStmt:
-			mend(s.Condition)
-			mendBlock(s.Then)
-			mendBlock(s.Else)
-		case *ast.NumberForStmt:
-			mend(s.Init, s.Limit, s.Step)
-			mendBlock(s.Stmts)
-		case *ast.GenericForStmt:
-			mend(s.Exprs...)
-			mendBlock(s.Stmts)
-		case *ast.FuncDefStmt:
-			mend(s.Func)
-		case *ast.ReturnStmt:
-			mend(s.Exprs...)
-		}
-	}
-}
-
-// mend finds the functions within expressions.
-func mend(exprs ...ast.Expr) {
-	for _, expr := range exprs {
-		switch e := expr.(type) {
-		case *ast.FunctionExpr:
-			mendBlock(e.Stmts)
-		case *ast.AttrGetExpr:
-			mend(e.Object, e.Key)
-		case *ast.TableExpr:
-			for _, field := range e.Fields {
-				mend(field.Key, field.Value)
-			}
-		case *ast.FuncCallExpr:
-			mend(e.Func, e.Receiver)
-			mend(e.Args...)
-		case *ast.LogicalOpExpr:
-			mend(e.Lhs, e.Rhs)
-		case *ast.RelationalOpExpr:
-			mend(e.Lhs, e.Rhs)
-		case *ast.StringConcatOpExpr:
-			mend(e.Lhs, e.Rhs)
-		case *ast.ArithmeticOpExpr:
-			mend(e.Lhs, e.Rhs)
-		case *ast.UnaryMinusOpExpr:
-			mend(e.Expr)
-		case *ast.UnaryNotOpExpr:
-			mend(e.Expr)
-		case *ast.UnaryLenOpExpr:
-			mend(e.Expr)
-		}
+		mended.WriteString(token)
+		rest = rest[len(token):]
 	}
 }

@@ -4,14 +4,10 @@ import lua "github.com/yuin/gopher-lua"
 
 // lazyLibraries are those that most scripts never use. Open, they would be a
 // quarter of an idle state, so each is an empty table until its first use.
-var lazyLibraries = map[string]func(L *lua.LState){
-	"io":    func(L *lua.LState) { open(L, lua.OpenIo) },
-	"debug": func(L *lua.LState) { open(L, lua.OpenDebug) },
-	"os":    func(L *lua.LState) { open(L, lua.OpenOs).RawSetString("exit", lua.LNil) },
-	"bit":   func(L *lua.LState) { L.RegisterModule("bit", bitFunctions) },
-}
+var lazyLibraries = map[string]func(*VM){"io": (*VM).openIO, "debug": (*VM).openDebug, "os": (*VM).openOS, "bit": (*VM).openBit}
 
-func addLazyLibraries(main *lua.LState) {
+func (vm *VM) addLazyLibraries() {
+	main := vm.L
 	globals, loaded := main.G.Global, main.G.Registry.RawGetString("_LOADED").(*lua.LTable)
 	metatable, unopened := main.CreateTable(0, 2), map[*lua.LTable]string{}
 	for name := range lazyLibraries {
@@ -33,7 +29,7 @@ func addLazyLibraries(main *lua.LState) {
 		library.Metatable = lua.LNil
 		globals.RawSetString(name, library)
 		loaded.RawSetString(name, lua.LNil)
-		lazyLibraries[name](main)
+		lazyLibraries[name](vm)
 		return library
 	}
 	main.SetFuncs(metatable, map[string]lua.LGFunction{
@@ -47,7 +43,7 @@ func addLazyLibraries(main *lua.LState) {
 		function := globals.RawGetString(name).(*lua.LFunction)
 		raw := function.GFunction
 		function.GFunction = func(L *lua.LState) int {
-			if L.Get(1).Type() == lua.LTTable {
+			if library, ok := L.Get(1).(*lua.LTable); ok && library.Metatable == metatable {
 				fill(L)
 			}
 			return raw(L)

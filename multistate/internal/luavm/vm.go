@@ -1,10 +1,12 @@
-// Package luavm is gopher-lua with its defects worked around: a correct
-// compiler for multiple assignment, protected calls that keep closures whole,
-// a time budget, and the library functions that it lacks or gets wrong.
+// Package luavm is gopher-lua made to behave as Lua 5.1. A pass over each script
+// steers around the faults of its compiler, and each standard library has a file
+// here that replaces its own. Protected calls keep closures whole, errors name
+// their culprit, and calls have a time budget.
 package luavm
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
@@ -22,16 +24,19 @@ const (
 type VM struct {
 	// L has the globals and makes values. Calls go through Call, never through L.
 	L *lua.LState
+	// Now is the clock of os.time and os.date.
+	Now func() time.Time
 
 	watchdog   watchdog
 	idle       []*lua.LState // threads for protected calls
 	nesting    int
 	coroutines []*lua.LState // those that run, innermost last
+	random     *rand.Rand    // nil until it is needed
 }
 
 // New returns a state with the standard libraries. Each Call gets budget to run in.
 func New(budget time.Duration) *VM {
-	vm := &VM{L: lua.NewState(lua.Options{
+	vm := &VM{Now: time.Now, L: lua.NewState(lua.Options{
 		CallStackSize: maxFrames, MinimizeStackMemory: true,
 		RegistrySize: 128, RegistryGrowStep: 512, RegistryMaxSize: 1 << 18,
 		SkipOpenLibs: true,
@@ -65,7 +70,7 @@ func (vm *VM) Call(fn *lua.LFunction, args ...lua.LValue) (first, second lua.LVa
 	failure := vm.protect(thread, len(args))
 	vm.watchdog.stop()
 	if failure != nil {
-		return lua.LNil, lua.LNil, &Error{failure.Object.String(), Caller(thread).String(), failure.StackTrace}
+		return lua.LNil, lua.LNil, &Error{Text(failure.Object), Caller(thread).String(), failure.StackTrace}
 	}
 	first, second = thread.Get(1), thread.Get(2)
 	vm.recycle(thread)
@@ -87,13 +92,9 @@ func (p Place) String() string {
 
 // Caller returns where the innermost Lua function of a thread is.
 func Caller(L *lua.LState) Place {
-	for level := range maxFrames {
-		frame, ok := L.GetStack(level)
-		if !ok {
-			break
-		}
-		if _, err := L.GetInfo("Sl", frame, nil); err == nil && frame.CurrentLine > 0 {
-			return Place{frame.Source, frame.CurrentLine}
+	for f := range frames(L) {
+		if place := f.place(); place.Line > 0 {
+			return place
 		}
 	}
 	return Place{}
@@ -137,7 +138,7 @@ func (vm *VM) thread() *lua.LState {
 	}
 	thread, _ := vm.L.NewThread() // L has no context, so there is nothing to cancel
 	thread.SetContext(&vm.watchdog)
-	thread.Panic = func(L *lua.LState) { panic(&lua.ApiError{Object: L.Get(-1)}) } // the default builds a traceback
+	thread.Panic = throw
 	return thread
 }
 
@@ -148,13 +149,13 @@ func (vm *VM) recycle(thread *lua.LState) {
 }
 
 func (vm *VM) pcall(L *lua.LState) int {
-	L.CheckAny(1)
+	checkAny(L, 1)
 	return vm.callProtected(L, nil)
 }
 
 // xpcall passes on further arguments, as LuaJIT's does.
 func (vm *VM) xpcall(L *lua.LState) int {
-	handler := L.CheckFunction(2)
+	handler := check[*lua.LFunction](L, 2, "function")
 	L.Remove(2)
 	return vm.callProtected(L, handler)
 }

@@ -1,6 +1,7 @@
 package luavm
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -143,6 +144,9 @@ func TestBudgetStopsEveryRunaway(t *testing.T) {
 		"while true do xpcall(function() while true do end end, function() while true do end end) end",
 		"while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
 		"table.sort({1, 2}, function() while true do end end)",
+		"string.find(('a'):rep(60), ('a*'):rep(30) .. 'b')",
+		"string.gsub(('a'):rep(1e5), ('.-'):rep(9) .. 'b', '')",
+		"table.insert({}, -1e15, 1)",
 	} {
 		vm := newVM(t)
 		vm.watchdog.budget = time.Millisecond
@@ -232,4 +236,37 @@ func TestStringsAreDecimalInArithmetic(t *testing.T) {
 		`return (pcall(function() return "1_000" + 0 end))`:                                                                     "false",
 		`function string.twice(s) return s .. s end; return ("a"):twice():upper()`:                                              "AA",
 	})
+}
+
+// These are the differences from Lua 5.1 that docs/scripts.md lists.
+func TestDeliberateDifferences(t *testing.T) {
+	wantEach(t, map[string]string{
+		`return 2^53 .. " " .. -123456789012345 .. " " .. 2^53 * 2`: "9007199254740992 -123456789012345 1.8014398509482e+16",
+		`return ("%s %s %c%s"):format(nil, true, 0, "\0")`:          "nil true \x00\x00",
+		`return tonumber("inf")`:                                    "nil",
+		`local n = 0; local function add() n = n + 1 end
+		for i = 1, 3 do if i == 2 then goto continue end add() ::continue:: end return n`: "2",
+		`return (pcall(string.rep, "x", 1e12))`: "false",
+	})
+}
+
+func TestEachStateHasItsOwnRandomNumbers(t *testing.T) {
+	one, other := newVM(t), newVM(t)
+	first, _ := run(t, one, "math.randomseed(5) return math.random(1e9) .. ' ' .. math.random(1e9)")
+	want(t, one, "math.randomseed(5) first = math.random(1e9)", "nil")
+	want(t, other, "math.randomseed(6) math.random()", "nil")
+	want(t, one, "return first .. ' ' .. math.random(1e9)", first)
+}
+
+func TestNoStoreTakesHundredsOfMegabytes(t *testing.T) {
+	for _, key := range []string{"2^20", "5e6", "5e7"} {
+		var before, after runtime.MemStats
+		vm := newVM(t)
+		runtime.ReadMemStats(&before)
+		want(t, vm, "local t = {}; t["+key+"] = true; return t["+key+"]", "true")
+		runtime.ReadMemStats(&after)
+		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes >= 100 {
+			t.Errorf("t[%s] allocated %d MB in all", key, megabytes)
+		}
+	}
 }

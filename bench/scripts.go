@@ -1,0 +1,97 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket/multistate"
+)
+
+// serveWorkload runs a workload as many times as each line of input says.
+const serveWorkload = `local run = dofile(%q)
+	for n in io.lines() do
+	  local result
+	  for _ = 1, n do result = run() end
+	  print(result) io.flush()
+	end`
+
+// realLua starts lua5.1 on a workload, and returns it with its result.
+func (b *bench) realLua(path string) (contender, string) {
+	cmd := exec.CommandContext(b.ctx, cmp.Or(os.Getenv("DATABUCKET_TEST_LUA"), "lua5.1"), "-e", fmt.Sprintf(serveWorkload, path))
+	in, err := cmd.StdinPipe()
+	check(err)
+	out, err := cmd.StdoutPipe()
+	check(err)
+	check(cmd.Start())
+	b.cleanups = append(b.cleanups, cmd.Wait, in.Close)
+	replies := bufio.NewReader(out)
+	ask := func(n int) string {
+		_, err := fmt.Fprintln(in, n)
+		check(err)
+		reply, err := replies.ReadString('\n')
+		check(err)
+		return strings.TrimSpace(reply)
+	}
+	return func(n int) { ask(n) }, ask(1)
+}
+
+// scripts times the Lua runtime, with the 64 MB of other heap that a server has.
+func (b *bench) scripts() {
+	s, gameData := b.open(b.large), make([]byte, 64<<20)
+	defer runtime.KeepAlive(gameData)
+	for i, name := range []string{"loop", "json", "string"} {
+		path := "workloads/" + name + ".lua"
+		theirs, result := b.realLua(path)
+		w := b.worldWith(s, multistate.Compatibility, "run = dofile"+strconv.Quote(path))
+		t := b.race(repeat(func() {
+			check(w.Call(b.ctx, nil, func(L *lua.LState) {
+				L.Push(L.GetGlobal("run"))
+				L.Call(0, 1)
+				expect(L.Get(-1).String() == result, name)
+			}))
+		}), theirs)
+		b.atMost([]float64{noTarget, noTarget, 5}[i], "Lua: "+name+" workload", "lua5.1", t[0], t[1])
+		w.close()
+	}
+
+	const messenger = `RegisterStateMessage("hello", function() end)
+		RegisterServerEvent(23, function(_, map) for _ = 1, 20 do assert(SendStateMessage("hello", 1, map:GetMapId())) end end)`
+	many, few := b.worldWith(s, multistate.Multistate, messenger).populate(400), b.worldWith(s, multistate.Multistate, messenger).populate(20)
+	t := b.race(repeat(many.tick), repeat(few.tick))
+	b.atMost(30, "directed messages, 400 maps", "itself with 20", t[0], t[1])
+	many.close()
+	few.close()
+
+	crowd := func(npcs int) contender {
+		w := b.worldWith(s, multistate.Compatibility, `RegisterServerEvent(23, function(_, map) for _, npc in ipairs(map:GetNPCs()) do npc:GetEntry() end end)`)
+		m := crowdedMap{npcs: make([]multistate.Object, npcs)}
+		for i := range m.npcs {
+			m.npcs[i] = &npc{uint32(i + 1)}
+		}
+		check(w.CreateMap(b.ctx, m))
+		b.cleanups = append(b.cleanups, func() error { return w.Close(b.ctx) })
+		return repeat(w.tick)
+	}
+	t = b.race(crowd(4000), crowd(500))
+	b.atMost(12, "a loop over 4,000 NPCs", "itself over 500", t[0], t[1])
+}
+
+type crowdedMap struct {
+	gameMap
+	npcs []multistate.Object
+}
+
+func (m crowdedMap) NPCs() []multistate.Object { return m.npcs }
+
+type npc struct{ id uint32 }
+
+func (n *npc) ID() uint32 { return n.id }
+func (*npc) Name() string { return "a_rat" }

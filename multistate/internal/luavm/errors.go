@@ -1,0 +1,87 @@
+package luavm
+
+import (
+	"fmt"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// complaint is Lua's message for an operand of the wrong type.
+func complaint(action, culprit string, value lua.LValue) string {
+	if culprit == "" {
+		return fmt.Sprintf("attempt to %s a %s value", action, value.Type())
+	}
+	return fmt.Sprintf("attempt to %s %s (a %s value)", action, culprit, value.Type())
+}
+
+const doArithmetic = "perform arithmetic on"
+
+// throw is every thread's Panic. The default builds a traceback that nobody
+// reads. This one rewords the interpreter's errors while their frame is still there.
+func throw(L *lua.LState) {
+	value := L.Get(-1)
+	if message, ok := value.(lua.LString); ok {
+		if f := frameAt(L, 0); f.inLua() {
+			if better := explain(L, f, string(message)); better != "" {
+				value = lua.LString(f.place().String() + ": " + better)
+			}
+		}
+	}
+	panic(&lua.ApiError{Object: value})
+}
+
+// explain returns "" for a message that is good as it is.
+func explain(L *lua.LState, f frame, message string) string {
+	instruction := f.instruction()
+	op, a, b, c := opcode(instruction), argA(instruction), argB(instruction), argC(instruction)
+	operand := func(n int) lua.LValue {
+		if n&constantBit != 0 {
+			return f.fn.Proto.Constants[n&^constantBit]
+		}
+		frame, _ := L.GetStack(0)
+		if _, value := L.GetLocal(frame, n+1); value != nil {
+			return value
+		}
+		return lua.LNil
+	}
+	says := func(text string) bool { return strings.Contains(message, text) }
+	index := func(n, place int) string {
+		if value := operand(n); says("non-table object(" + value.Type().String() + ")") {
+			return complaint("index", f.culprit(place), value)
+		}
+		return "" // it is a metatable's __index that is wrong
+	}
+	switch op {
+	case lua.OP_CALL, lua.OP_TAILCALL, lua.OP_TFORLOOP:
+		if says("non-function object") {
+			return complaint("call", f.culprit(0), operand(a))
+		}
+	case lua.OP_GETTABLE, lua.OP_GETTABLEKS:
+		return index(b, 0)
+	case lua.OP_SELF:
+		return index(b, 1)
+	case lua.OP_SETTABLE, lua.OP_SETTABLEKS:
+		return index(a, 0)
+	case lua.OP_ADD, lua.OP_SUB, lua.OP_MUL, lua.OP_DIV, lua.OP_POW, lua.OP_UNM:
+		if !says("cannot perform") && !says("__unm undefined") {
+			return ""
+		}
+		if _, ok := AsNumber(operand(b)); ok {
+			return complaint(doArithmetic, f.culprit(1), operand(c))
+		}
+		return complaint(doArithmetic, f.culprit(0), operand(b))
+	case lua.OP_LT, lua.OP_LE:
+		if says("attempt to compare") {
+			return cannotCompare(operand(b), operand(c))
+		}
+	}
+	return ""
+}
+
+func cannotCompare(x, y lua.LValue) string {
+	if x.Type() == y.Type() {
+		return fmt.Sprintf("attempt to compare two %s values", x.Type())
+	}
+	return fmt.Sprintf("attempt to compare %s with %s", x.Type(), y.Type())
+}

@@ -1,0 +1,146 @@
+package luavm
+
+import (
+	"crypto/rand"
+	"math"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+)
+
+// The rewriter calls these in place of the interpreter's own operators. It names
+// each by a string that no script can guess, and then swaps that constant for it.
+var (
+	operatorPrefix = rand.Text()
+	operators      = map[lua.LString]*lua.LFunction{}
+)
+
+func init() {
+	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "for": forNumber, "same": (*lua.LState).GetTop}) {
+		operators[lua.LString(operatorPrefix+name)] = &lua.LFunction{IsG: true, GFunction: fn}
+	}
+}
+
+// metamethod returns that of x, or else that of y.
+func metamethod(L *lua.LState, event string, x, y lua.LValue) lua.LValue {
+	for _, value := range [...]lua.LValue{x, y} {
+		if handler := L.GetMetaField(value, event); handler != lua.LNil && value.Type() != lua.LTString {
+			return handler
+		}
+	}
+	return lua.LNil
+}
+
+// concatenate is a .. b .. c, in which gopher-lua spells numbers by Go's rules.
+func concatenate(L *lua.LState) int {
+	var room [128]byte
+	text, size := room[:0], 0
+	for i := range L.GetTop() {
+		part, _ := L.Get(i + 1).(lua.LString)
+		size += len(part)
+	}
+	if size > len(room) {
+		return concatenateLong(L, size)
+	}
+	for i := range L.GetTop() {
+		var ok bool
+		if text, ok = appendText(text, L.Get(i+1)); !ok {
+			return concatenateObjects(L)
+		}
+	}
+	return Return(L, lua.LString(text))
+}
+
+// concatenateLong copies its parts only once.
+func concatenateLong(L *lua.LState, size int) int {
+	var text strings.Builder
+	text.Grow(checkSize(L, size) + 16)
+	for i := range L.GetTop() {
+		part, ok := asText(L.Get(i + 1))
+		if !ok {
+			return concatenateObjects(L)
+		}
+		text.WriteString(part)
+	}
+	return Return(L, lua.LString(text.String()))
+}
+
+func concatenateObjects(L *lua.LState) int {
+	right := L.Get(-1)
+	for i := L.GetTop() - 1; i > 0; i-- {
+		left := L.Get(i)
+		x, leftOK := asText(left)
+		y, rightOK := asText(right)
+		switch handler := metamethod(L, "__concat", left, right); {
+		case leftOK && rightOK:
+			right = lua.LString(x + y)
+		case handler != lua.LNil:
+			right = callWith(L, handler, left, right)
+		case leftOK:
+			L.RaiseError("%s", complaint("concatenate", callerOf(L).culprit(i), right))
+		default:
+			L.RaiseError("%s", complaint("concatenate", callerOf(L).culprit(i-1), left))
+		}
+	}
+	return Return(L, right)
+}
+
+// length is #, for which gopher-lua counts only a table's array.
+func length(L *lua.LState) int {
+	switch value := L.Get(1).(type) {
+	case lua.LString:
+		return Return(L, integer(len(value)))
+	case *lua.LTable:
+		return Return(L, integer(border(value)))
+	default:
+		handler := L.GetMetaField(value, "__len")
+		if handler == lua.LNil {
+			L.RaiseError("%s", complaint("get length of", callerOf(L).culprit(0), value))
+		}
+		return Return(L, callWith(L, handler, value))
+	}
+}
+
+// forNumber converts a bound of a numeric for, whose name is its second argument.
+func forNumber(L *lua.LState) int {
+	n, ok := AsNumber(L.Get(1))
+	if !ok {
+		L.RaiseError("'for' %s must be a number", L.Get(2))
+	}
+	return Return(L, number(float64(n)))
+}
+
+// modulo is Lua's formula, where gopher-lua has C's fmod. The conversion keeps
+// the compiler from fusing the two steps, which would round differently.
+var modulo = arithmetic("__mod", func(x, y float64) float64 { return x - float64(math.Floor(x/y)*y) })
+
+// stringArithmetic are metamethods for strings, which gopher-lua tries before it converts.
+var stringArithmetic = functions{
+	"__add": arithmetic("__add", func(x, y float64) float64 { return x + y }),
+	"__sub": arithmetic("__sub", func(x, y float64) float64 { return x - y }),
+	"__mul": arithmetic("__mul", func(x, y float64) float64 { return x * y }),
+	"__div": arithmetic("__div", func(x, y float64) float64 { return x / y }),
+	"__pow": arithmetic("__pow", math.Pow),
+	"__unm": arithmetic("__unm", func(x, _ float64) float64 { return -x }),
+	"__mod": modulo,
+}
+
+func arithmetic(event string, operator func(x, y float64) float64) lua.LGFunction {
+	return func(L *lua.LState) int {
+		left, right := L.Get(1), L.Get(-1) // a negation has one operand
+		x, leftOK := AsNumber(left)
+		y, rightOK := AsNumber(right)
+		if leftOK && rightOK {
+			return Return(L, number(operator(float64(x), float64(y))))
+		}
+		if handler := metamethod(L, event, left, right); handler != lua.LNil {
+			return Return(L, callWith(L, handler, left, right))
+		}
+		wrong := 0
+		if leftOK {
+			wrong = 1
+		}
+		L.RaiseError("%s", complaint(doArithmetic, callerOf(L).culprit(wrong), L.Get(wrong+1)))
+		return 0
+	}
+}
