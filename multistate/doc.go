@@ -8,6 +8,6 @@
 // scripts can call.
 //
 // It is a host for trusted scripts only. They can use files and run programs,
-// their memory has no limit, and the time budget cannot interrupt one long
-// call into Go, such as a pattern match.
+// and their memory has no limit. Importing it lowers gopher-lua's MaxArrayIndex
+// for the whole process, so that one store to a table cannot take gigabytes.
 package multistate

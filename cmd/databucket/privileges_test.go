@@ -10,7 +10,7 @@ import (
 	"github.com/databucket/databucket/internal/testkit"
 )
 
-// These are the privileges that docs/eqemu.md lists.
+// These are the privileges that docs/servers.md lists.
 func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	admin := testkit.Connect(t, testkit.Private(t))
 	user := func(name, onBuckets, onOurs string) operator {
