@@ -77,8 +77,8 @@ func Example_dailyReset() {
 	defer done()
 	player := databucket.Client(42)
 
-	const resetHour = 6 * time.Hour // in UTC
-	next := time.Now().Add(-resetHour).Truncate(24 * time.Hour).Add(24*time.Hour + resetHour)
+	const reset = 6 * time.Hour // in UTC
+	next := time.Now().Add(-reset).Truncate(24 * time.Hour).Add(24*time.Hour + reset)
 	// A bucket lives through its last second. Only the day's first Incr sets the expiry.
 	fmt.Println(zone.Incr(ctx, player, "dailies", 1, databucket.ExpiresAt(next.Add(-time.Second))))
 	// Output: 1 <nil>

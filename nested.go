@@ -61,11 +61,9 @@ func (d *draft) store(w write, keepNumber bool) error {
 		d.replace(next)
 		return nil
 	}
-	base, tree := d.base, d.tree
+	base, tree := row{state: present}, jsontree.New()
 	if d.live() {
-		tree = d.parsed()
-	} else {
-		base, tree = row{state: present}, jsontree.New()
+		base, tree = d.base, d.parsed()
 	}
 	err := tree.Set(w.path, w.value, keepNumber, MaxValueSize)
 	if conflict, ok := errors.AsType[*jsontree.NotObjectError](err); ok {

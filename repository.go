@@ -93,7 +93,7 @@ type stored struct {
 	Expires sql.NullInt64
 }
 
-func (s stored) row() row { return row{s.Value.String, uint32(s.Expires.Int64), present} }
+func (s *stored) row() row { return row{s.Value.String, uint32(s.Expires.Int64), present} }
 
 // The numbers of the servers' errors that have a meaning here.
 const (
@@ -193,7 +193,7 @@ func (r *repository) getMany(ctx context.Context, keys []rowKey) ([]row, error) 
 
 func (db *database) selectRows(q sqlconn.Reader, keys []rowKey) ([]row, error) {
 	var s stored
-	return selectByKey(db, q, keys, "value, expires", "", []any{&s.Value, &s.Expires}, row{state: absent}, func() row { return s.row() })
+	return selectByKey(db, q, keys, "value, expires", "", []any{&s.Value, &s.Expires}, row{state: absent}, s.row)
 }
 
 // maxKeysPerSelect bounds FIELD, whose work is the square of its keys.

@@ -47,7 +47,7 @@ func (b *bench) realLua(path string) (contender, string) {
 func (b *bench) scripts() {
 	s, gameData := b.open(b.large), make([]byte, 64<<20)
 	defer runtime.KeepAlive(gameData)
-	for i, name := range []string{"loop", "json", "string"} {
+	for i, name := range []string{"loop", "json", "string", "items"} {
 		path := "workloads/" + name + ".lua"
 		theirs, result := b.realLua(path)
 		w := b.worldWith(s, multistate.Compatibility, "run = dofile"+strconv.Quote(path))
@@ -58,7 +58,7 @@ func (b *bench) scripts() {
 				expect(L.Get(-1).String() == result, name)
 			}))
 		}), theirs)
-		b.atMost([]float64{noTarget, noTarget, 5}[i], "Lua: "+name+" workload", "lua5.1", t[0], t[1])
+		b.atMost([]float64{noTarget, noTarget, 5, noTarget}[i], "Lua: "+name+" workload", "lua5.1", t[0], t[1])
 		w.close()
 	}
 

@@ -134,9 +134,10 @@ func TestWhatIsRecorded(t *testing.T) {
 	testkit.Equal(t, "by key", strings.Count(w.log(history.Filter{Scope: bob, Key: "k"}), ">"), 4)
 	testkit.Equal(t, "of bots", w.log(history.Filter{Kind: databucket.KindBot}), "")
 	testkit.Equal(t, "since", w.log(history.Filter{Since: w.now()}), "")
-	for r := range w.Log(ctx, history.Filter{Since: before}) {
+	for r, err := range w.Log(ctx, history.Filter{Since: before}) {
+		must(t, err)
 		testkit.Equal(t, "who", r.Who, w.Text("SELECT USER()"))
-		testkit.Equal(t, "in UTC", r.At.After(before) && r.At.Sub(time.Now()).Abs() < 10*time.Minute, true)
+		testkit.Equal(t, "in UTC", r.At.After(before) && time.Since(r.At).Abs() < 10*time.Minute, true)
 	}
 }
 

@@ -78,7 +78,7 @@ func (t tree) toLua(L *lua.LState) lua.LValue {
 	}
 	table := L.CreateTable(items, len(t.members)-items)
 	for key, member := range t.members {
-		table.RawSet(key, member.toLua(L))
+		luavm.RawSet(L, table, key, member.toLua(L))
 	}
 	return table
 }

@@ -269,7 +269,8 @@ func (d *Database) change(query string, args []driver.Value) (result, error) {
 		delta, _ := args[2].(int64)
 		after[k], reply.id = row{value: strconv.FormatInt(n+delta, 10)}, (n+delta)^(-1<<63)
 	default:
-		after[k] = rowOf(args[0], args[strings.Count(query[:strings.Index(query, " WHERE ")], "?")-1])
+		assignments, _, _ := strings.Cut(query, " WHERE ")
+		after[k] = rowOf(args[0], args[strings.Count(assignments, "?")-1])
 	}
 	return reply, d.commit(what, after)
 }

@@ -17,7 +17,7 @@ var baseFunctions = functions{
 	"rawequal": func(L *lua.LState) int { return Return(L, lua.LBool(checkAny(L, 1) == checkAny(L, 2))) },
 	"rawget":   func(L *lua.LState) int { return Return(L, checkTable(L, 1).RawGet(checkAny(L, 2))) },
 	"rawset": func(L *lua.LState) int {
-		L.RawSet(checkTable(L, 1), checkAny(L, 2), checkAny(L, 3))
+		RawSet(L, checkTable(L, 1), checkAny(L, 2), checkAny(L, 3))
 		return Return(L, L.Get(1))
 	},
 	// All states share Go's heap, and a collection would hold up every one.

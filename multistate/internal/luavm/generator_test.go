@@ -142,7 +142,7 @@ func (g generator) constructor() string {
 		fmt.Sprintf(g.pick("return {%s}|a = {%s} return a|local t, u = {%s}, a return t, u"), strings.Join(fields, g.pick(", |; "))) + " end)(7, 8, 9)"
 }
 
-func (g generator) variable() string { return g.pick("a|a|b|b|c|p|u|G|t.x|t[1]") }
+func (g generator) variable() string { return g.pick("a|a|b|b|c|p|u|G|t.x|t[1]|t[ID]") }
 
 func (g generator) value(depth int) string {
 	if depth <= 0 {
@@ -183,6 +183,7 @@ func (g generator) program() string {
 	return `local u, fuel, kept, t = 3, 12, {}, {}
 function many(...) return ... end
 function none() end
+ID = 1500
 function n(x) return type(x) == "number" and x or 4 end
 function more() fuel = fuel - 1 return fuel > 0 end
 function steps(state, last) if more() then return 1, state, last end end

@@ -16,7 +16,7 @@ var (
 )
 
 func init() {
-	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "for": forNumber, "same": (*lua.LState).GetTop}) {
+	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "[]=": store, "for": forNumber, "same": (*lua.LState).GetTop}) {
 		operators[lua.LString(operatorPrefix+name)] = &lua.LFunction{IsG: true, GFunction: fn}
 	}
 }
@@ -99,6 +99,21 @@ func length(L *lua.LState) int {
 		}
 		return Return(L, callWith(L, handler, value))
 	}
+}
+
+// store is t[k] = v, for a key that may be far past the end of the array.
+func store(L *lua.LState) int {
+	object, key, value := L.Get(1), L.Get(2), L.Get(3)
+	table, isTable := object.(*lua.LTable)
+	switch {
+	case isTable && (table.Metatable == lua.LNil || L.GetMetaField(table, "__newindex") == lua.LNil):
+		RawSet(L, table, key, value)
+	case !isTable && L.GetMetaField(object, "__newindex") == lua.LNil:
+		L.RaiseError("%s", complaint("index", callerOf(L).culprit(0), object))
+	default:
+		L.SetTable(object, key, value)
+	}
+	return 0
 }
 
 // forNumber converts a bound of a numeric for, whose name is its second argument.

@@ -16,6 +16,7 @@ type rewriter struct {
 
 	locals    []string // in scope, innermost last
 	outer     int      // how many of them belong to enclosing functions
+	counters  []string // the variables of the numeric loops around it
 	functions int      // how many function expressions it has met
 	gotos     int      // and gotos, in this function
 }
@@ -109,7 +110,9 @@ func (r *rewriter) statement(stmt ast.Stmt) ast.Stmt {
 		s.Stmts = r.loop(s.Stmts, nil, func() { s.Condition = r.condition(s.Condition) })
 	case *ast.NumberForStmt:
 		s.Init, s.Limit, s.Step = r.bound(s.Init, "initial value"), r.bound(s.Limit, "limit"), r.bound(s.Step, "step")
+		r.counters = append(r.counters, s.Name)
 		s.Stmts = r.loop(s.Stmts, []string{s.Name}, func() {})
+		r.counters = r.counters[:len(r.counters)-1]
 	case *ast.GenericForStmt:
 		return r.genericFor(s)
 	case *ast.BreakStmt:
@@ -153,12 +156,16 @@ func (r *rewriter) local(s *ast.LocalAssignStmt) {
 // because gopher-lua works in a local's own register, before it has finished
 // reading it. It does so too for one value with and or or, or in brackets.
 func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
+	sparse := make([]bool, len(s.Lhs))
+	for i, target := range s.Lhs {
+		field, ok := target.(*ast.AttrGetExpr)
+		sparse[i] = ok && r.mayBeSparse(field.Key)
+	}
 	r.exprs(s.Lhs)
 	r.exprs(s.Rhs)
 	_, logical := s.Rhs[0].(*ast.LogicalOpExpr)
 	if _, toName := s.Lhs[0].(*ast.IdentExpr); len(s.Lhs) == 1 && len(s.Rhs) == 1 && (!logical || !toName) {
-		keepOne(s.Rhs[0], false)
-		return s
+		return assign(s.Lhs[0], s.Rhs[0], sparse[0], s)
 	}
 	block := placed(new(ast.DoBlockStmt), s)
 	for _, target := range s.Lhs {
@@ -170,9 +177,36 @@ func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
 		}
 	}
 	for i, value := range slices.Backward(temporaries(block, len(s.Lhs), s.Rhs...)) {
-		block.Stmts = append(block.Stmts, placed(&ast.AssignStmt{Lhs: s.Lhs[i : i+1], Rhs: []ast.Expr{value}}, s))
+		block.Stmts = append(block.Stmts, assign(s.Lhs[i], value, sparse[i], s))
 	}
 	return block
+}
+
+// assign stores one value. A key that may be an item id goes through store.
+func assign(target, value ast.Expr, sparse bool, at ast.Stmt) ast.Stmt {
+	if field, ok := target.(*ast.AttrGetExpr); ok && sparse {
+		call := operator("[]=", field, field.Object, field.Key, value)
+		keepOne(call, false)
+		return placed(&ast.FuncCallStmt{Expr: call}, at)
+	}
+	keepOne(value, false)
+	return placed(&ast.AssignStmt{Lhs: []ast.Expr{target}, Rhs: []ast.Expr{value}}, at)
+}
+
+// mayBeSparse is false of the keys that lists and records are filled by, which must stay quick.
+func (r *rewriter) mayBeSparse(key ast.Expr) bool {
+	switch e := key.(type) {
+	case *ast.StringExpr, *ast.StringConcatOpExpr, *ast.UnaryLenOpExpr:
+		return false
+	case *ast.NumberExpr:
+		x, _ := parseNumber(e.Value)
+		return x > 1000
+	case *ast.IdentExpr:
+		return !slices.Contains(r.counters, e.Value)
+	case *ast.ArithmeticOpExpr:
+		return e.Operator != "+" && e.Operator != "-" || r.mayBeSparse(e.Lhs) || r.mayBeSparse(e.Rhs)
+	}
+	return true
 }
 
 // genericFor gives the loop exactly three values, unless it has a plain call.

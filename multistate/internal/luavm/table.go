@@ -6,35 +6,6 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// maxArray is the most items in a table's array. gopher-lua fills the array up to
-// any integer key below its limit, which is one for the whole process, and at
-// first so high that one store can take gigabytes. Larger keys are hashed.
-const maxArray = 1 << 20
-
-func init() { lua.MaxArrayIndex = maxArray + 1 }
-
-func inArray(i int) bool { return i >= 1 && i < lua.MaxArrayIndex }
-
-func item(table *lua.LTable, i int) lua.LValue {
-	if inArray(i) {
-		return table.RawGetInt(i)
-	}
-	return table.RawGetH(lua.LNumber(i))
-}
-
-// border is a table's length, which for a long list goes on past the array.
-func border(table *lua.LTable) int {
-	present := table.Len()
-	if present < lua.MaxArrayIndex-1 {
-		return present
-	}
-	step := 1
-	for ; step < maxExact && item(table, present+step) != lua.LNil; step *= 2 {
-		present += step
-	}
-	return present + sort.Search(step, func(i int) bool { return item(table, present+i+1) == lua.LNil })
-}
-
 var tableFunctions = functions{
 	"concat": tableConcat, "insert": tableInsert, "remove": tableRemove, "sort": tableSort,
 	"maxn": maxN, "foreach": forEach, "foreachi": forEachItem,
@@ -75,7 +46,7 @@ func tableInsert(L *lua.LState) int {
 		obeyBudget(L)
 		table.RawSetInt(i, item(table, i-1))
 	}
-	table.RawSetInt(at, L.Get(-1))
+	setItem(table, at, L.Get(-1))
 	return 0
 }
 
@@ -145,16 +116,4 @@ func forEachItem(L *lua.LState) int {
 		}
 	}
 	return 0
-}
-
-// nextField is Next, which would skip a field if table.remove has shortened the array to before key.
-func nextField(table *lua.LTable, key lua.LValue) (next, value lua.LValue) {
-	if n, ok := key.(lua.LNumber); ok && inArray(int(n)) && lua.LNumber(int(n)) == n && table.RawGetInt(int(n)) == lua.LNil {
-		if last := table.Len(); last == 0 {
-			key = lua.LNil
-		} else if last < int(n) {
-			key = integer(last)
-		}
-	}
-	return table.Next(key)
 }

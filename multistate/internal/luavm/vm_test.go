@@ -258,14 +258,14 @@ func TestEachStateHasItsOwnRandomNumbers(t *testing.T) {
 	want(t, one, "return first .. ' ' .. math.random(1e9)", first)
 }
 
-func TestNoStoreTakesHundredsOfMegabytes(t *testing.T) {
+func TestAFarKeyTakesOneArrayAtMost(t *testing.T) {
 	for _, key := range []string{"2^20", "5e6", "5e7"} {
 		var before, after runtime.MemStats
 		vm := newVM(t)
 		runtime.ReadMemStats(&before)
 		want(t, vm, "local t = {}; t["+key+"] = true; return t["+key+"]", "true")
 		runtime.ReadMemStats(&after)
-		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes >= 100 {
+		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes > 20 {
 			t.Errorf("t[%s] allocated %d MB in all", key, megabytes)
 		}
 	}
