@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -41,6 +42,9 @@ var place = regexp.MustCompile(`line \d+, column \d+`)
 func parseConfig(data []byte) ([]string, error) {
 	if len(data) > maxLine {
 		return nil, errors.New("it is over 1 MB, so it is no eqemu_config.json")
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New("it is empty")
 	}
 	var config struct {
 		Server struct{ Database map[string]json.RawMessage }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/databucket/databucket/internal/testkit"
 )
@@ -31,9 +32,32 @@ func TestLargeExportAndImport(t *testing.T) {
 		return // a child's peak counts that of the test, which the race detector swells
 	}
 	for name, state := range map[string]*os.ProcessState{"export": export.ProcessState, "import": restore.ProcessState} {
-		megabytes := state.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6
+		megabytes := peakMegabytes(state)
 		if t.Logf("%s of %s rows: at most %d MB", name, rows, megabytes); megabytes >= 100 {
 			t.Error("that is not under 100 MB")
 		}
 	}
+}
+
+func TestLargeRestore(t *testing.T) {
+	digits, players := 3, "30"
+	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
+		digits, players = 6, "3000"
+	}
+	o := newOperator(t)
+	o.run(0, "history", "enable")
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('k', n % 30), n, 1 + n DIV 30 FROM " + testkit.Numbers(digits))
+	const checksum = "SELECT SUM(CRC32(CONCAT_WS('|', id, `key`, value))) FROM data_buckets"
+	for _, where := range []string{"`key` = 'k1' AND character_id <= " + players, "`key` = 'k1'"} {
+		before, then := o.Text(checksum), o.now()
+		o.Do("UPDATE data_buckets SET value = value * 2 WHERE " + where)
+		restore, start := o.command("restore", "client:*", "--key", "k1", "--at", then, "--yes"), time.Now()
+		testkit.Must(t, restore.Run())
+		testkit.Equal(t, "checksum", o.Text(checksum), before)
+		t.Logf("restore of %s: %s, at most %d MB", where, time.Since(start).Round(time.Second), peakMegabytes(restore.ProcessState))
+	}
+}
+
+func peakMegabytes(state *os.ProcessState) int64 {
+	return state.SysUsage().(*syscall.Rusage).Maxrss * 1024 / 1e6
 }

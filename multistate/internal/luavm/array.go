@@ -73,14 +73,21 @@ func RawSet(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 	}
 }
 
-// border is a table's length, which for a long list goes on past the array. It
-// drops the nils at the array's end, or else each t[#t] = nil would make the next slower.
+// border is a table's length: a key that is there, before one that is not.
+//
+// The last key would always do, but scripts count on a table of item ids having
+// length 0, and on a list ignoring such keys. Lua leaves them out of a table's
+// array unless that would be half full, which a few probes stand for here.
 func border(table *lua.LTable) int {
-	present := table.Len()
-	if present < lua.MaxArrayIndex-1 {
-		if array := arrayOf(table); present < len(*array) {
-			*array = (*array)[:present]
-		}
+	present, array := table.Len(), arrayOf(table)
+	if present < len(*array) {
+		*array = (*array)[:present] // or else each t[#t] = nil would make the next slower
+	}
+	isNil := func(i int) bool { return (*array)[i] == lua.LNil }
+	switch {
+	case present > 64 && isNil(present/2) && isNil(present/8*5) && isNil(present/4*3):
+		return sort.Search(present/2, isNil)
+	case present < lua.MaxArrayIndex-1:
 		return present
 	}
 	step := 1

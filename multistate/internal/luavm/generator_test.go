@@ -123,7 +123,7 @@ func (g generator) tableOperations() string {
 	value := func() string { return strconv.Itoa(g.IntN(50)) }
 	return "local t = {" + g.several(5, ", ", value) + "}\n" + g.several(8, "\n", func() string {
 		return fill(g.pick(`table.insert(t, $V)|table.insert(t, 1 + $V % (#t + 1), $V)|out(table.remove(t))|out(table.remove(t, $I))|t[#t + 1] = $V|t[#t] = nil|`+
-			`table.sort(t)|table.sort(t, function(a, b) return a > b end)|out(table.concat(t, $V))|out((pcall(table.concat, t, ",", $I, $I)))|out(unpack(t))|t.x = $V|t[0] = $V|`+
+			`table.sort(t)|table.sort(t, function(a, b) return a > b end)|out(table.concat(t, $V))|out((pcall(table.concat, t, ",", $I, $I)))|out(unpack(t))|t.x = $V|t[0] = $V|t[1000 + $V] = $V|`+
 			`out(#t, table.getn(t), table.maxn(t))|out(table.foreachi(t, function(i, v) if v > $V then return i end end))|for i, v in ipairs(t) do out(i, v) end|`+
 			`do local n = 0 for k, v in next, t do n = n + v end out(n) end|do local n = 0 for k in pairs(t) do n = n + 1 t[k] = nil end out(n, next(t)) end`),
 			map[string]func() string{"V": value, "I": g.index})

@@ -17,8 +17,30 @@ func loaded(L *lua.LState, proto *lua.FunctionProto, err error) int {
 	return Return(L, L.NewFunctionFromProto(proto))
 }
 
+// chunkName is how errors call a chunk: by argument 2, less its = or @.
+func chunkName(L *lua.LState, otherwise string) string {
+	name := optText(L, 2, otherwise)
+	if strings.HasPrefix(name, "=") || strings.HasPrefix(name, "@") {
+		return name[1:]
+	}
+	return name
+}
+
+// excerpt names a chunk by the start of its source.
+func excerpt(source string) string {
+	start := source[:min(len(source), 43)]
+	if end := strings.IndexAny(start, "\r\n"); end >= 0 {
+		start = start[:end]
+	}
+	if start != source {
+		start += "..."
+	}
+	return `[string "` + start + `"]`
+}
+
 func loadString(L *lua.LState) int {
-	proto, err := Compile(CheckText(L, 1), optText(L, 2, "<string>"))
+	source := CheckText(L, 1)
+	proto, err := Compile(source, chunkName(L, excerpt(source)))
 	return loaded(L, proto, err)
 }
 
@@ -27,7 +49,7 @@ func load(L *lua.LState) int {
 	if L.Get(1).Type() == lua.LTString {
 		return loadString(L)
 	}
-	reader, name := check[*lua.LFunction](L, 1, "function"), optText(L, 2, "<load>")
+	reader, name := check[*lua.LFunction](L, 1, "function"), chunkName(L, "(load)")
 	var source strings.Builder
 	for {
 		L.Push(reader)

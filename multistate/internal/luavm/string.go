@@ -10,7 +10,7 @@ import (
 // The string library works on bytes, as in C's locale.
 var stringFunctions = functions{
 	"byte": stringByte, "char": stringChar, "rep": stringRep, "sub": stringSub, "format": format,
-	"find": find, "match": match, "gmatch": gmatch, "gfind": gmatch, "gsub": gsub,
+	"find": find, "match": match, "gmatch": gmatch, "gsub": gsub,
 	"len":     func(L *lua.LState) int { return Return(L, integer(len(CheckText(L, 1)))) },
 	"lower":   changeCase('A', 'a'),
 	"upper":   changeCase('a', 'A'),
@@ -21,6 +21,7 @@ func (vm *VM) openString() {
 	L := vm.L
 	metatable := L.SetFuncs(L.CreateTable(0, len(stringArithmetic)+1), stringArithmetic)
 	library := vm.open(lua.OpenString, stringFunctions)
+	library.RawSetString("gfind", library.RawGetString("gmatch"))
 	library.RawSetString("__index", lua.LNil) // it was its own metatable
 	metatable.RawSetString("__index", library)
 	L.SetMetatable(lua.LString(""), metatable)

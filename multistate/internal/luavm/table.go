@@ -38,7 +38,7 @@ func tableInsert(L *lua.LState) int {
 	} else if L.GetTop() != 2 {
 		L.RaiseError("wrong number of arguments to 'insert'")
 	}
-	if at >= 1 && at < end && end < maxArray/2 {
+	if at >= 1 && at < end && end < maxArray && len(*arrayOf(table)) == end-1 {
 		table.Insert(at, L.Get(-1))
 		return 0
 	}
@@ -57,7 +57,7 @@ func tableRemove(L *lua.LState) int {
 	if at < 1 || at > last {
 		return 0
 	}
-	if inArray(last) {
+	if len(*arrayOf(table)) == last {
 		return Return(L, table.Remove(at))
 	}
 	L.Push(item(table, at))
@@ -71,6 +71,9 @@ func tableSort(L *lua.LState) int {
 	table := checkTable(L, 1)
 	less := func(x, y lua.LValue) bool {
 		obeyBudget(L)
+		if kind := x.Type(); kind != lua.LTNumber && kind != lua.LTString && L.GetMetaField(x, "__lt") == lua.LNil {
+			L.RaiseError("%s", cannotCompare(x, y))
+		}
 		return L.LessThan(x, y)
 	}
 	if L.Get(2) != lua.LNil {
