@@ -123,14 +123,16 @@ func (m *model) step(rt *rapid.T, i int, key string, k modelKey) {
 		m.write(i, k, modelBucket{})
 	case "take":
 		got, ok, err = s.Take(ctx, k.scope, key)
-		if got, want = orNone(got, ok), now; ok {
+		got, want = orNone(got, ok), now
+		if ok {
 			m.write(i, k, modelBucket{})
 		}
 	case "incr":
 		var sum int64
 		sum, err = s.Incr(ctx, k.scope, key, 1, expiry)
 		n, _ := strconv.Atoi(now)
-		if next.value = strconv.Itoa(n + 1); now != none {
+		next.value = strconv.Itoa(n + 1)
+		if now != none {
 			next.expires = m.truth[k].expires
 		}
 		got, want = strconv.FormatInt(sum, 10), next.value
@@ -143,7 +145,8 @@ func (m *model) step(rt *rapid.T, i int, key string, k modelKey) {
 			wins = now == "1"
 			ok, err = s.CompareAndSwap(ctx, k.scope, key, "1", next.value, expiry)
 		}
-		if got, want = orNone("", ok), orNone("", wins); !wins {
+		got, want = orNone("", ok), orNone("", wins)
+		if !wins {
 			next = m.truth[k]
 		}
 		m.write(i, k, next)

@@ -19,7 +19,8 @@ import (
 func collect(buckets iter.Seq2[databucket.Bucket, error]) (list string, errs error) {
 	var lines []string
 	for b, err := range buckets {
-		if errs = errors.Join(errs, err); err == nil {
+		errs = errors.Join(errs, err)
+		if err == nil {
 			lines = append(lines, b.Scope.String()+" "+b.Key+"="+b.Value)
 		}
 	}
@@ -55,7 +56,8 @@ func TestListPagesAndHoldsNoConnection(t *testing.T) {
 	for b, err := range z.List(t.Context(), alice, "") {
 		must(t, err)
 		testkit.Equal(t, b.Key+" follows "+last, b.Key > last, true)
-		if n, last = n+1, b.Key; n%100 == 0 {
+		n, last = n+1, b.Key
+		if n%100 == 0 {
 			z.del(alice, b.Key, true)
 		}
 	}
@@ -95,7 +97,8 @@ func TestAllIsOneSnapshot(t *testing.T) {
 	n := 0
 	for b, err := range z.All(t.Context()) {
 		must(t, err)
-		if n++; n == 1 {
+		n++
+		if n == 1 {
 			z.sql.Do("UPDATE data_buckets SET value = 'changed'")
 		}
 		testkit.Equal(t, "as it was", strings.HasPrefix(b.Value, padding), true)

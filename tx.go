@@ -92,7 +92,8 @@ func (s *Store) Once(ctx context.Context, scope Scope, receipt string, fn func(*
 			if exists {
 				return nil
 			}
-			if own = fn(tx); own != nil {
+			own = fn(tx)
+			if own != nil {
 				return own
 			}
 			return tx.set(w)

@@ -22,7 +22,8 @@ func liveBytes() float64 {
 func growth(step func(i int)) float64 {
 	var early, late float64
 	for i := range 1000 {
-		if step(i); i < 20 {
+		step(i)
+		if i < 20 {
 			early = max(early, liveBytes())
 		} else if i >= 980 {
 			late = max(late, liveBytes())

@@ -86,7 +86,8 @@ var shared sharedServer
 func (s *sharedServer) hold(ctx context.Context) (dsn string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if dsn = os.Getenv("DATABUCKET_TEST_DSN"); dsn == "" {
+	dsn = os.Getenv("DATABUCKET_TEST_DSN")
+	if dsn == "" {
 		if s.server == nil {
 			if s.server, err = dbserver.Start(ctx); err != nil {
 				return "", err
@@ -101,7 +102,8 @@ func (s *sharedServer) hold(ctx context.Context) (dsn string, err error) {
 func (s *sharedServer) release() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.holders--; s.holders > 0 || s.server == nil {
+	s.holders--
+	if s.holders > 0 || s.server == nil {
 		return nil
 	}
 	server := s.server

@@ -69,7 +69,8 @@ func movePrefixes(ctx context.Context, db *sql.DB) error {
 				return fmt.Errorf("moving key prefixes into %s: %w", column, err)
 			}
 		}
-		if from = last.V + 1; from == 0 {
+		from = last.V + 1
+		if from == 0 {
 			return nil
 		}
 	}

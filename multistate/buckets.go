@@ -95,7 +95,8 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 		L.RaiseError("%v", err)
 	}
 	// A handler that has won a claim from a slow database must live to give the reward.
-	if s.vm.Forgive(); value == nil {
+	s.vm.Forgive()
+	if value == nil {
 		return 0
 	}
 	return luavm.Return(L, value)

@@ -28,7 +28,8 @@ func lockData(h *handle) *data {
 	} else {
 		d = &h.area.data
 	}
-	if d.mu.Lock(); d.root.members == nil {
+	d.mu.Lock()
+	if d.root.members == nil {
 		d.root.members = map[lua.LValue]tree{}
 	}
 	return d

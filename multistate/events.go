@@ -80,7 +80,8 @@ func (s *state) handlersOf(e event) iter.Seq[*handler] {
 			if h.shots == 1 {
 				s.cancel(e, h)
 			}
-			if h.shots = max(0, h.shots-1); !yield(h) {
+			h.shots = max(0, h.shots-1)
+			if !yield(h) {
 				return
 			}
 		}

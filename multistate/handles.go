@@ -86,7 +86,8 @@ func (s *state) playerValue(id uint64) lua.LValue {
 func (h *handle) part(k kind, object Object) *handle {
 	p := h.parts[part{k, object}]
 	if p == nil {
-		if p = h.state.newHandle(handle{kind: k, area: h.area, player: h.player, object: object, owner: h}); h.parts == nil {
+		p = h.state.newHandle(handle{kind: k, area: h.area, player: h.player, object: object, owner: h})
+		if h.parts == nil {
 			h.parts = map[part]*handle{}
 		}
 		h.parts[part{k, object}] = p

@@ -107,7 +107,8 @@ func TestIdleStateIsSmall(t *testing.T) {
 	}
 	w.tick(1)
 	size := (live() - before) / states
-	if t.Log(size, "bytes"); size >= 64_000 {
+	t.Log(size, "bytes")
+	if size >= 64_000 {
 		t.Error("an idle state takes 64 KB or more")
 	}
 }

@@ -65,7 +65,8 @@ func (e *Engine) CreateMap(ctx context.Context, m Map) error {
 		if err := e.checkNew(a); err != nil {
 			return fmt.Errorf("%s: %w", a.address, err)
 		}
-		if a.store = e.store.Fork(); a.hasZone() {
+		a.store = e.store.Fork()
+		if a.hasZone() {
 			if err := a.store.Load(ctx, a.zone); err != nil {
 				return errors.Join(fmt.Errorf("%s: %w", a.address, err), a.store.Close())
 			}

@@ -41,7 +41,8 @@ func (s *state) send(L *lua.LState) int {
 		return luavm.Return(L, lua.LTrue)
 	default:
 		refusal = "too many messages in one tick"
-		if s.refusals++; s.refusals == 1 {
+		s.refusals++
+		if s.refusals == 1 {
 			s.warn(L, refusal)
 		}
 	}

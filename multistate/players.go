@@ -194,7 +194,8 @@ func (e *Engine) Chat(ctx context.Context, p Player, message string, chatType, l
 		text, allowed = message, true
 		for h := range s.handlersOf(onChat) {
 			first, second := s.call(ctx, in.area, h.fn, h.event, s.playerHandle(in).value, lua.LString(message), lua.LNumber(chatType), lua.LNumber(language))
-			if allowed = allowed && first != lua.LFalse; lua.LVCanConvToString(second) {
+			allowed = allowed && first != lua.LFalse
+			if lua.LVCanConvToString(second) {
 				text = luavm.Text(second)
 			}
 		}

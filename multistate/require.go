@@ -33,8 +33,10 @@ func (s *state) run(L *lua.LState, sc *script) {
 	L.Push(lua.LString(sc.name))
 	L.Call(1, 1)
 	result := L.Get(-1)
-	if L.Pop(1); result == lua.LNil {
-		if result = L.GetField(loaded, sc.name); result == before { // it did not call module either
+	L.Pop(1)
+	if result == lua.LNil {
+		result = L.GetField(loaded, sc.name)
+		if result == before { // it did not call module either
 			result = lua.LTrue
 		}
 	}

@@ -50,10 +50,12 @@ func (s *state) createTimer(L *lua.LState) int {
 	if bounds, ok := least.(*lua.LTable); ok {
 		least, most = bounds.RawGetInt(1), bounds.RawGetInt(2)
 	}
-	if t.least, t.most = milliseconds(least), milliseconds(most); t.least > t.most {
+	t.least, t.most = milliseconds(least), milliseconds(most)
+	if t.least > t.most {
 		L.ArgError(2, "min is greater than max")
 	}
-	if s.timerIDs++; s.timers.byID == nil {
+	s.timerIDs++
+	if s.timers.byID == nil {
 		s.timers.byID = map[int]*timer{}
 	}
 	t.id, s.timers.byID[s.timerIDs] = s.timerIDs, t
@@ -69,7 +71,8 @@ func (s *state) removeTimer(L *lua.LState) int {
 // runTimers calls each timer at most once, in the order in which they fell due.
 func (s *state) runTimers(ctx context.Context, diff time.Duration) {
 	ts := &s.timers
-	if ts.now += diff; ts.now < ts.earliest {
+	ts.now += diff
+	if ts.now < ts.earliest {
 		return
 	}
 	var due []*timer
@@ -87,7 +90,8 @@ func (s *state) runTimers(ctx context.Context, diff time.Duration) {
 			continue
 		}
 		delay, repeats := t.delay, t.repeats
-		if t.repeats = max(0, repeats-1); repeats == 1 {
+		t.repeats = max(0, repeats-1)
+		if repeats == 1 {
 			delete(ts.byID, t.id)
 		} else {
 			ts.schedule(t)

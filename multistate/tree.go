@@ -45,7 +45,8 @@ func checkTree(L *lua.LState, n int) tree {
 	var copyOf func(value lua.LValue, path []*lua.LTable) tree
 	copyOf = func(value lua.LValue, path []*lua.LTable) tree {
 		table, isTable := value.(*lua.LTable)
-		switch values++; {
+		values++
+		switch {
 		case values > maxTreeValues || len(path) > maxTreeDepth:
 			L.ArgError(n, fmt.Sprintf("the table has over %d values or %d levels", maxTreeValues, maxTreeDepth))
 		case isLeaf(value):

@@ -126,7 +126,8 @@ func (r *round) play(ctx context.Context, during func(context.Context) error) er
 	wg.Go(func() { r.travel(stream(workers)) })
 	err := during(ctx)
 	r.over.Store(true)
-	if wg.Wait(); err != nil || ctx.Err() != nil {
+	wg.Wait()
+	if err != nil || ctx.Err() != nil {
 		return errors.Join(context.Cause(ctx), err)
 	}
 	return errors.Join(r.verify(ctx), r.everyZone(ctx, "unload"))
@@ -215,7 +216,8 @@ func (r *round) work(random *rand.Rand) {
 // invariant makes one of the calls that a sum or an equality checks.
 func (r *round) invariant(p *process, random *rand.Rand, deadline time.Duration) Reply {
 	q := Request{Scope: "global", Value: 1 + random.Int64N(40), Deadline: deadline}
-	switch q.Op = [...]string{"incr", "transfer", "transfer", "audit", "set pair", "get pair"}[random.IntN(6)]; q.Op {
+	q.Op = [...]string{"incr", "transfer", "transfer", "audit", "set pair", "get pair"}[random.IntN(6)]
+	switch q.Op {
 	case "incr":
 		q.Key = "counter"
 	case "transfer":

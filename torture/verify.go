@@ -21,7 +21,8 @@ func (r *round) verify(ctx context.Context) error {
 		return err
 	}
 	calls, err := r.history.check(!r.getThenSet)
-	if r.checked += calls; err != nil {
+	r.checked += calls
+	if err != nil {
 		return err
 	}
 	return errors.Join(r.verifySums(ctx), r.verifyCaches(ctx), r.verifyNoWriteSkew(ctx))
@@ -62,7 +63,8 @@ func (r *round) verifyCaches(ctx context.Context) error {
 	var mismatch error
 	err := eventually(ctx, func() error {
 		table, err := r.residentRows(ctx)
-		if mismatch = nil; err != nil {
+		mismatch = nil
+		if err != nil {
 			return err
 		}
 		for i := range r.zones {
@@ -104,7 +106,8 @@ func (r *round) verifyNoWriteSkew(ctx context.Context) error {
 				wrote[i] = r.zones[i].process.Load().do(Request{Op: "duel", Scope: scope, Key: keys[i], Other: keys[1-i]}).OK
 			})
 		}
-		if wg.Wait(); wrote[0] && wrote[1] {
+		wg.Wait()
+		if wrote[0] && wrote[1] {
 			return fmt.Errorf("write skew: both %s and %s were written", keys[0], keys[1])
 		}
 		r.invariants.Add(2)

@@ -159,7 +159,8 @@ func (z *zone) insist(ctx context.Context, q Request) (Reply, error) {
 
 func (z *zone) insistThrough(ctx context.Context, call func(*process, Request) Reply, q Request) (reply Reply, err error) {
 	err = eventually(ctx, func() error {
-		if reply = call(z.process.Load(), q); reply.Err != "" {
+		reply = call(z.process.Load(), q)
+		if reply.Err != "" {
 			return errors.New("a store did not recover: " + reply.Err)
 		}
 		return nil

@@ -193,7 +193,8 @@ func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64,
 	case "audit":
 		for i := range traders {
 			have, _, err := number(tx.Get(trader(i), "gold"))
-			if n += have; err != nil {
+			n += have
+			if err != nil {
 				return 0, false, err
 			}
 		}

@@ -67,7 +67,8 @@ func (a *app) confirm(ctx context.Context, action, done string) error {
 	}
 	fmt.Fprintf(os.Stderr, "This will %s. Go ahead? [y/N] ", escape(action))
 	answer, _ := bufio.NewReader(interruptible(ctx, os.Stdin)).ReadString('\n') // no answer is no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("not confirmed, so nothing was " + done)
 	}
 	return nil

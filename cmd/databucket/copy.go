@@ -36,7 +36,8 @@ func (a *app) copyScope() *cobra.Command {
 		}
 		found := a.progress.count("checking", "bucket")
 		for b, err := range a.store.List(ctx, from, "") {
-			if found.Add(1); err == nil {
+			found.Add(1)
+			if err == nil {
 				err = a.store.Check(b)
 			}
 			if err != nil {
@@ -49,7 +50,8 @@ func (a *app) copyScope() *cobra.Command {
 		a.warnIfNobody(ctx, to)
 		w := a.newWriter("copying", *overwrite)
 		for b, err := range a.store.List(ctx, from, "") {
-			if b.Scope = to; err == nil {
+			b.Scope = to
+			if err == nil {
 				err = w.add(ctx, b)
 			}
 			if err != nil {

@@ -75,7 +75,8 @@ func (a *app) holdersOf(ctx context.Context, s owners.Selection, key key) (scope
 	seen := a.progress.count("counting", "bucket")
 	for b, err := range a.rowsWithKey(ctx, s, key.row()) {
 		has := true
-		if seen.Add(1); err == nil && key.nested() {
+		seen.Add(1)
+		if err == nil && key.nested() {
 			_, has, err = a.store.Get(ctx, b.Scope, key.text)
 		}
 		if err != nil {

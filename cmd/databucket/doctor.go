@@ -58,7 +58,8 @@ func (a *app) doctor() *cobra.Command {
 			a.progress.start("examining", nil)
 			e := &examination{connection: &a.connection, ctx: cmd.Context(), timeout: a.timeout}
 			err := e.run(openErr)
-			if a.progress.stop(); err != nil {
+			a.progress.stop()
+			if err != nil {
 				return err
 			}
 			t := new(table)
@@ -196,7 +197,8 @@ func (e *examination) rows() error {
 	// An older table is read as if it had every owner column.
 	view := "(SELECT id, `key`, value, expires"
 	for _, owner := range []string{"account_id", "character_id", "npc_id", "bot_id", "zone_id", "instance_id"} {
-		if view += ", "; !slices.Contains(columns, owner) {
+		view += ", "
+		if !slices.Contains(columns, owner) {
 			view += "0 AS "
 		}
 		view += owner

@@ -33,7 +33,8 @@ func TestLargeExportAndImport(t *testing.T) {
 	}
 	for name, state := range map[string]*os.ProcessState{"export": export.ProcessState, "import": restore.ProcessState} {
 		megabytes := peakMegabytes(state)
-		if t.Logf("%s of %s rows: at most %d MB", name, rows, megabytes); megabytes >= 100 {
+		t.Logf("%s of %s rows: at most %d MB", name, rows, megabytes)
+		if megabytes >= 100 {
 			t.Error("that is not under 100 MB")
 		}
 	}

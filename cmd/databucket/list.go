@@ -66,7 +66,8 @@ func (a *app) list() *cobra.Command {
 func addKeyFlag(cmd *cobra.Command) *string {
 	key := new(string)
 	cmd.Flags().Func("key", "only the rows with this `KEY`, in which a dot does not nest", func(text string) error {
-		if *key = text; text == "" {
+		*key = text
+		if text == "" {
 			return errors.New("it is empty")
 		}
 		return nil
@@ -81,7 +82,8 @@ func (a *app) printBuckets(ctx context.Context, found buckets, containing string
 		if containing != "" && !strings.Contains(strings.ToLower(b.Key), containing) && !strings.Contains(strings.ToLower(b.Value), containing) {
 			return nil
 		}
-		if shown++; shown == 1 && isTerminal(os.Stdout) {
+		shown++
+		if shown == 1 && isTerminal(os.Stdout) {
 			a.progress.stop() // it would write over the rows
 		}
 		name, err := a.nameOf(ctx, b.Scope)
@@ -103,7 +105,8 @@ func (a *app) printBuckets(ctx context.Context, found buckets, containing string
 			break
 		}
 	}
-	if a.progress.stop(); err == nil && shown == 0 && !a.json {
+	a.progress.stop()
+	if err == nil && shown == 0 && !a.json {
 		a.progress.note("no buckets")
 	}
 	return errors.Join(err, t.flush(), out.Flush())

@@ -83,7 +83,8 @@ func (a *app) log() *cobra.Command {
 		show := func(r history.Record) error {
 			name, err := a.nameOf(ctx, r.Scope)
 			c := change{At: exactly(r.At), Who: r.Who, Scope: r.Scope.String(), Name: name, Key: r.Key, Old: stateOf(r.Old), New: stateOf(r.New)}
-			if shown = true; a.json {
+			shown = true
+			if a.json {
 				return errors.Join(err, writeJSON(os.Stdout, c))
 			}
 			return errors.Join(err, t.row(a.named(2, name, r.At.Format("2006-01-02 15:04:05.000000"), c.Who, c.Scope, c.Key, c.Old.String(), c.New.String())...))

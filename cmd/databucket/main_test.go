@@ -24,7 +24,8 @@ var binary string
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "databucket-command")
 	var out []byte
-	if binary = filepath.Join(dir, "databucket"); err == nil {
+	binary = filepath.Join(dir, "databucket")
+	if err == nil {
 		out, err = exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput()
 	}
 	code := 1

@@ -52,7 +52,8 @@ func (a *app) migrate() *cobra.Command {
 		for _, name := range plan.NewTables {
 			m.Steps = append(m.Steps, "create the "+name+" table")
 		}
-		if m.Applied = !*dryRun && len(m.Blockers) == 0; m.Applied {
+		m.Applied = !*dryRun && len(m.Blockers) == 0
+		if m.Applied {
 			if err := a.warnOfMigration(cmd.Context(), m); err != nil {
 				return err
 			}

@@ -35,7 +35,8 @@ func (p *progress) start(what string, status func() string) {
 			line += ", " + status()
 		}
 		p.erase()
-		if p.dirty = isTerminal(os.Stderr); p.dirty {
+		p.dirty = isTerminal(os.Stderr)
+		if p.dirty {
 			fmt.Fprint(os.Stderr, line)
 			timer.Reset(time.Second)
 		} else {

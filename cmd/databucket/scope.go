@@ -31,7 +31,8 @@ func tidyScope(text string) string {
 	for i := range parts {
 		parts[i] = strings.TrimSpace(parts[i])
 	}
-	if parts[0] = strings.ToLower(parts[0]); parts[0] == "character" {
+	parts[0] = strings.ToLower(parts[0])
+	if parts[0] == "character" {
 		parts[0] = "client"
 	}
 	return strings.Join(parts, ":")

@@ -71,7 +71,8 @@ func (c *complaints) add(line int, why string) {
 		return
 	}
 	sort := fmt.Sprintf("%.16s", why)
-	if c.bySort[sort]++; c.bySort[sort] <= 3 {
+	c.bySort[sort]++
+	if c.bySort[sort] <= 3 {
 		c.shown++
 		c.progress.note("line %d: %s", line, why)
 	}
@@ -112,7 +113,8 @@ func (a *app) fill(ctx context.Context, s *spool, r io.Reader) error {
 		if !s.selection.Has(b.Scope) || s.key != "" && fold(b.Key) != fold(s.key) {
 			return nil
 		}
-		if owner = cmp.Or(owner, b.Scope); s.as != (databucket.Scope{}) && b.Scope != owner {
+		owner = cmp.Or(owner, b.Scope)
+		if s.as != (databucket.Scope{}) && b.Scope != owner {
 			return fmt.Errorf("--as needs one owner's buckets, and the file has %s and %s; choose with --scope", owner, b.Scope)
 		}
 		if strings.Contains(b.Key, ".") {

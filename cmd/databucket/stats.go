@@ -71,7 +71,8 @@ func (a *app) stats() *cobra.Command {
 		}
 		a.progress.start("counting", nil)
 		rows, err := a.db.QueryxContext(cmd.Context(), "SELECT "+query.columns+", "+countColumns+countedRows()+" GROUP BY "+query.groups)
-		if a.progress.stop(); err != nil {
+		a.progress.stop()
+		if err != nil {
 			return err
 		}
 		defer rows.Close()

@@ -122,7 +122,8 @@ func (z zone) step(what string, do func() error) {
 		return
 	}
 	before := z.store.Stats().Queries
-	if z.err = do(); z.err == nil {
+	z.err = do()
+	if z.err == nil {
 		fmt.Printf("%-9s %-62s %7d\n", z.name, what, z.store.Stats().Queries-before)
 	}
 }

@@ -72,7 +72,8 @@ func describe(ctx context.Context, binary string) (*install, error) {
 		// Unpacked packages keep their libraries and helpers beside the server.
 		libs, _ := filepath.Glob(filepath.Join(in.base, "lib", "*-linux-gnu*"))
 		rootLibs, _ := filepath.Glob(filepath.Join(in.base, "..", "lib", "*-linux-gnu*"))
-		if libs = append(libs, rootLibs...); len(libs) > 0 {
+		libs = append(libs, rootLibs...)
+		if len(libs) > 0 {
 			in.env = append(in.env, "LD_LIBRARY_PATH="+strings.Join(libs, ":"))
 		}
 		in.env = append(in.env, "PATH="+filepath.Join(in.base, "bin")+":"+os.Getenv("PATH")+":/usr/sbin")

@@ -183,7 +183,8 @@ func (s *Server) initialize(ctx context.Context) (err error) {
 	case <-p.exited:
 	case <-ctx.Done():
 	}
-	if p.kill(); !cmd.ProcessState.Success() {
+	p.kill()
+	if !cmd.ProcessState.Success() {
 		return errors.Join(ctx.Err(), fmt.Errorf("%s: %s:\n%s", cmd.Path, cmd.ProcessState, &out))
 	}
 	return nil

@@ -61,7 +61,8 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	c.setup.Store(new(commonSettings))
 	var wrapped driver.Connector = c
 	if config.Wrap != nil {
-		if wrapped = config.Wrap(c); wrapped == nil {
+		wrapped = config.Wrap(c)
+		if wrapped == nil {
 			return nil, Server{}, errors.New("the connector's wrapper returned nil")
 		}
 	}

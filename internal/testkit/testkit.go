@@ -121,7 +121,8 @@ func (db DB) Text(query string, args ...any) string {
 		Must(db.tb, rows.Scan(dest...))
 		texts := make([]string, len(values))
 		for i, v := range values {
-			if texts[i] = v.String; !v.Valid {
+			texts[i] = v.String
+			if !v.Valid {
 				texts[i] = "NULL"
 			}
 		}

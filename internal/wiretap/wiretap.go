@@ -124,7 +124,8 @@ func (t *Tap) record(command string) *Trap {
 	t.sent = append(t.sent, command)
 	for i, trap := range t.traps {
 		if strings.Contains(command, trap.text) {
-			if trap.skip--; trap.skip < 0 {
+			trap.skip--
+			if trap.skip < 0 {
 				t.traps = slices.Delete(t.traps, i, i+1)
 				return trap
 			}
@@ -162,7 +163,8 @@ func (c *conn) Write(p []byte) (int, error) {
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if trap := c.onReply; trap != nil && err == nil {
-		if c.onReply = nil; !c.hold(trap) {
+		c.onReply = nil
+		if !c.hold(trap) {
 			return 0, io.ErrUnexpectedEOF
 		}
 	}

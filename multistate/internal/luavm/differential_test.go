@@ -62,7 +62,8 @@ func compare(t *testing.T, chunks, got, want []string) {
 	differences := 0
 	for i, chunk := range chunks {
 		if got[i] != want[i] {
-			if differences++; differences <= 10 {
+			differences++
+			if differences <= 10 {
 				t.Errorf("%s\n got %.700s\nwant %.700s", chunk, got[i], want[i])
 			}
 		}

@@ -55,7 +55,8 @@ func load(L *lua.LState) int {
 		L.Push(reader)
 		L.Call(0, 1)
 		piece := L.Get(-1)
-		if L.Pop(1); piece == lua.LNil || piece == lua.LString("") {
+		L.Pop(1)
+		if piece == lua.LNil || piece == lua.LString("") {
 			proto, err := Compile(source.String(), name)
 			return loaded(L, proto, err)
 		}
@@ -77,7 +78,8 @@ func loadFile(L *lua.LState) int {
 }
 
 func doFile(L *lua.LState) int {
-	if L.SetTop(1); loadFile(L) == 2 {
+	L.SetTop(1)
+	if loadFile(L) == 2 {
 		L.Error(L.Get(-1), 0)
 	}
 	L.Call(0, lua.MultRet)

@@ -209,7 +209,8 @@ func (m *matcher) expand(result []byte, template string) []byte {
 		if i == len(template) {
 			return append(result, c)
 		}
-		switch c = template[i]; {
+		c = template[i]
+		switch {
 		case c == '0':
 			result = append(result, m.text[m.start:m.end]...)
 		case inClass(c, 'd'):

@@ -143,7 +143,8 @@ func (vm *VM) thread() *lua.LState {
 }
 
 func (vm *VM) recycle(thread *lua.LState) {
-	if thread.SetTop(0); len(vm.idle) < 4 {
+	thread.SetTop(0)
+	if len(vm.idle) < 4 {
 		vm.idle = append(vm.idle, thread)
 	}
 }
@@ -179,7 +180,8 @@ func (vm *VM) callProtected(L *lua.LState, handler *lua.LFunction) int {
 		top := thread.GetTop()
 		thread.Push(handler)
 		thread.Push(result)
-		if failure = vm.protect(thread, 1); failure != nil {
+		failure = vm.protect(thread, 1)
+		if failure != nil {
 			result = failure.Object
 		} else {
 			result = thread.Get(top + 1)

@@ -46,7 +46,8 @@ func (w *watchdog) Err() error {
 }
 
 func (w *watchdog) start() {
-	if w.extended = false; w.timer != nil {
+	w.extended = false
+	if w.timer != nil {
 		w.timer.Reset(w.budget)
 		return
 	}
