@@ -44,10 +44,11 @@ func exists(row string) string {
 	return fmt.Sprintf("NOT (%[1]s.value IS NULL AND %[1]s.expires <=> 1)", row)
 }
 
-// record is the statement that records a change. before and after are conditions for whether the bucket exists then.
+// record is the statement that records a change. before and after are
+// conditions for whether the bucket exists then, or "" if it does not.
 func record(row, before, after string) string {
 	state := func(row, exists string) string {
-		if exists == "FALSE" {
+		if exists == "" {
 			return "NULL, NULL"
 		}
 		return fmt.Sprintf("IF(%[2]s, COALESCE(%[1]s.value, ''), NULL), IF(%[2]s, COALESCE(%[1]s.expires, 0), NULL)", row, exists)
@@ -55,10 +56,13 @@ func record(row, before, after string) string {
 	// A statement is dated from its start, but may then wait for the row. A far
 	// greater lag is a change of summer time, or a replica that replays it.
 	const lag = "TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6))"
-	return "IF " + before + " OR " + after + " THEN SET waited = " + lag + ";\n" +
-		"INSERT INTO " + table + " (at, who, `key`, " + owners.Columns + ", old_value, old_expires, new_value, new_expires) VALUES (" +
-		"UTC_TIMESTAMP(6) + INTERVAL IF(waited BETWEEN 0 AND 600000000, waited, 0) MICROSECOND, USER(), COALESCE(" + row + ".`key`, ''), " + owners.Of(row) + ", " +
-		state("OLD", before) + ", " + state("NEW", after) + ");\nEND IF;\n"
+	const now = "UTC_TIMESTAMP(6) + INTERVAL IF(" + lag + " BETWEEN 0 AND 600000000, " + lag + ", 0) MICROSECOND"
+	return "INSERT INTO " + table + " (at, who, `key`, " + owners.Columns + ", old_value, old_expires, new_value, new_expires) VALUES (" +
+		now + ", USER(), COALESCE(" + row + ".`key`, ''), " + owners.Of(row) + ", " + state("OLD", before) + ", " + state("NEW", after) + ");\n"
+}
+
+func when(condition, statements string) string {
+	return "IF " + condition + " THEN\n" + statements + "END IF;\n"
 }
 
 var events = []string{"INSERT", "UPDATE", "DELETE"}
@@ -66,7 +70,7 @@ var events = []string{"INSERT", "UPDATE", "DELETE"}
 func triggerName(event string) string { return table + "_" + strings.ToLower(event) }
 
 func createTrigger(event string) string {
-	removal, creation := record("OLD", exists("OLD"), "FALSE"), record("NEW", "FALSE", exists("NEW"))
+	removal, creation := when(exists("OLD"), record("OLD", "TRUE", "")), when(exists("NEW"), record("NEW", "", "TRUE"))
 	body := map[string]string{"INSERT": creation, "DELETE": removal}[event]
 	if event == "UPDATE" {
 		// A transaction on a cluster flips one far bit of the expiry of each row that it has read, and flips it back.
@@ -76,13 +80,13 @@ func createTrigger(event string) string {
 			return "(CAST(" + row + ".`key` AS BINARY), " + owners.Of(row) + ") <=> (CAST(NEW.`key` AS BINARY), " + owners.Of("NEW") + ")"
 		}
 		// MariaDB fires the trigger even if UPDATE IGNORE has passed over a move that would collide.
-		body = "IF NOT (" + inPlace("OLD") + ") THEN\nIF EXISTS (SELECT 1 FROM data_buckets AS b WHERE b.id = NEW.id AND " + inPlace("b") + ") THEN\n" +
-			removal + creation + "END IF;\nELSEIF " + changed + " THEN\n" + record("NEW", "("+exists("OLD")+")", "("+exists("NEW")+")") + "END IF;\n"
+		moved := "EXISTS (SELECT 1 FROM data_buckets AS b WHERE b.id = NEW.id AND " + inPlace("b") + ")"
+		body = "IF NOT (" + inPlace("OLD") + ") THEN\n" + when(moved, removal+creation) +
+			"ELSEIF " + changed + " THEN\n" + record("NEW", exists("OLD"), exists("NEW")) + "END IF;\n"
 	}
 	// The game goes on if our table is gone, altered, forbidden, full or unfit for
 	// the row. A handler for every error would also swallow deadlocks.
 	return "CREATE TRIGGER " + triggerName(event) + " AFTER " + event + " ON data_buckets FOR EACH ROW BEGIN\n" +
-		"DECLARE waited bigint;\n" +
 		"DECLARE CONTINUE HANDLER FOR 1146, 1054, 1364, 1142, 1143, 1114, 1264, 1366, 1406 BEGIN END;\n" + body + "END"
 }
 

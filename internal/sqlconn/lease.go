@@ -63,6 +63,7 @@ func (l *lease) run(ctx context.Context, work func() error) error {
 			o.panicked = recover()
 			done <- o
 		}()
+		growStack(0)
 		o.err = work()
 	}()
 	timer := time.NewTimer(time.Until(l.deadline))
@@ -93,6 +94,16 @@ func (l *lease) run(ctx context.Context, work func() error) error {
 	}
 	l.unfinished = done
 	return err
+}
+
+// growStack gives a new goroutine the stack that a statement needs, while there
+// is nothing on it to move. Growing by steps inside the driver costs far more.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [12 << 10]byte
+	room[i] = 1
+	return room[len(room)-1-i]
 }
 
 // connect belongs inside run. Taking the connection before sending anything is
