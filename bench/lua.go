@@ -90,7 +90,7 @@ func (b *bench) lua() {
 	// else, several times in each map's tick.
 	const maps = 8
 	rounds := b.rounds
-	for _, megabytes := range []int{0, 64} {
+	for _, megabytes := range []int{0, 256} {
 		gameData := make([]byte, megabytes<<20)
 		b.rounds = max(8, rounds/(2*maps)) // a tick takes long
 		multi, compat := b.newWorld(s, multistate.Multistate, 50_000).populate(maps), b.newWorld(s, multistate.Compatibility, 50_000).populate(maps)

@@ -31,10 +31,10 @@ import (
 //go:embed scripts
 var ownScripts embed.FS
 
-// A ballast is never touched, so it takes no memory. Go collects garbage each time
-// the heap has doubled, which in a world this empty is many times in a tick, and
-// on the core that a second map could use. A real server's own data does this job.
-const ballastSize = 64 << 20
+// Go collects garbage each time the heap has doubled, which in a world this empty
+// is many times in a tick, and on the core that a second map could use. A ballast
+// lets as much garbage gather first. A real server's own data does the same.
+const ballastSize = 256 << 20
 
 func main() {
 	ballast := make([]byte, ballastSize)
