@@ -16,7 +16,7 @@ var (
 )
 
 func init() {
-	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "[]=": store, "for": forNumber, "same": (*lua.LState).GetTop}) {
+	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "[]=": store, "append": appendItem, "for": forNumber, "same": (*lua.LState).GetTop}) {
 		operators[lua.LString(operatorPrefix+name)] = &lua.LFunction{IsG: true, GFunction: fn}
 	}
 }
@@ -114,6 +114,19 @@ func store(L *lua.LState) int {
 		L.SetTable(object, key, value)
 	}
 	return 0
+}
+
+// appendItem is t[#t + 1] = v.
+func appendItem(L *lua.LState) int {
+	if table, ok := L.Get(1).(*lua.LTable); ok && table.Metatable == lua.LNil {
+		table.RawSetInt(border(table)+1, L.Get(2))
+		return 0
+	}
+	length(L)
+	n := CheckNumber(L, 3)
+	L.SetTop(2)
+	L.Insert(number(n+1), 2)
+	return store(L)
 }
 
 // forNumber converts a bound of a numeric for, whose name is its second argument.

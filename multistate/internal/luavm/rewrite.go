@@ -8,16 +8,17 @@ import (
 )
 
 // A rewriter turns a syntax tree into one that means the same, and that
-// gopher-lua compiles correctly. This file has the statements, and
-// rewrite_expr.go the expressions. Each rewrite says which fault it avoids.
+// gopher-lua compiles correctly. This file has the statements, and its two
+// siblings assignments and expressions. Each rewrite says which fault it avoids.
 type rewriter struct {
 	sites []site
 	err   error
 
 	locals    []string // in scope, innermost last
 	outer     int      // how many of them belong to enclosing functions
-	counters  []string // the variables of the numeric loops around it
+	counters  []string // variables that go up by steps
 	functions int      // how many function expressions it has met
+	calls     int      // and calls
 	gotos     int      // and gotos, in this function
 }
 
@@ -39,13 +40,13 @@ func temporaries(block *ast.DoBlockStmt, n int, values ...ast.Expr) (names []ast
 }
 
 func (r *rewriter) function(params *ast.ParList, body []ast.Stmt) []ast.Stmt {
-	outer, gotos := r.outer, r.gotos
+	outer, gotos, counters := r.outer, r.gotos, len(r.counters)
 	r.outer, r.gotos = len(r.locals), 0
 	body = r.block(body, params.Names...)
 	if r.gotos > 0 { // see finish
 		body = slices.Insert(body, 0, ast.Stmt(placed(&ast.LocalAssignStmt{Names: []string{"(goto)"}}, body[0])))
 	}
-	r.outer, r.gotos = outer, gotos
+	r.outer, r.gotos, r.counters = outer, gotos, r.counters[:counters]
 	r.functions++
 	return body
 }
@@ -110,9 +111,10 @@ func (r *rewriter) statement(stmt ast.Stmt) ast.Stmt {
 		s.Stmts = r.loop(s.Stmts, nil, func() { s.Condition = r.condition(s.Condition) })
 	case *ast.NumberForStmt:
 		s.Init, s.Limit, s.Step = r.bound(s.Init, "initial value"), r.bound(s.Limit, "limit"), r.bound(s.Step, "step")
+		counters := len(r.counters)
 		r.counters = append(r.counters, s.Name)
 		s.Stmts = r.loop(s.Stmts, []string{s.Name}, func() {})
-		r.counters = r.counters[:len(r.counters)-1]
+		r.counters = r.counters[:counters]
 	case *ast.GenericForStmt:
 		return r.genericFor(s)
 	case *ast.BreakStmt:
@@ -143,70 +145,6 @@ func (r *rewriter) local(s *ast.LocalAssignStmt) {
 			s.Exprs = append(s.Exprs, placed(new(ast.NilExpr), s))
 		}
 	}
-}
-
-// assignment rewrites
-//
-//	a, t[k] = x, y
-//
-// as
-//
-//	do local t1 = t; local k1 = k; local v1, v2 = x, y; t1[k1] = v2; a = v1 end
-//
-// because gopher-lua works in a local's own register, before it has finished
-// reading it. It does so too for one value with and or or, or in brackets.
-func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
-	sparse := make([]bool, len(s.Lhs))
-	for i, target := range s.Lhs {
-		field, ok := target.(*ast.AttrGetExpr)
-		sparse[i] = ok && r.mayBeSparse(field.Key)
-	}
-	r.exprs(s.Lhs)
-	r.exprs(s.Rhs)
-	_, logical := s.Rhs[0].(*ast.LogicalOpExpr)
-	if _, toName := s.Lhs[0].(*ast.IdentExpr); len(s.Lhs) == 1 && len(s.Rhs) == 1 && (!logical || !toName) {
-		return assign(s.Lhs[0], s.Rhs[0], sparse[0], s)
-	}
-	block := placed(new(ast.DoBlockStmt), s)
-	for _, target := range s.Lhs {
-		if field, ok := target.(*ast.AttrGetExpr); ok {
-			field.Object = temporaries(block, 1, field.Object)[0]
-			if _, constant := field.Key.(ast.ConstExpr); !constant {
-				field.Key = temporaries(block, 1, field.Key)[0]
-			}
-		}
-	}
-	for i, value := range slices.Backward(temporaries(block, len(s.Lhs), s.Rhs...)) {
-		block.Stmts = append(block.Stmts, assign(s.Lhs[i], value, sparse[i], s))
-	}
-	return block
-}
-
-// assign stores one value. A key that may be an item id goes through store.
-func assign(target, value ast.Expr, sparse bool, at ast.Stmt) ast.Stmt {
-	if field, ok := target.(*ast.AttrGetExpr); ok && sparse {
-		call := operator("[]=", field, field.Object, field.Key, value)
-		keepOne(call, false)
-		return placed(&ast.FuncCallStmt{Expr: call}, at)
-	}
-	keepOne(value, false)
-	return placed(&ast.AssignStmt{Lhs: []ast.Expr{target}, Rhs: []ast.Expr{value}}, at)
-}
-
-// mayBeSparse is false of the keys that lists and records are filled by, which must stay quick.
-func (r *rewriter) mayBeSparse(key ast.Expr) bool {
-	switch e := key.(type) {
-	case *ast.StringExpr, *ast.StringConcatOpExpr, *ast.UnaryLenOpExpr:
-		return false
-	case *ast.NumberExpr:
-		x, _ := parseNumber(e.Value)
-		return x > 1000
-	case *ast.IdentExpr:
-		return !slices.Contains(r.counters, e.Value)
-	case *ast.ArithmeticOpExpr:
-		return e.Operator != "+" && e.Operator != "-" || r.mayBeSparse(e.Lhs) || r.mayBeSparse(e.Rhs)
-	}
-	return true
 }
 
 // genericFor gives the loop exactly three values, unless it has a plain call.

@@ -35,6 +35,7 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 			}
 		}
 	case *ast.FuncCallExpr:
+		r.calls++
 		if e.Func != nil {
 			r.mark(e, r.name(e.Func))
 		} else {
