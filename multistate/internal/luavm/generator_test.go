@@ -34,7 +34,11 @@ func (g generator) number() string {
 	case 0:
 		return g.pick(`0|1|-1|0.5|1.5|2.5|255|1e5|1e6|0.0001|999999.5|1/3|2^31|-2^31|1e-300|"12"|" 0x1F "|"0715"|"1e2"|"-7.50"`)
 	case 1:
-		return strconv.FormatFloat(g.NormFloat64(), 'f', g.IntN(17), 64) + "e" + strconv.Itoa(g.IntN(26)-14)
+		digits := strconv.FormatFloat(g.NormFloat64(), 'f', g.IntN(17), 64)
+		if strings.Trim(digits, "-0.") == "" { // the sign of a constant zero is luck
+			digits = "0"
+		}
+		return digits + "e" + strconv.Itoa(g.IntN(26)-14)
 	}
 	return strconv.Itoa(g.IntN(2000) - 500)
 }
