@@ -106,7 +106,7 @@ func (b *bench) cachedReads() {
 		})
 		path := map[bool]string{true: "cached hit", false: "cached miss"}[want]
 		b.atMost(1.25, path, "map under RWMutex", t[0], t[1])
-		b.fasterBy(1, path, "otter with expiry", t[0], t[2])
+		b.fasterBy(1.5, path, "otter with expiry", t[0], t[2])
 		b.fasterBy(1, path, "ristretto", t[0], t[3])
 		b.fasterBy(1, path, "ttlcache", t[0], t[4])
 	}
@@ -134,7 +134,7 @@ func (b *bench) cachedReads() {
 	t := b.race(b.storeReads(s, hits, true), bare.reads(hits, true), otterReads(hits, true), mixed, timed, nested)
 	b.atMost(1.25, "cached hit, key in another case", "map under RWMutex", t[3], t[1])
 	b.atMost(1.25, "cached hit, bucket with an expiry", "map under RWMutex", t[4], t[1])
-	b.fasterBy(1, "cached hit, bucket with an expiry", "otter with expiry", t[4], t[2])
+	b.fasterBy(1.5, "cached hit, bucket with an expiry", "otter with expiry", t[4], t[2])
 	b.atMost(3, "cached nested read", "our plain hit", t[5], t[0])
 	b.amount(0, "5,000 cached reads of those five kinds", testing.AllocsPerRun(10, func() {
 		for _, reads := range []contender{b.storeReads(s, hits, true), b.storeReads(s, misses, false), mixed, timed, nested} {
