@@ -26,21 +26,8 @@ func chunkName(L *lua.LState, otherwise string) string {
 	return name
 }
 
-// excerpt names a chunk by the start of its source.
-func excerpt(source string) string {
-	start := source[:min(len(source), 43)]
-	if end := strings.IndexAny(start, "\r\n"); end >= 0 {
-		start = start[:end]
-	}
-	if start != source {
-		start += "..."
-	}
-	return `[string "` + start + `"]`
-}
-
 func loadString(L *lua.LState) int {
-	source := CheckText(L, 1)
-	proto, err := Compile(source, chunkName(L, excerpt(source)))
+	proto, err := Compile(CheckText(L, 1), chunkName(L, "<string>"))
 	return loaded(L, proto, err)
 }
 
@@ -49,7 +36,7 @@ func load(L *lua.LState) int {
 	if L.Get(1).Type() == lua.LTString {
 		return loadString(L)
 	}
-	reader, name := check[*lua.LFunction](L, 1, "function"), chunkName(L, "(load)")
+	reader, name := check[*lua.LFunction](L, 1, "function"), chunkName(L, "<load>")
 	var source strings.Builder
 	for {
 		L.Push(reader)

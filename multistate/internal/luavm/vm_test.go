@@ -265,7 +265,7 @@ func TestAFarKeyTakesOneArrayAtMost(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		want(t, vm, "local t = {}; t["+key+"] = true; return t["+key+"]", "true")
 		runtime.ReadMemStats(&after)
-		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes > 20 {
+		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes > 40 { // 16, or twice that under the race detector
 			t.Errorf("t[%s] allocated %d MB in all", key, megabytes)
 		}
 	}
