@@ -261,8 +261,10 @@ func (o *owner) size() (n int) {
 }
 
 // otherwise is what the owner says of a key with no entry.
-func (o *owner) otherwise(key string) row {
-	if lacks(o.exceptions.Load(), key) {
+func (o *owner) otherwise(key string) row { return withoutEntry(o.exceptions.Load(), key) }
+
+func withoutEntry(exceptions *[]outline, key string) row {
+	if lacks(exceptions, key) {
 		return row{state: absent}
 	}
 	return row{}

@@ -53,6 +53,9 @@ const (
 	// the optimiser off the expiry indexes, whose range locks deadlock.
 	expiredSQL = "COALESCE(data_buckets.expires, 0) BETWEEN 1 AND ?"
 	liveSQL    = "COALESCE(data_buckets.expires, 0) NOT BETWEEN 1 AND ?"
+	// wasExpired is expiredSQL that an index can serve, and is quicker to parse.
+	// Where expires is NULL, so is it.
+	wasExpired = "expires BETWEEN 1 AND ?"
 
 	selectRow = "SELECT value, expires FROM data_buckets WHERE " + atRow
 )
@@ -98,8 +101,6 @@ func (s *stored) row() row { return row{s.Value.String, uint32(s.Expires.Int64),
 // The numbers of the servers' errors that have a meaning here.
 const (
 	errNoColumn             = 1054
-	errDuplicate            = 1062
-	errNoTable              = 1146
 	errNoIndex              = 1176
 	errCollations2          = 1267
 	errCollations3          = 1270
@@ -129,7 +130,7 @@ func (r *repository) failed(err error) error {
 
 func named(err error) error {
 	switch {
-	case sqlconn.ServerError(err, errNoTable, errNoColumn, errNoIndex):
+	case sqlconn.ServerError(err, sqlconn.NoTable, errNoColumn, errNoIndex):
 		return fmt.Errorf("%w: %w; %s", ErrSchema, err, runMigrate)
 	case sqlconn.ServerError(err, errCollations2, errCollations3, errCollationsN, errCannotConvert, errImpossibleConversion):
 		return fmt.Errorf("%w: the table's character set cannot hold it: %w", ErrInvalidKey, err)

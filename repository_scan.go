@@ -9,7 +9,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -21,16 +20,12 @@ const (
 	// sweepPage is the most ids that a sweep holds in memory.
 	sweepPage = 20000
 
-	// The escape is not a backslash, whose meaning depends on sql_mode.
-	hasPrefix = "`key` LIKE ? ESCAPE '!'"
-
+	hasPrefix   = "`key`" + sqlconn.HasPrefix
 	selectWhole = "SELECT id, `key`, " + scopeColumns + ", value, expires FROM "
 )
 
-var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
-
 func prefixArgs(scope Scope, prefix string) []any {
-	return scope.appendArgs([]any{likeEscaper.Replace(prefix) + "%"})
+	return scope.appendArgs([]any{sqlconn.Prefix(prefix)})
 }
 
 // A wholeRow receives the columns of selectWhole.
@@ -187,7 +182,7 @@ func (r *repository) purge(ctx context.Context, now int64) (int64, error) {
 	if err != nil {
 		return 0, r.failed(err)
 	}
-	return r.sweep(ctx, nil, "expires BETWEEN 1 AND ?", slices.Min(append(serverNow, now))-1)
+	return r.sweep(ctx, nil, wasExpired, slices.Min(append(serverNow, now))-1)
 }
 
 // sweep deletes the rows that match. A DELETE over a range would lock a

@@ -269,7 +269,7 @@ func (t *transaction) insert(rows []*lockedRow) {
 			args = append(r.key.appendArgs(args), after.value, int64(after.expires))
 		}
 		_, err := t.conn.Exec(t.ctx, insertInto+placeholders(rowValues, len(part)), args...)
-		if sqlconn.ServerError(err, errDuplicate) && !strings.Contains(err.Error(), "PRIMARY'") {
+		if sqlconn.ServerError(err, sqlconn.Duplicate) && !strings.Contains(err.Error(), "PRIMARY'") {
 			t.conn.Restart() // another zone has just created one of them
 			return
 		}

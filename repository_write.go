@@ -51,7 +51,7 @@ func (r *repository) insert(ctx context.Context, a attempt, next row) (bool, err
 	}
 	_, err := r.exec(ctx, a.holds, sqlconn.Statement{Query: insertInto + values, Args: a.key.args(next.value, int64(next.expires))})
 	switch {
-	case sqlconn.ServerError(err, errDuplicate):
+	case sqlconn.ServerError(err, sqlconn.Duplicate):
 		return false, nil
 	case sqlconn.ServerError(err, errOutOfRange) && len(a.holds) > 0:
 		return false, r.checkHolds(ctx, a.holds)
@@ -171,10 +171,8 @@ var incrRow = "UPDATE " + byKey + " SET value = CAST(LAST_INSERT_ID(" +
 	" expires = IF(" + wasExpired + ", ?, expires) WHERE " + atRow
 
 const (
-	// wasExpired is expiredSQL where NULL counts as false, and is quicker to parse.
-	wasExpired = "expires BETWEEN 1 AND ?"
-	topBit     = 1 << 63
-	topBitSQL  = "9223372036854775808"
+	topBit    = 1 << 63
+	topBitSQL = "9223372036854775808"
 )
 
 // incr adds delta to a counter.

@@ -58,10 +58,7 @@ func (s *snapshot) row(c *cache, key string) row {
 	if e := c.findEntry(&s.entries, key); e != nil {
 		return e.row()
 	}
-	if lacks(s.exceptions, key) {
-		return row{state: absent}
-	}
-	return row{}
+	return withoutEntry(s.exceptions, key)
 }
 
 // merge settles each of an owner's keys against a bulk read's rows.

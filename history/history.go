@@ -79,11 +79,8 @@ func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
 // The numbers of the servers' errors that have a meaning here.
 const (
 	errDatabaseDenied = 1044
-	errDuplicate      = 1062
 	errTableDenied    = 1142
 	errColumnDenied   = 1143
-	errNoTable        = 1146
-	errLockWait       = 1205
 	errNeedsPrivilege = 1227
 	errBinlogNeeds    = 1419
 )
@@ -93,7 +90,7 @@ func denied(err error) bool {
 }
 
 func unlessNoTable(err error) error {
-	if sqlconn.ServerError(err, errNoTable) {
+	if sqlconn.ServerError(err, sqlconn.NoTable) {
 		return nil
 	}
 	return err
@@ -109,9 +106,9 @@ func failed(op string, err error, grant string) error {
 		remedy = "; the account needs GRANT " + grant
 	case sqlconn.ServerError(err, errBinlogNeeds):
 		remedy = "; with binary logging the account needs GRANT SUPER ON *.*, or else SET GLOBAL log_bin_trust_function_creators = 1"
-	case sqlconn.ServerError(err, errLockWait):
+	case sqlconn.ServerError(err, sqlconn.LockWait):
 		remedy = "; a backup or a long transaction has the table, so try again"
-	case sqlconn.ServerError(err, errNoTable) && strings.Contains(err.Error(), table):
+	case sqlconn.ServerError(err, sqlconn.NoTable) && strings.Contains(err.Error(), table):
 		remedy = "; history is not enabled"
 	}
 	return fmt.Errorf("history: %s: %w%s", op, err, remedy)

@@ -230,7 +230,7 @@ func (r *Restore) applyStep(ctx context.Context, tx *sqlconn.Tx, s step) (target
 		_, err = tx.Exec(ctx, "UPDATE data_buckets SET `key` = "+text+", value = "+text+", expires = ? WHERE id = ?", t.Key, t.Value, t.Expires, row.ID)
 	default:
 		_, err = tx.Exec(ctx, "INSERT INTO data_buckets (`key`, value, expires, "+owners.Columns+") VALUES ("+text+", "+text+", ?, "+t.Values()+")", t.Key, t.Value, t.Expires)
-		if sqlconn.ServerError(err, errDuplicate) {
+		if sqlconn.ServerError(err, sqlconn.Duplicate) {
 			tx.Restart() // a zone has just created it
 		}
 	}

@@ -194,8 +194,8 @@ func (c bucketCall) delete() (lua.LValue, error) {
 
 // incr returns a sum that a Lua number would round as a string.
 func (c bucketCall) incr() (lua.LValue, error) {
-	sum, err := c.store.Incr(c.storeContext(), c.scope, c.key, optInteger(c.L, c.next, 1, -maxExact, maxExact), c.expiry())
-	if sum < -maxExact || sum > maxExact {
+	sum, err := c.store.Incr(c.storeContext(), c.scope, c.key, optInteger(c.L, c.next, 1, -luavm.MaxExact, luavm.MaxExact), c.expiry())
+	if sum < -luavm.MaxExact || sum > luavm.MaxExact {
 		return c.boxes.digits(sum), err
 	}
 	return c.boxes.number(lua.LNumber(sum)), err

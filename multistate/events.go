@@ -58,7 +58,7 @@ func (s *state) registerNumbered(L *lua.LState, family family) int {
 
 // register takes (event, fn, shots = 0), and returns a function that cancels.
 func (s *state) register(L *lua.LState, e event, name lua.LValue) int {
-	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, maxExact)}
+	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, luavm.MaxExact)}
 	s.handlers[e] = append(s.handlers[e], h)
 	return luavm.Return(L, s.goFunction(func(*lua.LState) { s.cancel(e, h) }))
 }

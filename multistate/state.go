@@ -146,7 +146,7 @@ func (s *state) addGlobals(L *lua.LState) {
 			return luavm.Return(L, s.mapHandle(s.home).value)
 		},
 		"GetPlayerByGUIDLow": func(L *lua.LState) int {
-			return luavm.Return(L, s.playerValue(uint64(checkInteger(L, 1, 0, maxExact))))
+			return luavm.Return(L, s.playerValue(uint64(checkInteger(L, 1, 0, luavm.MaxExact))))
 		},
 
 		"RegisterServerEvent":  func(L *lua.LState) int { return s.registerNumbered(L, serverEvents) },

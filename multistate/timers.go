@@ -38,7 +38,7 @@ func (ts *timers) schedule(t *timer) {
 
 // createTimer takes (fn, ms or {min, max}, repeats = 1).
 func (s *state) createTimer(L *lua.LState) int {
-	t := &timer{fn: L.CheckFunction(1), at: s.at, repeats: optInteger(L, 3, 1, 0, maxExact)}
+	t := &timer{fn: L.CheckFunction(1), at: s.at, repeats: optInteger(L, 3, 1, 0, luavm.MaxExact)}
 	milliseconds := func(value lua.LValue) int64 {
 		n, ok := luavm.AsNumber(value)
 		if inRange := n >= 0 && n <= math.MaxUint32; !ok || !inRange {

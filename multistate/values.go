@@ -12,9 +12,6 @@ import (
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
-// maxExact is the largest whole number up to which Lua has them all.
-const maxExact = 1 << 53
-
 func checkInteger(L *lua.LState, n int, low, high int64) int64 {
 	number, ok := luavm.AsNumber(L.Get(n))
 	x := float64(number)

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 func (a *app) delete() *cobra.Command {
@@ -124,12 +124,10 @@ func eachOwner(scopes []databucket.Scope, sweep func(databucket.Scope) (int64, e
 	}
 }
 
-var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
-
 func (a *app) deletePrefix(ctx context.Context, s owners.Selection, prefix string) (err error) {
 	scopes, which := []databucket.Scope{s.Scope}, "of "+s.String()
 	if !s.One() {
-		if scopes, err = a.scopesWhere(ctx, s.Where()+" AND `key` LIKE ? ESCAPE '!'", likeEscaper.Replace(prefix)+"%"); err != nil {
+		if scopes, err = a.scopesWhere(ctx, s.Where()+" AND `key`"+sqlconn.HasPrefix, sqlconn.Prefix(prefix)); err != nil {
 			return err
 		}
 	}

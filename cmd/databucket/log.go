@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,49 +11,6 @@ import (
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
-
-// A state is a history.State in JSON, where nil is no bucket.
-type state struct {
-	Value   string `json:"value"`
-	Expires int64  `json:"expires"`
-}
-
-// A change is a line of log, or of restore's preview.
-type change struct {
-	At    string `json:"at,omitempty"`
-	Who   string `json:"who,omitempty"`
-	Scope string `json:"scope"`
-	Name  string `json:"name,omitempty"`
-	Key   string `json:"key"`
-	Old   *state `json:"old"`
-	New   *state `json:"new"`
-	Left  bool   `json:"left,omitempty"`
-}
-
-func stateOf(s history.State) *state {
-	switch {
-	case !s.Exists:
-		return nil
-	case s.Expires.IsZero():
-		return &state{Value: s.Value}
-	}
-	return &state{s.Value, s.Expires.Unix()}
-}
-
-// String quotes a value that could pass for no bucket, or hide a space.
-func (s *state) String() string {
-	if s == nil {
-		return "(absent)"
-	}
-	text := s.Value
-	if text == "" || strings.TrimSpace(text) != text || strings.ContainsAny(text[:1], `("`) {
-		text = strconv.Quote(text)
-	}
-	if s.Expires != 0 {
-		text += " (until " + time.Unix(s.Expires, 0).Format(time.DateTime) + ")"
-	}
-	return text
-}
 
 func (a *app) log() *cobra.Command {
 	cmd := &cobra.Command{
@@ -81,13 +36,9 @@ func (a *app) log() *cobra.Command {
 		a.warnOfGaps(cmd, f.Since)
 		t, shown := &table{header: a.named(2, "NAME", "WHEN", "WHO", "SCOPE", "KEY", "OLD", "NEW"), values: 2}, false
 		show := func(r history.Record) error {
-			name, err := a.nameOf(ctx, r.Scope)
-			c := change{At: exactly(r.At), Who: r.Who, Scope: r.Scope.String(), Name: name, Key: r.Key, Old: stateOf(r.Old), New: stateOf(r.New)}
 			shown = true
-			if a.json {
-				return errors.Join(err, writeJSON(os.Stdout, c))
-			}
-			return errors.Join(err, t.row(a.named(2, name, r.At.Format("2006-01-02 15:04:05.000000"), c.Who, c.Scope, c.Key, c.Old.String(), c.New.String())...))
+			c := change{At: exactly(r.At), Who: r.Who, Key: r.Key, Old: stateOf(r.Old), New: stateOf(r.New)}
+			return a.printChange(ctx, t, r.Scope, c, r.At.Format("2006-01-02 15:04:05.000000"), r.Who)
 		}
 		if *follow {
 			err = a.history.Follow(ctx, f, show, func() error { return errors.Join(t.flush(), sqlconn.Sleep(ctx, 500*time.Millisecond)) })

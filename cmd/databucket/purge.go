@@ -51,15 +51,14 @@ func (a *app) orphans(ctx context.Context) (scopes []databucket.Scope, err error
 	for _, kind := range slices.Sorted(maps.Keys(directories)) {
 		d := directories[kind]
 		some, err := a.column(ctx, "SELECT "+d.id+" FROM "+d.table+" LIMIT 1")
-		if err != nil && !sqlconn.ServerError(err, errNoTable) {
+		if err != nil && !sqlconn.ServerError(err, sqlconn.NoTable) {
 			return nil, err
 		}
 		if len(some) == 0 { // as it would be in the wrong database, or halfway through a restore
 			a.progress.note("%s is missing or empty, so no %s counts as gone", d.table, kind)
 			continue
 		}
-		column := map[databucket.Kind]string{databucket.KindClient: "character_id", databucket.KindBot: "bot_id", databucket.KindAccount: "account_id"}[kind]
-		gone, err := a.scopesWhere(ctx, fmt.Sprintf("%s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s)", owners.Selection{Kind: kind}.Where(), d.table, d.id, column))
+		gone, err := a.scopesWhere(ctx, fmt.Sprintf("%s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s)", owners.Selection{Kind: kind}.Where(), d.table, d.id, d.owner))
 		if err != nil {
 			return nil, err
 		}

@@ -32,11 +32,15 @@ func writeRecord(w io.Writer, b databucket.Bucket, name string) error {
 	if !utf8.ValidString(b.Key) || !utf8.ValidString(b.Value) {
 		return fmt.Errorf("%s %q is not UTF-8 over this connection, so JSON cannot hold it; leave charset out of the DSN", b.Scope, b.Key)
 	}
-	r := record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value, Name: name}
-	if !b.Expires.IsZero() {
-		r.Expires = b.Expires.Unix()
+	return writeJSON(w, record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value, Expires: unixExpiry(b.Expires), Name: name})
+}
+
+// unixExpiry spells an expiry as the table does, with 0 for never.
+func unixExpiry(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
 	}
-	return writeJSON(w, r)
+	return t.Unix()
 }
 
 var recordFields = []string{"scope", "key", "value", "expires"}

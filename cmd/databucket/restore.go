@@ -79,12 +79,8 @@ func (a *app) preview(ctx context.Context, f history.Filter, until time.Time) (r
 		} else {
 			changes.add(found.Key)
 		}
-		name, err := a.nameOf(ctx, found.Scope)
-		c := change{Scope: found.Scope.String(), Name: name, Key: found.Key, Old: stateOf(found.Now), New: stateOf(found.Then), Left: found.Left}
-		if a.json {
-			return errors.Join(err, writeJSON(os.Stdout, c))
-		}
-		return errors.Join(err, t.row(a.named(1, name, action, c.Scope, c.Key, c.Old.String(), c.New.String())...))
+		c := change{Key: found.Key, Old: stateOf(found.Now), New: stateOf(found.Then), Left: found.Left}
+		return a.printChange(ctx, t, found.Scope, c, action)
 	})
 	if flushErr := t.flush(); err == nil && flushErr != nil {
 		err = errors.Join(flushErr, r.Close())

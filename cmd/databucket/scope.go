@@ -15,15 +15,16 @@ import (
 )
 
 // A directory is one of EQEmu's tables of owners.
-type directory struct{ table, id string }
-
-var directories = map[databucket.Kind]directory{
-	databucket.KindClient:  {"character_data", "id"},
-	databucket.KindBot:     {"bot_data", "bot_id"},
-	databucket.KindAccount: {"account", "id"},
+type directory struct {
+	table, id string
+	owner     string // the column of data_buckets that has that id
 }
 
-const errNoTable = 1146
+var directories = map[databucket.Kind]directory{
+	databucket.KindClient:  {"character_data", "id", "character_id"},
+	databucket.KindBot:     {"bot_data", "bot_id", "bot_id"},
+	databucket.KindAccount: {"account", "id", "account_id"},
+}
 
 // tidyScope forgives letter case, stray spaces, and character for client.
 func tidyScope(text string) string {
@@ -91,7 +92,7 @@ func (a *app) findOwner(ctx context.Context, kind databucket.Kind, name string) 
 	d := directories[kind]
 	found, err := a.column(ctx, "SELECT CONCAT('"+kind.String()+":', "+d.id+") FROM "+d.table+" WHERE name = ? ORDER BY "+d.id+" LIMIT 10", name)
 	switch {
-	case sqlconn.ServerError(err, errNoTable):
+	case sqlconn.ServerError(err, sqlconn.NoTable):
 		err = errors.New("names need EQEmu's " + d.table + " table, which this database lacks; give the id")
 	case err != nil:
 	case len(found) == 0:
@@ -111,7 +112,7 @@ func (a *app) lookUp(ctx context.Context, scope databucket.Scope) (names []strin
 		return nil, false, nil
 	}
 	names, err = a.column(ctx, fmt.Sprintf("SELECT COALESCE(name, '') FROM %s WHERE %s = %d", d.table, d.id, scope.ID()))
-	if sqlconn.ServerError(err, errNoTable) {
+	if sqlconn.ServerError(err, sqlconn.NoTable) {
 		return nil, false, nil
 	}
 	return names, err == nil, err

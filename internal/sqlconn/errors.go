@@ -14,7 +14,14 @@ import (
 // ErrUnknownOutcome reports a write that was sent but not confirmed.
 var ErrUnknownOutcome = errors.New("outcome unknown: the write may still commit")
 
-// The servers' error numbers.
+// The servers' error numbers that several of this package's users act on.
+const (
+	Duplicate = 1062
+	NoTable   = 1146
+	LockWait  = 1205
+)
+
+// The error numbers that only this package acts on.
 const (
 	errRecordChanged    = 1020 // MariaDB's snapshot isolation
 	errServerFull       = 1040
@@ -24,7 +31,6 @@ const (
 	errNetWriteTimeout  = 1161
 	errDuringCommit     = 1180
 	errUserConnections  = 1203
-	errLockWait         = 1205
 	errDeadlock         = 1213 // also a lost Galera certification
 	errUserLimit        = 1226
 	errOptionPrevents   = 1290 // read_only and super_read_only
@@ -118,7 +124,7 @@ func (e serverTimeout) Unwrap() []error { return []error{e.error, context.Deadli
 
 // explain makes the server's timeouts match ours.
 func explain(err error) error {
-	if ServerError(err, errLockWait, errMariaDBTimeLimit, errMySQLTimeLimit) && !errors.Is(err, context.DeadlineExceeded) {
+	if ServerError(err, LockWait, errMariaDBTimeLimit, errMySQLTimeLimit) && !errors.Is(err, context.DeadlineExceeded) {
 		return serverTimeout{err}
 	}
 	return err

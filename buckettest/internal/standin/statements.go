@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // This file knows the shapes of the statements in the root's repository files.
@@ -23,15 +26,11 @@ type session struct {
 }
 
 // keyAt reads a key and the six columns of its scope.
-func (d *Database) keyAt(key driver.Value, owners []driver.Value) rowKey {
-	id := func(i int) uint64 { n, _ := owners[i].(uint64); return n }
-	scope := databucket.Global()
-	for i, owner := range []databucket.Scope{databucket.Account(id(0)), databucket.Client(id(1)), databucket.NPC(uint32(id(2))),
-		databucket.Bot(uint32(id(3))), databucket.Zone(uint16(id(4)), uint16(id(5)))} {
-		if id(i) != 0 {
-			scope = owner
-		}
-	}
+func (d *Database) keyAt(key driver.Value, columns []driver.Value) rowKey {
+	id := func(i int) uint64 { n, _ := columns[i].(uint64); return n }
+	scope := owners.Row{
+		Account: sql.Null[uint64]{V: id(0), Valid: true}, Character: id(1), NPC: id(2), Bot: id(3), Zone: uint16(id(4)), Instance: uint16(id(5)),
+	}.Scope()
 	k := rowKey{scope, strings.ToLower(fmt.Sprint(key))}
 	if d.ids[k] == 0 {
 		d.ids[k] = len(d.ids) + 1
@@ -88,11 +87,11 @@ func (s *session) selectByKey(query string, args []driver.Value) (found [][]driv
 	d := s.db
 	for part := range strings.SplitSeq(query, " UNION ALL ") {
 		n := strings.Count(part, "?")
-		keys, owners := args[(n-6)/2:n-6], args[n-6:]
+		keys, columns := args[(n-6)/2:n-6], args[n-6:]
 		args = args[n:]
 		first, _ := strconv.Atoi(firstNumber.FindString(part))
 		for i, key := range keys {
-			k := d.keyAt(key, owners)
+			k := d.keyAt(key, columns)
 			if s.tx == nil { // GetMany is a Get of each key
 				if err := d.read(k); err != nil {
 					return nil, err
@@ -235,7 +234,7 @@ func (d *Database) insert(query string, args []driver.Value) (result, error) {
 		return result{}, err
 	}
 	if _, exists := d.rows[k]; exists && !strings.Contains(query, "ON DUPLICATE KEY") {
-		return result{}, &mysql.MySQLError{Number: 1062, Message: "Duplicate entry"}
+		return result{}, &mysql.MySQLError{Number: sqlconn.Duplicate, Message: "Duplicate entry"}
 	}
 	after := maps.Clone(d.rows)
 	after[k] = rowOf(args[7], args[8])

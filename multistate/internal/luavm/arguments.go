@@ -79,10 +79,10 @@ func CheckNumber(L *lua.LState, n int) float64 {
 
 // checkInt drops a fraction. What is too large to count with becomes a number that is not.
 func checkInt(L *lua.LState, n int) int {
-	if x := CheckNumber(L, n); x >= -maxExact {
-		return int(min(x, maxExact))
+	if x := CheckNumber(L, n); x >= -MaxExact {
+		return int(min(x, MaxExact))
 	}
-	return -maxExact
+	return -MaxExact
 }
 
 func optInt(L *lua.LState, n, otherwise int) int {

@@ -91,7 +91,7 @@ func border(table *lua.LTable) int {
 		return present
 	}
 	step := 1
-	for ; step < maxExact && item(table, present+step) != lua.LNil; step *= 2 {
+	for ; step < MaxExact && item(table, present+step) != lua.LNil; step *= 2 {
 		present += step
 	}
 	return present + sort.Search(step, func(i int) bool { return item(table, present+i+1) == lua.LNil })

@@ -39,10 +39,7 @@ func load(L *lua.LState) int {
 	reader, name := check[*lua.LFunction](L, 1, "function"), chunkName(L, "<load>")
 	var source strings.Builder
 	for {
-		L.Push(reader)
-		L.Call(0, 1)
-		piece := L.Get(-1)
-		L.Pop(1)
+		piece := callWith(L, reader)
 		if piece == lua.LNil || piece == lua.LString("") {
 			proto, err := Compile(source.String(), name)
 			return loaded(L, proto, err)

@@ -9,8 +9,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// maxExact is the largest whole number up to which Lua has them all.
-const maxExact = 1 << 53
+// MaxExact is the largest whole number up to which Lua has them all.
+const MaxExact = 1 << 53
 
 // AsNumber converts as Lua does. gopher-lua reads strings by Go's rules, under
 // which a bucket that holds "0715" is 461.
@@ -52,7 +52,7 @@ func parseNumber(text string) (float64, bool) {
 // appendNumber is C's %.14g, except that whole numbers keep all their digits,
 // so that an id makes the same key as it always has.
 func appendNumber(text []byte, x float64) []byte {
-	if n := int64(x); float64(n) == x && math.Abs(x) <= maxExact && (n != 0 || !math.Signbit(x)) {
+	if n := int64(x); float64(n) == x && math.Abs(x) <= MaxExact && (n != 0 || !math.Signbit(x)) {
 		return strconv.AppendInt(text, n, 10)
 	}
 	return directive{verb: 'g', precision: 14}.appendFloat(text, x)
