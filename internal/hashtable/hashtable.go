@@ -20,7 +20,8 @@ type Table[T any] struct {
 
 // A group is one cache line of slots, filled from the first. Byte i of tags has
 // some bits of item i's hash, so that a miss rarely looks at any item. A
-// removed item leaves its tag, which keeps searches going past it.
+// removed item leaves its tag. The top byte has a bit for each item that found
+// the group full, so that a miss rarely looks at a second group.
 type group[T any] struct {
 	tags  atomic.Uint64
 	slots [groupSize]atomic.Pointer[T]
@@ -29,19 +30,24 @@ type group[T any] struct {
 const (
 	groupSize = 7
 	groupLoad = 5 // the most used slots for each group, on average
-	eachByte  = 0x0101010101010101
+	eachByte  = 0x0001010101010101 // that is a tag
+	tagBits   = 0x80 * eachByte    // every tag has its top bit set
 )
 
 func tagOf(hash uint64) uint64 { return hash&0x7F | 0x80 }
 
 func firstGroup(hash uint64, groups int) int { return int(hash >> 32 * uint64(groups) >> 32) }
 
-func isFull(tags uint64) bool { return tags>>(8*(groupSize-1)) != 0 }
+// filled returns how many of a group's slots have been used.
+func filled(tags uint64) int { return bits.OnesCount64(tags & tagBits) }
+
+// passedBit is set in each group that an item with hash has gone past.
+func passedBit(hash uint64) uint64 { return 1 << (8*groupSize + hash>>7&7) }
 
 // fitting returns a word in which the top bit of byte i is set if tag i may be hash's.
 func fitting(tags, hash uint64) uint64 {
 	differ := tags ^ tagOf(hash)*eachByte
-	return (differ - eachByte) &^ differ & (0x80 * eachByte)
+	return (differ - eachByte) &^ differ & tagBits
 }
 
 // First is the quick start of a search, and nearly always its end. It returns
@@ -56,7 +62,7 @@ func (t *Table[T]) First(hash uint64) (item *T, none bool) {
 	if same := fitting(tags, hash); same != 0 {
 		return g.slots[bits.TrailingZeros64(same)/8].Load(), false
 	}
-	return nil, !isFull(tags)
+	return nil, tags&passedBit(hash) == 0
 }
 
 // Find returns the item with hash that match accepts, or nil.
@@ -83,7 +89,7 @@ func (t *Table[T]) find(hash uint64, match func(*T) bool) (*T, *atomic.Pointer[T
 				return item, slot
 			}
 		}
-		if !isFull(tags) {
+		if tags&passedBit(hash) == 0 {
 			return nil, nil
 		}
 	}
@@ -96,12 +102,13 @@ func (t *Table[T]) Add(item *T, hashOf func(*T) uint64) {
 	}
 	groups, hash := *t.groups.Load(), hashOf(item)
 	at := firstGroup(hash, len(groups))
-	for isFull(groups[at].tags.Load()) {
+	for filled(groups[at].tags.Load()) == groupSize {
+		groups[at].tags.Or(passedBit(hash))
 		at = (at + 1) % len(groups)
 	}
 	g := &groups[at]
 	tags := g.tags.Load()
-	i := bits.Len64(tags) / 8
+	i := filled(tags)
 	g.slots[i].Store(item) // before the tag that leads readers to it
 	g.tags.Store(tags | tagOf(hash)<<(8*i))
 	t.items++
