@@ -29,7 +29,7 @@ type group[T any] struct {
 
 const (
 	groupSize = 7
-	groupLoad = 5 // the most used slots for each group, on average
+	groupLoad = 5                  // the most used slots for each group, on average
 	eachByte  = 0x0001010101010101 // that is a tag
 	tagBits   = 0x80 * eachByte    // every tag has its top bit set
 )
