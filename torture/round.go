@@ -196,7 +196,10 @@ func (r *round) work(random *rand.Rand) {
 		p := r.zones[random.IntN(zoneCount)].process.Load()
 		var deadline time.Duration
 		if r.impatient.Load() {
-			deadline = 1 + time.Duration(random.Int64N(int64(3*time.Millisecond)))
+			// A cluster's write is in doubt only once it reaches COMMIT, which on
+			// a busy machine takes far longer than one statement.
+			longest := 3 * time.Millisecond << random.IntN(7)
+			deadline = 1 + time.Duration(random.Int64N(int64(longest)))
 		}
 		var reply Reply
 		if i := random.IntN(len(buckets) + 1); i < len(buckets) {
