@@ -22,9 +22,9 @@ func argumentError(L *lua.LState, n int, why string) {
 		n-- // the script did not write self as an argument
 	}
 	if n == 0 {
-		L.RaiseError("calling %s on bad self", name)
+		fail(L, "calling %s on bad self", name)
 	}
-	L.RaiseError("bad argument #%d to %s (%s)", n, name, why)
+	fail(L, "bad argument #%d to %s (%s)", n, name, why)
 }
 
 func typeError(L *lua.LState, n int, want string) {
@@ -105,7 +105,7 @@ const maxResults = 1 << 17
 // obeyBudget is for a loop that may run long between two instructions.
 func obeyBudget(L *lua.LState) {
 	if ctx := L.Context(); ctx != nil && ctx.Err() != nil {
-		L.RaiseError("%v", ctx.Err())
+		fail(L, "%v", ctx.Err())
 	}
 }
 

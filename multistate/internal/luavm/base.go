@@ -101,10 +101,7 @@ func toNumber(L *lua.LState) int {
 func raise(L *lua.LState) int {
 	value, level := L.Get(1), optInt(L, 2, 1)
 	if text, ok := asText(value); ok && level > 0 {
-		if place := frameAt(L, level).place(); place.Line > 0 {
-			text = place.String() + ": " + text
-		}
-		value = lua.LString(text)
+		value = lua.LString(blame(L, level, text))
 	}
 	L.Error(value, 0)
 	return 0
@@ -141,7 +138,7 @@ func unpack(L *lua.LState) int {
 	table := checkTable(L, 1)
 	first, last := optInt(L, 2, 1), optInt(L, 3, border(table))
 	if last-first >= maxResults {
-		L.RaiseError("too many results to unpack")
+		fail(L, "too many results to unpack")
 	}
 	for i := first; i <= last; i++ {
 		L.Push(item(table, i))
@@ -155,7 +152,7 @@ func setMetatable(L *lua.LState) int {
 		argumentError(L, 2, "nil or table expected")
 	}
 	if L.GetMetaField(table, "__metatable") != lua.LNil {
-		L.RaiseError("cannot change a protected metatable")
+		fail(L, "cannot change a protected metatable")
 	}
 	table.Metatable = metatable
 	return Return(L, table)

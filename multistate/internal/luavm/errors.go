@@ -7,6 +7,24 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
+// fail raises an error from a Go function, and blames the line that called it.
+// RaiseError would leave a space where there is no such line, as under pcall.
+func fail(L *lua.LState, format string, args ...any) {
+	caller := 1
+	if running := frameAt(L, 0); running.fn != nil && isOperator(running.fn) {
+		caller = 0 // an operator is no level
+	}
+	L.Error(lua.LString(blame(L, caller, fmt.Sprintf(format, args...))), 0)
+}
+
+// blame puts the place of a level, if it has one, before a message.
+func blame(L *lua.LState, level int, message string) string {
+	if blamed, _ := levelAt(L, level); blamed.place().Line > 0 {
+		return blamed.place().String() + ": " + message
+	}
+	return message
+}
+
 // complaint is Lua's message for an operand of the wrong type.
 func complaint(action, culprit string, value lua.LValue) string {
 	if culprit == "" {

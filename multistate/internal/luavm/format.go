@@ -52,13 +52,13 @@ func parseDirective(L *lua.LState, text string) (d directive, rest string) {
 		flags++
 	}
 	if flags > 5 {
-		L.RaiseError("invalid format (repeated flags)")
+		fail(L, "invalid format (repeated flags)")
 	}
 	d.flags, rest, d.precision = text[:flags], text[flags:], -1
 	digits := func() (n int) {
 		for count := 0; rest != "" && inClass(rest[0], 'd'); count++ {
 			if count == 2 {
-				L.RaiseError("invalid format (width or precision too long)")
+				fail(L, "invalid format (width or precision too long)")
 			}
 			n, rest = 10*n+int(rest[0]-'0'), rest[1:]
 		}
@@ -70,7 +70,7 @@ func parseDirective(L *lua.LState, text string) (d directive, rest string) {
 		d.precision = digits()
 	}
 	if rest == "" {
-		L.RaiseError("invalid option '%s' to 'format'", "%")
+		fail(L, "invalid option '%s' to 'format'", "%")
 	}
 	d.verb = rest[0]
 	return d, rest[1:]
@@ -93,7 +93,7 @@ func (d directive) appendArgument(L *lua.LState, text []byte, n int) []byte {
 		}
 		return d.pad(append(text, part...), len(text), -1)
 	}
-	L.RaiseError("invalid option '%%%c' to 'format'", d.verb)
+	fail(L, "invalid option '%%%c' to 'format'", d.verb)
 	return nil
 }
 

@@ -3,6 +3,7 @@ package luavm
 import (
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -16,6 +17,8 @@ type frame struct {
 	fn        *lua.LFunction
 	pc        int // of the instruction that is running
 	tailCalls int // that it has replaced
+	thread    *lua.LState
+	base      int // where its registers start on the thread's stack
 }
 
 // gopher-lua tells only a frame's line, so these fields are read by reflection.
@@ -28,28 +31,26 @@ var currentFrame, frameFields = func() (current int, fields map[string]int) {
 	return field.Index[0], fields
 }()
 
-// frames yields a thread's calls, innermost first.
+// frames yields a thread's calls as gopher-lua has them, innermost first.
 func frames(L *lua.LState) iter.Seq[frame] {
 	return func(yield func(frame) bool) {
-		fn, pc, tailCalls, parent := frameFields["Fn"], frameFields["Pc"], frameFields["TailCall"], frameFields["Parent"]
+		fn, pc, tailCalls, base, parent := frameFields["Fn"], frameFields["Pc"], frameFields["TailCall"], frameFields["LocalBase"], frameFields["Parent"]
 		for f := reflect.ValueOf(L).Elem().Field(currentFrame).Elem(); f.IsValid(); f = f.Field(parent).Elem() {
-			if !yield(frame{(*lua.LFunction)(f.Field(fn).UnsafePointer()), int(f.Field(pc).Int()) - 1, int(f.Field(tailCalls).Int())}) {
+			function := (*lua.LFunction)(f.Field(fn).UnsafePointer())
+			if !yield(frame{function, int(f.Field(pc).Int()) - 1, int(f.Field(tailCalls).Int()), L, int(f.Field(base).Int())}) {
 				return
 			}
 		}
 	}
 }
 
-// frameAt counts as error does. A function that a tail call replaced is a level, but has no frame.
-func frameAt(L *lua.LState, level int) frame {
+// frameAt returns one of frames, where 0 is the innermost.
+func frameAt(L *lua.LState, depth int) frame {
 	for f := range frames(L) {
-		if level == 0 {
+		if depth == 0 {
 			return f
 		}
-		level -= 1 + f.tailCalls
-		if level < 0 {
-			break
-		}
+		depth--
 	}
 	return frame{}
 }
@@ -57,12 +58,94 @@ func frameAt(L *lua.LState, level int) frame {
 // callerOf returns the caller of the Go function that is running.
 func callerOf(L *lua.LState) frame { return frameAt(L, 1) }
 
+// A level is one step of the stack as a script sees it. A function that a tail
+// call replaced is a level, but has the zero frame.
+type level struct {
+	frame
+	caller frame
+}
+
+// levels yields the stack that Lua 5.1 would have, innermost first. It goes on
+// from a protected call's thread to its caller's, and leaves out what only we have:
+// the functions that stand for operators, and the one that starts a coroutine.
+func levels(L *lua.LState) iter.Seq[level] {
+	return func(yield func(level) bool) {
+		emit := func(f, caller frame) bool {
+			if f.fn == nil || isOperator(f.fn) {
+				return true
+			}
+			more := yield(level{f, caller})
+			for i := 0; more && i < f.tailCalls; i++ {
+				more = yield(level{})
+			}
+			return more
+		}
+		var inner frame
+		for thread := L; thread != nil; {
+			for f := range frames(thread) {
+				if !emit(inner, f) {
+					return
+				}
+				inner = f
+			}
+			call, protected := protectedCallOn(thread)
+			if !protected {
+				inner.tailCalls = max(0, inner.tailCalls-1) // see coroutineParts
+			}
+			thread = call.caller
+		}
+		emit(inner, frame{})
+	}
+}
+
+func protectedCallOn(thread *lua.LState) (protectedCall, bool) {
+	if w, ok := thread.Context().(*watchdog); ok {
+		for _, call := range slices.Backward(w.vm.protected) {
+			if call.thread == thread {
+				return call, true
+			}
+		}
+	}
+	return protectedCall{}, false
+}
+
+// levelAt counts as error does: 0 is the function that is running.
+func levelAt(L *lua.LState, n int) (level, bool) {
+	for l := range levels(L) {
+		if n == 0 {
+			return l, true
+		}
+		n--
+	}
+	return level{}, false
+}
+
+// name says how a function was called, as in "method" and "Say", or returns "".
+func (l level) name() (kind, name string) {
+	if l.tailCalls > 0 && !l.isHidden() || !l.caller.inLua() {
+		return "", ""
+	}
+	switch opcode(l.caller.instruction()) {
+	case lua.OP_CALL, lua.OP_TAILCALL:
+		kind, name, _ = strings.Cut(l.caller.culprit(0), " ")
+		return kind, strings.TrimSuffix(strings.TrimPrefix(name, "'"), "'")
+	case lua.OP_TFORLOOP:
+		return "local", "(for generator)"
+	}
+	return "", ""
+}
+
 func (f frame) inLua() bool { return f.fn != nil && !f.fn.IsG && f.pc >= 0 }
+
+// isHidden is true of a function that Lua 5.1 would have in C.
+func (f frame) isHidden() bool {
+	return f.fn != nil && (f.fn.IsG || f.fn.Proto.SourceName == hiddenSource)
+}
 
 func (f frame) instruction() uint32 { return f.fn.Proto.Code[f.pc] }
 
 func (f frame) place() Place {
-	if !f.inLua() || f.fn.Proto.SourceName == hiddenSource {
+	if !f.inLua() || f.isHidden() {
 		return Place{}
 	}
 	return Place{f.fn.Proto.SourceName, f.fn.Proto.DbgSourcePositions[f.pc]}

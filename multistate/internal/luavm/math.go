@@ -89,7 +89,7 @@ func (vm *VM) draw(L *lua.LState) int {
 	case 2:
 		low = checkInt(L, 1)
 	default:
-		L.RaiseError("wrong number of arguments")
+		fail(L, "wrong number of arguments")
 	}
 	high := checkInt(L, L.GetTop())
 	if low > high {

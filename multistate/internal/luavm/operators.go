@@ -21,6 +21,9 @@ func init() {
 	}
 }
 
+// isOperator is true of our stand-ins, which alone have no environment.
+func isOperator(fn *lua.LFunction) bool { return fn.Env == nil }
+
 // metamethod returns that of x, or else that of y.
 func metamethod(L *lua.LState, event string, x, y lua.LValue) lua.LValue {
 	for _, value := range [...]lua.LValue{x, y} {
@@ -77,9 +80,9 @@ func concatenateObjects(L *lua.LState) int {
 		case handler != lua.LNil:
 			right = callWith(L, handler, left, right)
 		case leftOK:
-			L.RaiseError("%s", complaint("concatenate", callerOf(L).culprit(i), right))
+			fail(L, "%s", complaint("concatenate", callerOf(L).culprit(i), right))
 		default:
-			L.RaiseError("%s", complaint("concatenate", callerOf(L).culprit(i-1), left))
+			fail(L, "%s", complaint("concatenate", callerOf(L).culprit(i-1), left))
 		}
 	}
 	return Return(L, right)
@@ -95,7 +98,7 @@ func length(L *lua.LState) int {
 	default:
 		handler := L.GetMetaField(value, "__len")
 		if handler == lua.LNil {
-			L.RaiseError("%s", complaint("get length of", callerOf(L).culprit(0), value))
+			fail(L, "%s", complaint("get length of", callerOf(L).culprit(0), value))
 		}
 		return Return(L, callWith(L, handler, value))
 	}
@@ -109,7 +112,7 @@ func store(L *lua.LState) int {
 	case isTable && (table.Metatable == lua.LNil || L.GetMetaField(table, "__newindex") == lua.LNil):
 		RawSet(L, table, key, value)
 	case !isTable && L.GetMetaField(object, "__newindex") == lua.LNil:
-		L.RaiseError("%s", complaint("index", callerOf(L).culprit(0), object))
+		fail(L, "%s", complaint("index", callerOf(L).culprit(0), object))
 	default:
 		L.SetTable(object, key, value)
 	}
@@ -133,7 +136,7 @@ func appendItem(L *lua.LState) int {
 func forNumber(L *lua.LState) int {
 	n, ok := AsNumber(L.Get(1))
 	if !ok {
-		L.RaiseError("'for' %s must be a number", L.Get(2))
+		fail(L, "'for' %s must be a number", L.Get(2))
 	}
 	return Return(L, number(float64(n)))
 }
@@ -168,7 +171,7 @@ func arithmetic(event string, operator func(x, y float64) float64) lua.LGFunctio
 		if leftOK {
 			wrong = 1
 		}
-		L.RaiseError("%s", complaint(doArithmetic, callerOf(L).culprit(wrong), L.Get(wrong+1)))
+		fail(L, "%s", complaint(doArithmetic, callerOf(L).culprit(wrong), L.Get(wrong+1)))
 		return 0
 	}
 }

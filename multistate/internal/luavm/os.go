@@ -45,7 +45,7 @@ func (vm *VM) time(L *lua.LState) int {
 			return int(n)
 		}
 		if len(otherwise) == 0 {
-			L.RaiseError("field '%s' missing in date table", name)
+			fail(L, "field '%s' missing in date table", name)
 		}
 		return otherwise[0]
 	}

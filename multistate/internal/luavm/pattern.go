@@ -62,7 +62,7 @@ func (m *matcher) spend(steps int) {
 func (m *matcher) try(t, p int) int {
 	m.depth++
 	if m.depth > maxChoices {
-		m.L.RaiseError("pattern too complex")
+		fail(m.L, "pattern too complex")
 	}
 	end := m.walk(t, p)
 	m.depth--
@@ -140,7 +140,7 @@ func (m *matcher) bracket(t, p int) int {
 	i, count := m.count, m.count
 	if m.pattern[p] == '(' {
 		if i == maxCaptures {
-			m.L.RaiseError("too many captures")
+			fail(m.L, "too many captures")
 		}
 		m.count++
 		m.captures[i].start, m.captures[i].end = int32(t), stillOpen
@@ -153,7 +153,7 @@ func (m *matcher) bracket(t, p int) int {
 			i--
 		}
 		if i < 0 {
-			m.L.RaiseError("invalid pattern capture")
+			fail(m.L, "invalid pattern capture")
 		}
 		m.captures[i].end = int32(t)
 	}
@@ -167,7 +167,7 @@ func (m *matcher) bracket(t, p int) int {
 // balanced is %bxy, with p at x.
 func (m *matcher) balanced(t, p int) int {
 	if p+1 >= len(m.pattern) {
-		m.L.RaiseError("unbalanced pattern")
+		fail(m.L, "unbalanced pattern")
 	}
 	opener, closer := m.pattern[p], m.pattern[p+1]
 	if t == len(m.text) || m.text[t] != opener {
@@ -192,7 +192,7 @@ func (m *matcher) balanced(t, p int) int {
 // frontier is %f[set], with p at the set. Beyond both ends of the text there is a zero byte.
 func (m *matcher) frontier(t, p int) (nextT, nextP int) {
 	if m.patternAt(p) != '[' {
-		m.L.RaiseError("missing '[' after '%s' in pattern", "%f")
+		fail(m.L, "missing '[' after '%s' in pattern", "%f")
 	}
 	end := m.itemEnd(p)
 	var before, here byte
@@ -211,7 +211,7 @@ func (m *matcher) frontier(t, p int) (nextT, nextP int) {
 // repeated is %1 to %9.
 func (m *matcher) repeated(t, i int) int {
 	if i < 0 || i >= m.count || m.captures[i].end == stillOpen {
-		m.L.RaiseError("invalid capture index")
+		fail(m.L, "invalid capture index")
 	}
 	c := m.captures[i]
 	if c.end == positionOnly {
@@ -229,7 +229,7 @@ func (m *matcher) itemEnd(p int) int {
 	switch m.pattern[p] {
 	case '%':
 		if p+1 == len(m.pattern) {
-			m.L.RaiseError("malformed pattern (ends with '%s')", "%")
+			fail(m.L, "malformed pattern (ends with '%s')", "%")
 		}
 		return p + 2
 	case '[':
@@ -245,7 +245,7 @@ func (m *matcher) itemEnd(p int) int {
 				return i + 1
 			}
 		}
-		m.L.RaiseError("malformed pattern (missing ']')")
+		fail(m.L, "malformed pattern (missing ']')")
 	}
 	return p + 1
 }
@@ -328,9 +328,9 @@ func (m *matcher) capture(i int) lua.LValue {
 	case i == 0 && m.count == 0:
 		return str(m.text[m.start:m.end])
 	case i >= m.count:
-		m.L.RaiseError("invalid capture index")
+		fail(m.L, "invalid capture index")
 	case m.captures[i].end == stillOpen:
-		m.L.RaiseError("unfinished capture")
+		fail(m.L, "unfinished capture")
 	case m.captures[i].end == positionOnly:
 		return integer(int(m.captures[i].start) + 1)
 	}

@@ -11,7 +11,13 @@ import (
 var stringFunctions = functions{
 	"byte": stringByte, "char": stringChar, "rep": stringRep, "sub": stringSub, "format": format,
 	"find": find, "match": match, "gmatch": gmatch, "gsub": gsub,
-	"len":     func(L *lua.LState) int { return Return(L, integer(len(CheckText(L, 1)))) },
+	"len": func(L *lua.LState) int { return Return(L, integer(len(CheckText(L, 1)))) },
+	// There is no bytecode to give. Libraries that call dump expect this error, which Lua has for C's functions.
+	"dump": func(L *lua.LState) int {
+		check[*lua.LFunction](L, 1, "function")
+		fail(L, "unable to dump given function")
+		return 0
+	},
 	"lower":   changeCase('A', 'a'),
 	"upper":   changeCase('a', 'A'),
 	"reverse": editBytes(slices.Reverse[[]byte]),
@@ -32,7 +38,7 @@ const maxString = 1 << 30
 
 func checkSize(L *lua.LState, size int) int {
 	if size > maxString {
-		L.RaiseError("not enough memory")
+		fail(L, "not enough memory")
 	}
 	return size
 }
@@ -61,7 +67,7 @@ func stringByte(L *lua.LState) int {
 	text, first := CheckText(L, 1), optInt(L, 2, 1)
 	part := substring(text, first, optInt(L, 3, first))
 	if len(part) > maxResults {
-		L.RaiseError("string slice too long")
+		fail(L, "string slice too long")
 	}
 	for i := range len(part) {
 		L.Push(integer(int(part[i])))
@@ -239,7 +245,7 @@ func (m *matcher) lookUp(result []byte, replacement lua.LValue) []byte {
 	}
 	result, ok := appendText(result, value)
 	if !ok {
-		L.RaiseError("invalid replacement value (a %s)", value.Type())
+		fail(L, "invalid replacement value (a %s)", value.Type())
 	}
 	return result
 }

@@ -19,7 +19,7 @@ func tableConcat(L *lua.LState) int {
 	for i, last := optInt(L, 3, 1), optInt(L, 4, border(table)); i <= last; i++ {
 		var ok bool
 		if text, ok = appendText(text, item(table, i)); !ok {
-			L.RaiseError("invalid value (%s) at index %d in table for 'concat'", item(table, i).Type(), i)
+			fail(L, "invalid value (%s) at index %d in table for 'concat'", item(table, i).Type(), i)
 		}
 		if i < last {
 			text = append(text, separator...)
@@ -36,7 +36,7 @@ func tableInsert(L *lua.LState) int {
 	if L.GetTop() == 3 {
 		at = checkInt(L, 2)
 	} else if L.GetTop() != 2 {
-		L.RaiseError("wrong number of arguments to 'insert'")
+		fail(L, "wrong number of arguments to 'insert'")
 	}
 	if at >= 1 && at < end && end < maxArray && len(*arrayOf(table)) == end-1 {
 		table.Insert(at, L.Get(-1))
@@ -72,7 +72,7 @@ func tableSort(L *lua.LState) int {
 	less := func(x, y lua.LValue) bool {
 		obeyBudget(L)
 		if kind := x.Type(); kind != lua.LTNumber && kind != lua.LTString && L.GetMetaField(x, "__lt") == lua.LNil {
-			L.RaiseError("%s", cannotCompare(x, y))
+			fail(L, "%s", cannotCompare(x, y))
 		}
 		return L.LessThan(x, y)
 	}

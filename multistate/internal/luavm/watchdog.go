@@ -20,15 +20,17 @@ func init() { close(closed) }
 // call would kill it later.
 type watchdog struct {
 	context.Context
+	vm       *VM // the way back from a thread
 	budget   time.Duration
 	timer    *time.Timer
 	fired    chan struct{}
 	expired  atomic.Bool
-	extended bool
+	extended bool // in this Call
+	enforced bool // a function of this Call has been stopped
 }
 
-func (w *watchdog) init(budget time.Duration) {
-	w.Context, w.budget, w.fired = context.Background(), budget, make(chan struct{}, 1)
+func (w *watchdog) init(vm *VM, budget time.Duration) {
+	w.Context, w.vm, w.budget, w.fired = context.Background(), vm, budget, make(chan struct{}, 1)
 }
 
 func (w *watchdog) Done() <-chan struct{} {
@@ -46,7 +48,7 @@ func (w *watchdog) Err() error {
 }
 
 func (w *watchdog) start() {
-	w.extended = false
+	w.extended, w.enforced = false, false
 	if w.timer != nil {
 		w.timer.Reset(w.budget)
 		return
@@ -66,9 +68,10 @@ func (w *watchdog) stop() {
 }
 
 // Forgive starts the budget again if it has run out, once in each Call. It is
-// for a function that has had to wait through no fault of the script's.
+// for a function that has had to wait through no fault of the script's. It
+// does nothing once a function has been stopped, even if that error was caught.
 func (vm *VM) Forgive() {
-	if w := &vm.watchdog; w.expired.Load() && !w.extended {
+	if w := &vm.watchdog; w.expired.Load() && !w.extended && !w.enforced {
 		w.stop()
 		w.start()
 		w.extended = true
