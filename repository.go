@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -42,7 +43,7 @@ type repository struct {
 }
 
 const (
-	scopeColumns = "account_id, character_id, npc_id, bot_id, zone_id, instance_id"
+	scopeColumns = layout.ScopeColumns
 	inScope      = "account_id = ? AND character_id = ? AND npc_id = ? AND bot_id = ? AND zone_id = ? AND instance_id = ?"
 	atRow        = "`key` = ? AND " + inScope
 	byKey        = "data_buckets FORCE INDEX (`keys`)"
@@ -313,36 +314,37 @@ const maxOwnersPerSelect = 199
 // load reads the rows of any number of owners of one kind. It keeps those that
 // have expired, since a write must know whether to update or to insert.
 func (r *repository) load(ctx context.Context, scopes []Scope) (map[Scope][]keyedRow, error) {
-	kind := scopes[0].kind
-	found := make(map[Scope][]keyedRow, len(scopes))
+	byNumber := make(map[uint64][]keyedRow, len(scopes))
 	for part := range thatFit(scopes, len(scopes), r.db.table.server.MaxPacket, func(Scope) int { return 48 }) {
 		var selects []string
 		for owners := range slices.Chunk(part, maxOwnersPerSelect) {
 			selects = append(selects, selectOwners(owners))
 		}
 		_, err := sqlconn.Read(ctx, r.client, func(q sqlconn.Reader) (struct{}, error) {
-			var id uint64
+			var ownerNumber uint64
 			var key sql.NullString
 			var s stored
-			dest := []any{&id, &key, &s.Value, &s.Expires}
+			dest := []any{&ownerNumber, &key, &s.Value, &s.Expires}
 			return struct{}{}, q.Each(func(rows *sql.Rows) error {
 				if err := rows.Scan(dest...); err != nil || key.String == "" {
 					return err
 				}
-				scope := Scope{kind: kind, id: id}
-				if kind == KindZone {
-					scope = Zone(uint16(id>>16), uint16(id))
-				}
-				owned := found[scope]
+				owned := byNumber[ownerNumber]
 				if owned == nil {
 					owned = make([]keyedRow, 0, 32)
 				}
-				found[scope] = append(owned, keyedRow{key.String, s.row()})
+				byNumber[ownerNumber] = append(owned, keyedRow{key.String, s.row()})
 				return nil
 			}, strings.Join(selects, " UNION ALL "))
 		})
 		if err != nil {
 			return nil, r.failed(err)
+		}
+	}
+	found := make(map[Scope][]keyedRow, len(byNumber))
+	for _, scope := range scopes {
+		if owned := byNumber[scope.ownerNumber()]; owned != nil {
+			found[scope] = owned
 		}
 	}
 	return found, nil

@@ -6,10 +6,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -31,14 +31,9 @@ func prefixArgs(scope Scope, prefix string) []any {
 // A wholeRow receives the columns of selectWhole.
 type wholeRow struct {
 	stored
-	ID        uint64
-	Key       sql.NullString
-	Account   sql.Null[uint64] `db:"account_id"`
-	Character uint64           `db:"character_id"`
-	NPC       uint64           `db:"npc_id"`
-	Bot       uint64           `db:"bot_id"`
-	Zone      uint64           `db:"zone_id"`
-	Instance  uint64           `db:"instance_id"`
+	layout.ScopeRow
+	ID  uint64
+	Key sql.NullString
 }
 
 // bucket fails for a row that no scope and key can name.
@@ -56,23 +51,11 @@ func (w *wholeRow) bucket() (Bucket, error) {
 
 // scope is the inverse of Scope.appendArgs.
 func (w *wholeRow) scope() (Scope, error) {
-	if !w.Account.Valid {
-		return Scope{}, fmt.Errorf("%w: its account_id is NULL", ErrInvalidScope)
+	owner, err := w.Owner()
+	if err != nil {
+		return Scope{}, fmt.Errorf("%w: %w", ErrInvalidScope, err)
 	}
-	scope := Global()
-	for i, id := range [...]uint64{w.Account.V, w.Character, w.NPC, w.Bot, w.Zone} {
-		if id != 0 && scope.kind != KindGlobal {
-			return Scope{}, fmt.Errorf("%w: it belongs to both %s and %s:%d", ErrInvalidScope, scope, scopeColumnKinds[i], id)
-		}
-		if id != 0 {
-			scope = Scope{kind: scopeColumnKinds[i], id: id}
-		}
-	}
-	if w.Instance != 0 && scope.kind != KindZone || w.Instance > math.MaxUint16 {
-		return Scope{}, fmt.Errorf("%w: it has instance %d and no zone", ErrInvalidScope, w.Instance)
-	}
-	scope.instance = uint16(w.Instance)
-	return scope, nil
+	return Scope{kind: Kind(owner.Kind), id: owner.ID, instance: owner.Instance}, nil
 }
 
 // buckets runs selectWhole with the rest of a query.
@@ -138,12 +121,21 @@ func (r *repository) holdersPage(ctx context.Context, kind Kind, key string, aft
 	return r.buckets(ctx, query+" ORDER BY "+order+" LIMIT "+strconv.Itoa(pageSize), args...)
 }
 
-// top ranks the text that Incr would add to.
+const (
+	// isInteger is true of the values that Incr can add to: an optional sign and
+	// ASCII digits, within 64 bits. The patterns use only what MySQL 5.7, later
+	// MySQL and MariaDB all read alike. In particular they do not use $, which on
+	// some servers also matches before a final newline.
+	isInteger = "value REGEXP '^[-+]?[0-9]' AND SUBSTRING(value, 2) NOT REGEXP '[^0-9]' AND " +
+		integerValue + " BETWEEN -9223372036854775808 AND 9223372036854775807"
+	// integerValue is the number in a row that meets isInteger.
+	integerValue = "CAST(value AS DECIMAL(65))"
+)
+
+// top ranks the values that are integers.
 func (r *repository) top(ctx context.Context, kind Kind, key string, n int, now int64) ([]Bucket, error) {
-	const number = "CAST(value AS DECIMAL(65))"
 	query, args, order := holdersOf(kind, key, now)
-	return r.buckets(ctx, query+" AND value REGEXP ? AND "+number+" BETWEEN -9223372036854775808 AND 9223372036854775807"+
-		" ORDER BY "+number+" DESC, "+order+" LIMIT "+strconv.Itoa(n), append(args, `\A[+-]?[0-9]+\z`)...)
+	return r.buckets(ctx, query+" AND "+isInteger+" ORDER BY "+integerValue+" DESC, "+order+" LIMIT "+strconv.Itoa(n), args...)
 }
 
 // all streams every live row until visit returns false. One statement is one snapshot.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -30,8 +31,6 @@ const minPacket = 4*MaxValueSize + 8<<10
 // rowIdentity is the columns of the unique index, sorted.
 var rowIdentity = []string{"account_id", "bot_id", "character_id", "instance_id", "key", "npc_id", "zone_id"}
 
-const thisTable = "table_schema = DATABASE() AND table_name = 'data_buckets'"
-
 const runMigrate = "run `databucket migrate`, or call migrations.Up"
 
 func needsMigration(why string) error { return fmt.Errorf("%w: %s; %s", ErrSchema, why, runMigrate) }
@@ -46,7 +45,7 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 	if err != nil {
 		return nil, err
 	}
-	engine, err := sqlconn.Select[string](ctx, db, "SELECT COALESCE(engine, 'a view') FROM information_schema.tables WHERE "+thisTable)
+	engine, err := sqlconn.Select[string](ctx, db, "SELECT COALESCE(engine, 'a view') FROM information_schema.tables WHERE "+layout.ThisTable)
 	if err != nil {
 		return nil, err
 	}
@@ -60,27 +59,16 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 		return nil, err
 	}
 	key, value := columns["key"], columns["value"]
-	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Coll), server: server, inspected: true}, nil
+	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), server: server, inspected: true}, nil
 }
 
-type column struct {
-	Name, Type, Extra, Charset, Coll string
-	Length                           int64
-}
-
-func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]column, error) {
-	columns, err := sqlconn.Select[column](ctx, db, `SELECT LOWER(column_name) AS name, column_type AS type, extra AS extra,
-		COALESCE(character_set_name, '') AS charset, COALESCE(collation_name, '') AS coll,
-		COALESCE(character_maximum_length, 0) AS length FROM information_schema.columns WHERE `+thisTable)
+func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]layout.Column, error) {
+	byName, err := layout.Columns(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	if len(columns) == 0 {
+	if len(byName) == 0 {
 		return nil, needsMigration("it does not exist")
-	}
-	byName := map[string]column{}
-	for _, c := range columns {
-		byName[c.Name] = c
 	}
 	for _, name := range append([]string{"id", "value", "expires"}, rowIdentity...) {
 		if _, ok := byName[name]; !ok {
@@ -98,7 +86,7 @@ func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]column,
 func inspectIndexes(ctx context.Context, db *sqlconn.Client) error {
 	parts, err := sqlconn.Select[struct{ Name, Col string }](ctx, db, `SELECT index_name AS name,
 		IF(sub_part IS NULL, LOWER(COALESCE(column_name, '')), '') AS col
-		FROM information_schema.statistics WHERE non_unique = 0 AND `+thisTable)
+		FROM information_schema.statistics WHERE non_unique = 0 AND `+layout.ThisTable)
 	if err != nil {
 		return err
 	}
@@ -125,21 +113,20 @@ func inspectIndexes(ctx context.Context, db *sqlconn.Client) error {
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32}
 
 // inspectID refuses a table in which a new row would get another row's id.
-func inspectID(ctx context.Context, db *sqlconn.Client, id column) error {
-	if !strings.Contains(id.Extra, "auto_increment") {
+func inspectID(ctx context.Context, db *sqlconn.Client, id layout.Column) error {
+	if !id.AutoIncrement {
 		return needsMigration("its id column has lost AUTO_INCREMENT")
 	}
-	name, _, _ := strings.Cut(strings.ReplaceAll(id.Type, "(", " "), " ")
-	bits, small := integerBits[name]
+	bits, small := integerBits[id.Type]
 	if !small {
 		return nil
 	}
-	if !strings.Contains(id.Type, "unsigned") {
+	if !id.Unsigned {
 		bits--
 	}
 	full, err := sqlconn.Select[int64](ctx, db, "SELECT id FROM data_buckets WHERE id >= ?", int64(1)<<bits-1)
 	if err == nil && len(full) > 0 {
-		return needsMigration("its id column is " + id.Type + ", and full")
+		return needsMigration("its id column is " + id.FullType + ", and full")
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func blockers(ctx context.Context, db *sql.DB, s *shape, prefixes bool) (found [
 		return rows.Err()
 	}
 
-	if !s.idIsWide() || !s.columns["id"].Auto || !s.idIsPrimary() {
+	if !s.idIsWide() || !s.columns["id"].AutoIncrement || !s.idIsPrimary() {
 		err := errors.Join(
 			list("its id is NULL or negative", "SELECT COALESCE(id, 'NULL'), `key` FROM data_buckets WHERE id IS NULL OR id < 0 ORDER BY id"),
 			list("several rows have this id", "SELECT id, MIN(`key`) FROM data_buckets WHERE id >= 0 GROUP BY id HAVING COUNT(*) > 1 ORDER BY id"))

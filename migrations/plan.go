@@ -96,7 +96,7 @@ func (s *shape) era() Era {
 }
 
 func (s *shape) columnChanges() (clauses []string) {
-	if !s.idIsWide() || !s.columns["id"].Auto {
+	if !s.idIsWide() || !s.columns["id"].AutoIncrement {
 		clauses = append(clauses, "MODIFY id bigint unsigned NOT NULL AUTO_INCREMENT")
 	}
 	if !s.idIsPrimary() {
@@ -110,7 +110,7 @@ func (s *shape) columnChanges() (clauses []string) {
 		length     int64
 	}{{"key", "varchar(100)", 100}, {"value", "text", 65535}} {
 		if c := s.columns[text.name]; c.Length < text.length && c.Charset != "" {
-			clauses = append(clauses, fmt.Sprintf("MODIFY `%s` %s CHARACTER SET %s COLLATE %s", text.name, text.kind, c.Charset, c.Coll))
+			clauses = append(clauses, fmt.Sprintf("MODIFY `%s` %s CHARACTER SET %s COLLATE %s", text.name, text.kind, c.Charset, c.Collation))
 		}
 	}
 	previous := "value"

@@ -9,20 +9,15 @@ import (
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/databucket/databucket/internal/layout"
 )
 
 // A shape is the table as the server describes it.
 type shape struct {
 	engine  string
-	columns map[string]column // empty if there is no table
+	columns map[string]layout.Column // empty if there is no table
 	indexes map[string]index
-}
-
-type column struct {
-	Name, Type, Charset, Coll string
-	Unsigned                  bool `db:"is_unsigned"`
-	Nullable, Auto            bool
-	Length                    int64
 }
 
 type index struct {
@@ -39,21 +34,12 @@ func (s *shape) idIsPrimary() bool {
 	return slices.Contains(strings.Split(s.indexes["PRIMARY"].columns, ", "), "id")
 }
 
-const thisTable = "table_schema = DATABASE() AND table_name = 'data_buckets'"
-
 func readShape(ctx context.Context, db *sql.DB) (*shape, error) {
 	x := sqlx.NewDb(db, "mysql")
-	s := &shape{columns: map[string]column{}, indexes: map[string]index{}}
-	var columns []column
-	err := x.SelectContext(ctx, &columns, `SELECT LOWER(column_name) AS name, data_type AS type,
-		COALESCE(character_set_name, '') AS charset, COALESCE(collation_name, '') AS coll,
-		column_type LIKE '%unsigned%' AS is_unsigned, is_nullable = 'YES' AS nullable, extra LIKE '%auto_increment%' AS auto,
-		COALESCE(character_maximum_length, 0) AS length FROM information_schema.columns WHERE `+thisTable)
+	columns, err := layout.Columns(ctx, x)
+	s := &shape{columns: columns, indexes: map[string]index{}}
 	if err != nil || len(columns) == 0 {
 		return s, err
-	}
-	for _, c := range columns {
-		s.columns[c.Name] = c
 	}
 	var parts []struct {
 		Name, Col string
@@ -61,7 +47,7 @@ func readShape(ctx context.Context, db *sql.DB) (*shape, error) {
 	}
 	err = x.SelectContext(ctx, &parts, `SELECT index_name AS name, non_unique = 0 AS is_unique,
 		CONCAT(LOWER(COALESCE(column_name, '')), IF(sub_part IS NULL, '', '(part)')) AS col
-		FROM information_schema.statistics WHERE `+thisTable+" ORDER BY index_name, seq_in_index")
+		FROM information_schema.statistics WHERE `+layout.ThisTable+" ORDER BY index_name, seq_in_index")
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +57,7 @@ func readShape(ctx context.Context, db *sql.DB) (*shape, error) {
 		}
 		s.indexes[p.Name] = index{strings.TrimPrefix(s.indexes[p.Name].columns+", "+p.Col, ", "), p.Unique}
 	}
-	if err := x.GetContext(ctx, &s.engine, "SELECT COALESCE(engine, '') FROM information_schema.tables WHERE "+thisTable); err != nil {
+	if err := x.GetContext(ctx, &s.engine, "SELECT COALESCE(engine, '') FROM information_schema.tables WHERE "+layout.ThisTable); err != nil {
 		return nil, err
 	}
 	for _, name := range []string{"id", "key", "value", "expires"} {
@@ -121,7 +107,7 @@ func (c numberColumn) definition() string {
 	return c.name + " " + c.kind + " unsigned NOT NULL DEFAULT 0"
 }
 
-func (c numberColumn) is(have column) bool {
+func (c numberColumn) is(have layout.Column) bool {
 	return have.Type == c.kind && have.Unsigned && (c.nullable || !have.Nullable)
 }
 

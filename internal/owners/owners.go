@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/layout"
 )
 
 // Columns names the six columns of a scope.
-const Columns = "account_id, character_id, npc_id, bot_id, zone_id, instance_id"
+const Columns = layout.ScopeColumns
 
 // kinds has the kind that each of Columns names, but for the last.
 var kinds = [...]databucket.Kind{databucket.KindAccount, databucket.KindClient, databucket.KindNPC, databucket.KindBot, databucket.KindZone}
@@ -34,22 +35,26 @@ func (r Row) Values() string {
 	return fmt.Sprintf("%d, %d, %d, %d, %d, %d", r.Account.V, r.Character, r.NPC, r.Bot, r.Zone, r.Instance)
 }
 
-// Scope returns the zero Scope for a row with two owners or a NULL account.
+// Scope returns the zero Scope for a row that no scope names, such as one with two owners.
 func (r Row) Scope() databucket.Scope {
-	scope := databucket.Global()
-	for _, owner := range []databucket.Scope{databucket.Account(r.Account.V), databucket.Client(r.Character),
-		databucket.NPC(uint32(r.NPC)), databucket.Bot(uint32(r.Bot)), databucket.Zone(r.Zone, r.Instance)} {
-		if owner.ID() != 0 && scope != databucket.Global() {
-			return databucket.Scope{}
-		}
-		if owner.ID() != 0 {
-			scope = owner
-		}
-	}
-	if !r.Account.Valid || r.Instance != scope.InstanceID() {
+	owner, err := layout.ScopeRow{Account: r.Account, Character: r.Character, NPC: r.NPC, Bot: r.Bot, Zone: uint64(r.Zone), Instance: uint64(r.Instance)}.Owner()
+	if err != nil {
 		return databucket.Scope{}
 	}
-	return scope
+	switch owner.Kind {
+	case layout.Account:
+		return databucket.Account(owner.ID)
+	case layout.Client:
+		return databucket.Client(owner.ID)
+	case layout.NPC:
+		return databucket.NPC(uint32(owner.ID))
+	case layout.Bot:
+		return databucket.Bot(uint32(owner.ID))
+	case layout.Zone:
+		return databucket.Zone(uint16(owner.ID), owner.Instance)
+	default:
+		return databucket.Global()
+	}
 }
 
 // A Selection is one scope, or else every owner of a kind, or else everything.

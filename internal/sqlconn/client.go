@@ -50,6 +50,11 @@ func Select[T any](ctx context.Context, from Source, query string, args ...any) 
 	})
 }
 
+// SelectContext is sqlx's SelectContext. After an error, do not read dest.
+func (c *Client) SelectContext(ctx context.Context, dest any, query string, args ...any) error {
+	return c.read(ctx, func(r Reader) error { return r.Select(dest, query, args...) })
+}
+
 // A Reader sends the queries of one [Read].
 type Reader struct {
 	ctx    context.Context
