@@ -20,6 +20,7 @@ type Option func(*settings) error
 
 type settings struct {
 	refreshInterval time.Duration
+	watchInterval   time.Duration
 	timeout         time.Duration // 0: not chosen
 	maxConns        int
 	preparedReads   bool
@@ -31,6 +32,7 @@ type settings struct {
 func newSettings(opts []Option) (*settings, error) {
 	s := &settings{
 		refreshInterval: defaultRefreshInterval,
+		watchInterval:   defaultWatchInterval,
 		maxConns:        defaultMaxConns,
 		clock:           time.Now,
 		log:             slog.Default(),

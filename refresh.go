@@ -19,6 +19,7 @@ const refreshBatch = 100
 type family struct {
 	settings *settings
 	db       *database
+	poller   poller
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -32,6 +33,7 @@ func (f *family) start(first *Store) {
 	f.stores, f.troubled = map[*Store]struct{}{first: {}}, map[Scope]struct{}{}
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(context.Background())
+	f.poller.start = sync.OnceFunc(func() { f.background.Go(func() { f.poller.pollUntil(ctx, f.settings) }) })
 	if f.settings.refreshInterval > 0 {
 		f.background.Go(func() { f.refreshUntil(ctx) })
 	}

@@ -38,6 +38,9 @@ func (s *Store) Holders(ctx context.Context, kind Kind, key string) iter.Seq2[Bu
 // Top returns the n of [Store.Holders] with the largest values, as 64-bit
 // integers: the largest first, and equal ones in the order of their owners' ids.
 // It passes over other text. It costs one query.
+//
+// It reads whole rows, so a ranked counter must be a flat key: "kills", and not
+// the nested "stats.kills".
 func (s *Store) Top(ctx context.Context, kind Kind, key string, n int) ([]Bucket, error) {
 	var top []Bucket
 	err := s.call(func() (err error) {

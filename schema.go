@@ -14,6 +14,7 @@ import (
 type table struct {
 	text   textRules
 	match  keyMatch
+	order  *keyOrder
 	server sqlconn.Server
 	// inspected is false for a store from New, whose sessions are the caller's.
 	// There an UPDATE that matches a row and changes nothing may count as 0.
@@ -22,7 +23,7 @@ type table struct {
 
 // assumedTable is what New takes on trust.
 func assumedTable() *table {
-	return &table{text: textRules{"utf8mb4", "utf8mb4", "utf8mb4"}, server: sqlconn.Server{MaxPacket: 1 << 20}}
+	return &table{text: textRules{"utf8mb4", "utf8mb4", "utf8mb4"}, order: byUpperCase, server: sqlconn.Server{MaxPacket: 1 << 20}}
 }
 
 // minPacket fits the largest statement: two full values, with every byte escaped.
@@ -59,7 +60,7 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 		return nil, err
 	}
 	key, value := columns["key"], columns["value"]
-	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), server: server, inspected: true}, nil
+	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), order: orderOf(key.Collation), server: server, inspected: true}, nil
 }
 
 func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]layout.Column, error) {

@@ -122,6 +122,7 @@ func (s *Store) Close() error {
 	if wasClosed {
 		return nil
 	}
+	s.family.poller.endAll(s)
 	finished := make(chan struct{})
 	go func() {
 		s.calls.Wait()
