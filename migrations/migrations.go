@@ -1,5 +1,6 @@
 // Package migrations creates the data_buckets table, or brings one from any
-// era of EQEmu to the current shape. It also makes databucket_holds.
+// era of EQEmu to the current shape. It also makes databucket_holds and
+// databucket_receipts.
 package migrations
 
 import (
@@ -52,7 +53,7 @@ func Up(ctx context.Context, db *sql.DB) error {
 }
 
 // tables has the table that each migration makes, in order.
-var tables = []string{"data_buckets", "databucket_holds"}
+var tables = []string{"data_buckets", "databucket_holds", "databucket_receipts"}
 
 func missingTables(ctx context.Context, db *sql.DB) (missing []string, err error) {
 	for _, name := range tables[1:] {

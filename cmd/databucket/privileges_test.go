@@ -19,6 +19,7 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 		if onOurs != "" {
 			admin.Do("GRANT " + onOurs + " ON databucket_version TO " + name + "@'127.0.0.1'")
 			admin.Do("GRANT " + onOurs + " ON databucket_holds TO " + name + "@'127.0.0.1'")
+			admin.Do("GRANT " + onOurs + " ON databucket_receipts TO " + name + "@'127.0.0.1'")
 			admin.Do("GRANT " + onOurs + " ON databucket_upgrade_from_2018 TO " + name + "@'127.0.0.1'")
 		}
 		cfg, err := mysql.ParseDSN(admin.DSN)
@@ -28,7 +29,7 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 		o.DSN = cfg.FormatDSN()
 		return o
 	}
-	admin.Do("DROP TABLE data_buckets, databucket_holds, databucket_version")
+	admin.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_version")
 	admin.Do("CREATE TABLE data_buckets (" + testkit.Eras["2018"] + ") CHARSET utf8mb4")
 	admin.Do("INSERT INTO data_buckets (`key`, value) VALUES ('character-42-flag', '1')")
 	reader, zone := user("reader", "SELECT", ""), user("zone", "SELECT, INSERT, UPDATE, DELETE", "")

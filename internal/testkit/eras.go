@@ -25,7 +25,7 @@ var Eras = map[string]string{
 func Empty(tb testing.TB) DB {
 	tb.Helper()
 	db := Connect(tb, buckettest.DSN(tb))
-	db.Do("DROP TABLE data_buckets, databucket_holds, databucket_version")
+	db.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_version")
 	return db
 }
 
