@@ -39,8 +39,10 @@ var (
 	ErrNotCached = errors.New("not cached")
 	// ErrSchema reports a table that is missing, or is not the current one.
 	ErrSchema = errors.New("unusable data_buckets table")
-	// ErrClosed reports the use of a closed Store or a finished Tx.
+	// ErrClosed reports the use of a closed Store or Queue, or of a finished Tx.
 	ErrClosed = errors.New("closed")
+	// ErrQueueFull reports a write that a [Queue] has no room for. It was not queued.
+	ErrQueueFull = errors.New("the queue is full")
 )
 
 var errStoreClosed = fmt.Errorf("the store is %w", ErrClosed)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,8 @@ type family struct {
 	settings *settings
 	db       *database
 	poller   poller
+
+	waitingBatches atomic.Int32 // those of queues that may be waiting for a lock
 
 	stop       context.CancelFunc
 	background sync.WaitGroup

@@ -294,10 +294,13 @@ func (s *Store) afterSweep(ctx context.Context, scopes []Scope, prefix string, d
 // Purge deletes expired rows, and returns how many. Nothing else ever does, so
 // run it now and then from one place. A row must have expired by the clocks of
 // both the store and the database, and one that is renewed meanwhile stays.
+// It also deletes the receipts that no [Queue] has used for a week.
 func (s *Store) Purge(ctx context.Context) (int64, error) {
 	var n int64
 	err := s.call(func() (err error) {
-		n, err = s.repo.purge(ctx, s.now())
+		if n, err = s.repo.purge(ctx, s.now()); err == nil {
+			s.purgeReceipts(ctx)
+		}
 		return err
 	})
 	return n, opError("purge", err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
@@ -19,6 +18,8 @@ type table struct {
 	// inspected is false for a store from New, whose sessions are the caller's.
 	// There an UPDATE that matches a row and changes nothing may count as 0.
 	inspected bool
+	// hasReceipts says that Open saw the table that a Queue needs.
+	hasReceipts bool
 }
 
 // assumedTable is what New takes on trust.
@@ -46,12 +47,12 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 	if err != nil {
 		return nil, err
 	}
-	engine, err := sqlconn.Select[string](ctx, db, "SELECT COALESCE(engine, 'a view') FROM information_schema.tables WHERE "+layout.ThisTable)
+	engine, hasReceipts, err := inspectTables(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(engine, []string{"InnoDB"}) {
-		return nil, needsMigration("it is " + strings.Join(engine, "") + ", not InnoDB")
+	if engine != "InnoDB" {
+		return nil, needsMigration("it is " + engine + ", not InnoDB")
 	}
 	if err := inspectIndexes(ctx, db); err != nil {
 		return nil, err
@@ -60,7 +61,7 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 		return nil, err
 	}
 	key, value := columns["key"], columns["value"]
-	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), order: orderOf(key.Collation), server: server, inspected: true}, nil
+	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), order: orderOf(key.Collation), server: server, inspected: true, hasReceipts: hasReceipts}, nil
 }
 
 func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]layout.Column, error) {
@@ -80,6 +81,20 @@ func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]layout.
 		return nil, needsMigration("its key or value column is too short")
 	}
 	return byName, nil
+}
+
+// inspectTables returns the engine of data_buckets, and whether databucket_receipts exists.
+func inspectTables(ctx context.Context, db *sqlconn.Client) (engine string, hasReceipts bool, err error) {
+	tables, err := sqlconn.Select[struct{ Name, Engine string }](ctx, db, `SELECT LOWER(table_name) AS name, COALESCE(engine, 'a view') AS engine
+		FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN ('data_buckets', 'databucket_receipts')`)
+	for _, t := range tables {
+		if t.Name == "data_buckets" {
+			engine = t.Engine
+		} else {
+			hasReceipts = true
+		}
+	}
+	return engine, hasReceipts, err
 }
 
 // inspectIndexes makes sure that a duplicate means that the bucket exists, and

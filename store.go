@@ -25,6 +25,8 @@ type Store struct {
 	cache cache
 	repo  repository
 
+	queues queueSet
+
 	closing sync.RWMutex   // orders call and Close
 	calls   sync.WaitGroup // those that use the database
 
@@ -115,12 +117,16 @@ func (s *Store) Fork() *Store {
 // [ErrClosed]. Calls that have begun may finish, for which it waits up to the
 // timeout. Its forks carry on. A pool made by [Open] closes with the last of
 // them, and one given to [New] is never closed. Closing again does nothing.
+//
+// It first closes the store's queues, which have one timeout to commit what is
+// waiting. The error says what they left: see [Queue.Close].
 func (s *Store) Close() error {
+	left := s.queues.close(s.repo.db.pool.Timeout())
 	s.closing.Lock()
 	wasClosed := s.closed.Swap(true)
 	s.closing.Unlock()
 	if wasClosed {
-		return nil
+		return left
 	}
 	s.family.poller.endAll(s)
 	finished := make(chan struct{})
@@ -133,7 +139,7 @@ func (s *Store) Close() error {
 	case <-time.After(s.repo.db.pool.Timeout()):
 	}
 	s.cache.unload(s.cache.scopes(func(Scope) bool { return true }))
-	return opError("close", s.family.remove(s))
+	return errors.Join(left, opError("close", s.family.remove(s)))
 }
 
 // call runs one call that may use the database, unless the store is closed.
@@ -175,6 +181,10 @@ type Stats struct {
 	Retries         uint64 // writes and transactions run again, as after a deadlock
 	UnknownOutcomes uint64 // writes that were sent and not confirmed, even if Once then settled them
 	LostHolds       uint64 // holds that a write found taken by another store
+
+	QueuedWrites  int           // calls that the store's queues have accepted, and not yet committed
+	QueueAge      time.Duration // of the oldest of those
+	DroppedWrites uint64        // calls that its queues accepted, and then dropped
 }
 
 // Stats returns the store's figures. It walks the cache, so call it for
@@ -190,6 +200,7 @@ func (s *Store) Stats() Stats {
 		LostHolds:       s.lostHolds.Load(),
 	}
 	stats.Hits, stats.CachedMisses = s.cachedReads.Totals()
+	s.queues.describe(&stats, s.settings.clock())
 	stats.Entries, stats.LoadedOwners = s.cache.size()
 	return stats
 }
