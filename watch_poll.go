@@ -107,7 +107,7 @@ func (p *poller) pollSome(ctx context.Context, watches []*Watch) error {
 	// The query is counted for one store, and does not depend on its staying open.
 	reader := watches[0].store
 	now := reader.now() // before the query: by its reply, a row that was renewed meanwhile might seem to have expired
-	rows, err := reader.repo.getMany(ctx, b.keys)
+	rows, err := reader.repo.getWatched(ctx, b.keys)
 	b.tellCaches(rows, err)
 	if errors.Is(err, ErrInvalidKey) && len(b.keys) > 1 {
 		half := len(watches) / 2

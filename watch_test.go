@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -239,4 +240,30 @@ func TestWatchRefusesBadInput(t *testing.T) {
 		z.poll()
 	})
 	testkit.Fails(t, errOf(databucket.Open(t.Context(), z.sql.DSN, databucket.WithWatchInterval(0))), "watch interval")
+}
+
+func TestWatchesOfOneKeyOfManyOwners(t *testing.T) {
+	z := newZone(t, byHand)
+	scopes := append([]databucket.Scope{databucket.Client(math.MaxUint64), databucket.Client(math.MaxUint64 - 1)}, everyScope...)
+	for id := range uint64(250) {
+		scopes = append(scopes, databucket.Client(100+id))
+	}
+	var watches, accented []*databucket.Watch
+	var mail []databucket.Bucket
+	for i, scope := range scopes {
+		watches, accented = append(watches, z.watch(scope, "Mail")), append(accented, z.watch(scope, "máil"))
+		if i%10 != 9 {
+			mail = append(mail, databucket.Bucket{Scope: scope, Key: "mail", Value: scope.String()})
+		}
+	}
+	must(t, errOf(z.Restore(t.Context(), mail, true)))
+	z.costs(1, z.poll)
+	sent := z.tap.Sent()
+	// Two keys, in seven kinds of scope, and the clients in two parts.
+	testkit.Equal(t, "SELECTs in the poll", strings.Count(sent[len(sent)-1], "SELECT"), 16)
+	for i, scope := range scopes {
+		want := orNone(scope.String(), i%10 != 9)
+		shows(t, watches[i], want, want != none)
+		shows(t, accented[i], want, want != none)
+	}
 }
