@@ -189,7 +189,7 @@ func (r *repository) sweep(ctx context.Context, holds []*hold, where string, arg
 		}
 		slices.Sort(ids)
 		for step := range slices.Chunk(ids, sweepStep) {
-			n, err := r.change(ctx, holds, "DELETE data_buckets FROM "+byID+" WHERE id IN "+idList(step)+" AND "+where, args...)
+			n, err := r.deleteIDs(ctx, holds, step, where, args)
 			deleted += n
 			if err != nil {
 				return deleted, err
@@ -199,4 +199,16 @@ func (r *repository) sweep(ctx context.Context, holds []*hold, where string, arg
 			return deleted, nil
 		}
 	}
+}
+
+// deleteIDs is one step of a sweep.
+func (r *repository) deleteIDs(ctx context.Context, holds []*hold, ids []uint64, where string, args []any) (int64, error) {
+	result, err := r.exec(ctx, holds, sqlconn.Statement{
+		Query: "DELETE data_buckets FROM " + byID + " WHERE id IN " + idList(ids) + " AND " + where + stillHeld(holds),
+		Args:  args, ManyRows: len(ids) > 1,
+	})
+	if err == nil && result.Rows == 0 {
+		return 0, r.checkHolds(ctx, holds)
+	}
+	return result.Rows, r.failed(err)
 }

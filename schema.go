@@ -3,6 +3,7 @@ package databucket
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/databucket/databucket/internal/layout"
@@ -62,6 +63,18 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (*t
 	}
 	key, value := columns["key"], columns["value"]
 	return &table{text: textRules{key.Charset, value.Charset, server.Charset}, match: matchOf(key.Collation), order: orderOf(key.Collation), server: server, inspected: true, hasReceipts: hasReceipts}, nil
+}
+
+// warnOfConcerns never fails Open: a proxy may refuse the questions, and the
+// store works without the answers.
+func warnOfConcerns(ctx context.Context, db *sqlconn.Client, server sqlconn.Server, log *slog.Logger) {
+	concerns, err := db.Concerns(ctx, server)
+	for _, c := range concerns {
+		log.WarnContext(ctx, "databucket: "+c.Problem+"; "+c.Remedy)
+	}
+	if err != nil {
+		log.DebugContext(ctx, "databucket: could not check the server's version and the account's privileges", "error", err)
+	}
 }
 
 func inspectColumns(ctx context.Context, db *sqlconn.Client) (map[string]layout.Column, error) {

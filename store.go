@@ -43,7 +43,9 @@ type Store struct {
 // The store owns a small pool, whose sessions are strict, autocommitting and
 // bounded in time whatever the DSN or the server would have. The DSN's charset
 // is honoured. On Galera and Group Replication, statements wait for the
-// cluster's writes. What cannot be made safe is refused, with the remedy.
+// cluster's writes. What cannot be made safe is refused, with the remedy. It
+// logs a warning if the server is older than MySQL 8.0 or MariaDB 10.5, or if
+// the account can write to a server that is read-only.
 func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 	set, err := newSettings(opts)
 	if err != nil {
@@ -59,6 +61,7 @@ func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, opError("open", errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close()))
 	}
+	warnOfConcerns(ctx, pool.NewClient(), server, set.log)
 	if table.match == matchUnknown {
 		set.log.WarnContext(ctx, "databucket: nothing will be cached, because the key column's collation has its own rules for ASCII; see `databucket doctor`")
 	}

@@ -30,6 +30,8 @@ type Config struct {
 	MaxConns int
 	Lifetime time.Duration // of a connection; 0 is the default
 	// TableLockWait, unless 0, is a shorter wait for table locks than the timeout gives.
+	// It is for DDL, whose wait stops other writers. So on such a pool, a
+	// statement whose wait has run out gets no second try.
 	TableLockWait time.Duration
 	Log           *slog.Logger
 	Wrap          func(driver.Connector) driver.Connector // may be nil
@@ -54,10 +56,10 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	}
 	base, err := mysql.NewConnector(cfg)
 	if err != nil {
-		// ParseDSN has vetted all but what harden added, which only a character set can offend.
+		// ParseDSN has checked the rest. Of what harden adds, only a character set can be refused.
 		return nil, Server{}, fmt.Errorf("the DSN's character set would corrupt text; give it charset=utf8mb4: %w", err)
 	}
-	c := &connector{Connector: base, lockWait: max(time.Second, timeout.Truncate(time.Second)-2*time.Second)}
+	c := &connector{Connector: base}
 	c.setup.Store(new(commonSettings))
 	var wrapped driver.Connector = c
 	if config.Wrap != nil {
@@ -71,8 +73,8 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	db.SetMaxIdleConns(config.MaxConns)
 	db.SetConnMaxLifetime(cmp.Or(config.Lifetime, lifetime))
 	pool := Borrow(db, timeout)
-	pool.connector = c
-	server, err := pool.configure(ctx, cfg)
+	pool.connector, pool.bareSessions = c, config.Wrap == nil
+	server, err := pool.configure(ctx, cfg, config.TableLockWait == 0)
 	if err != nil {
 		return nil, server, errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close())
 	}
@@ -112,7 +114,7 @@ func harden(cfg *mysql.Config, log *slog.Logger) error {
 	if formatted := cfg.FormatDSN(); strings.Contains(formatted[strings.LastIndex(formatted, "/"):], "charset=") {
 		return nil
 	}
-	// Naming the charset makes the driver send it, which outranks the server's init_connect.
+	// Naming the charset makes the driver send it, which overrides the server's init_connect.
 	charset, _, _ := strings.Cut(cfg.Collation, "_")
 	return cfg.Apply(mysql.Charset(cmp.Or(charset, "utf8mb4"), cfg.Collation))
 }
@@ -125,13 +127,9 @@ func (l driverLog) Print(v ...any) { l.log.Warn("databucket: driver", "message",
 // A connector sets up each new session, and can retire all that are open.
 type connector struct {
 	driver.Connector
-	lockWait   time.Duration
 	setup      atomic.Pointer[string]
 	generation atomic.Uint64
 }
-
-// longestLockWait allows for MySQL, which looks for expired waits once a second.
-func (c *connector) longestLockWait() time.Duration { return c.lockWait + time.Second }
 
 // retireAll makes sure that no open connection is used for another lease.
 func (c *connector) retireAll() { c.generation.Add(1) }

@@ -64,7 +64,8 @@ type conflict struct{ error }
 
 func (e conflict) Unwrap() error { return e.error }
 
-func worthRepeating(err error) bool {
+// retryable reports a failure that changed nothing, and that may not happen again.
+func retryable(err error) bool {
 	_, marked := errors.AsType[conflict](err)
 	return marked || lostConflict(err) || errors.Is(err, driver.ErrBadConn)
 }
@@ -117,14 +118,23 @@ func (p *Pool) timedOut() error {
 	return fmt.Errorf("the database gave no answer within %s: %w", p.timeout, context.DeadlineExceeded)
 }
 
+// timedOutWith adds what a statement said when the timeout interrupted it, unless
+// that is only about the interruption.
+func (p *Pool) timedOutWith(late error) error {
+	if late == nil || errors.Is(late, context.Canceled) || errors.Is(late, context.DeadlineExceeded) {
+		return p.timedOut()
+	}
+	return fmt.Errorf("%w: %w", p.timedOut(), late)
+}
+
 // A serverTimeout is the server's own message that it gave up waiting.
 type serverTimeout struct{ error }
 
 func (e serverTimeout) Unwrap() []error { return []error{e.error, context.DeadlineExceeded} }
 
-// explain makes the server's timeouts match ours.
-func explain(err error) error {
-	if ServerError(err, LockWait, errMariaDBTimeLimit, errMySQLTimeLimit) && !errors.Is(err, context.DeadlineExceeded) {
+// markTimeout makes the server's timeouts match context.DeadlineExceeded, as ours do.
+func markTimeout(err error) error {
+	if err != nil && ServerError(err, LockWait, errMariaDBTimeLimit, errMySQLTimeLimit) && !errors.Is(err, context.DeadlineExceeded) {
 		return serverTimeout{err}
 	}
 	return err

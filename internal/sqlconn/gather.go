@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // maxGathered keeps a shared query well below any packet limit.
@@ -18,115 +20,172 @@ const maxGathered = 256
 // older than itself.
 type Gatherer[K, V any] struct {
 	// One reads a single key, and Many returns a value for each of several.
+	// Both should be small queries that lock nothing.
 	One  func(Reader, K) (V, error)
 	Many func(Reader, []K) ([]V, error)
 
+	senders atomic.Int32 // those that are waiting for a connection, or using one
+
 	mu        sync.Mutex
-	waiting   []*gatheredRead[K, V]
-	hasSender bool // one is waiting for a connection, and will take them
+	waiting   []*readGroup[K, V] // oldest first
+	hasSender bool               // a sender is waiting for a connection, and will take them
 }
 
-type gatheredRead[K, V any] struct {
-	ctx    context.Context
-	client *Client
-	key    K
-	done   chan struct{}
-	value  V
-	err    error
+// A readGroup is reads that began at nearly the same time. They share a timer and
+// a channel, which for each read would be a quarter of its cost. A batch is
+// usually one group.
+type readGroup[K, V any] struct {
+	client *Client // of the first read
+	opened time.Time
+	timer  *time.Timer
+
+	// The Gatherer's mu guards these.
+	keys    []K
+	callers int // those that have not given up
+
+	finished sync.Once
+	done     chan struct{}
+	values   []V
+	err      error
+}
+
+func newReadGroup[K, V any](c *Client) *readGroup[K, V] {
+	group := &readGroup[K, V]{client: c, opened: time.Now(), done: make(chan struct{}), keys: make([]K, 0, 16)}
+	group.timer = time.AfterFunc(c.pool.timeout, func() {
+		group.finish(nil, fmt.Errorf("waiting for a shared read: %w", c.pool.timedOut()))
+	})
+	return group
+}
+
+// openFor is how long others may join, and so the most of its timeout that a read loses.
+func (r *readGroup[K, V]) openFor() time.Duration { return r.client.pool.timeout / 1000 }
+
+// finish wakes the callers. The timer and the sender both call it, and the first counts.
+func (r *readGroup[K, V]) finish(values []V, err error) {
+	r.finished.Do(func() {
+		r.values, r.err = values, err
+		close(r.done)
+	})
 }
 
 // Get reads one key: at once if a connection is free, or else together with
 // the other reads that are waiting.
-func (g *Gatherer[K, V]) Get(ctx context.Context, c *Client, key K) (V, error) {
-	var zero V
-	if c.pool.trySlot() {
-		var value V
-		err := c.readWith(ctx, true, func(r Reader) (err error) {
-			value, err = g.One(r, key)
-			return err
-		})
-		if err != nil {
-			return zero, err
-		}
-		return value, nil
+func (g *Gatherer[K, V]) Get(ctx context.Context, c *Client, key K) (value V, err error) {
+	// While reads are being shared, one that went alone would take the connection
+	// that the next batch needs.
+	if g.senders.Load() == 0 && c.pool.trySlot() {
+		return quickly(ctx, c, g.One, key)
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.pool.timeout)
-	defer cancel()
-	r := &gatheredRead[K, V]{ctx: ctx, client: c, key: key, done: make(chan struct{})}
-	g.mu.Lock()
-	g.waiting = append(g.waiting, r)
-	g.summon(c.pool)
-	g.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return value, err
+	}
+	group, place := g.join(c, key)
 	select {
-	case <-r.done:
-		return r.value, r.err
+	case <-group.done:
+		if err = group.err; err == nil {
+			value = group.values[place]
+		}
 	case <-ctx.Done():
-		return zero, fmt.Errorf("waiting for a shared read: %w", ctx.Err())
-	case <-c.pool.life.Done():
-		return zero, c.pool.life.Err()
+		err = fmt.Errorf("waiting for a shared read: %w", ctx.Err())
 	}
+	if err != nil {
+		g.mu.Lock()
+		group.callers--
+		g.mu.Unlock()
+	}
+	return value, err
+}
+
+// join adds a read to those that are waiting, and returns where its value will be.
+func (g *Gatherer[K, V]) join(c *Client, key K) (group *readGroup[K, V], place int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if n := len(g.waiting); n > 0 {
+		group = g.waiting[n-1]
+	}
+	if group == nil || len(group.keys) == maxGathered || time.Since(group.opened) > group.openFor() {
+		group = newReadGroup[K, V](c)
+		g.waiting = append(g.waiting, group)
+	}
+	group.keys = append(group.keys, key)
+	group.callers++
+	g.startSenderLocked(c.pool)
+	return group, len(group.keys) - 1
 }
 
 // Waiting returns how many reads are waiting to go out together.
-func (g *Gatherer[K, V]) Waiting() int {
+func (g *Gatherer[K, V]) Waiting() (reads int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return len(g.waiting)
+	for _, group := range g.waiting {
+		reads += group.callers
+	}
+	return reads
 }
 
-// summon starts a sender if reads are waiting for none. It needs g.mu.
-func (g *Gatherer[K, V]) summon(p *Pool) {
+// startSenderLocked starts a sender if reads are waiting and have none.
+func (g *Gatherer[K, V]) startSenderLocked(p *Pool) {
 	if len(g.waiting) > 0 && !g.hasSender {
 		g.hasSender = true
+		g.senders.Add(1)
 		p.spawn(func() { g.send(p) })
 	}
 }
 
+// takeBatch closes a batch. Reads that do not fit get the next sender.
+func (g *Gatherer[K, V]) takeBatch(p *Pool) (batch []*readGroup[K, V], keys []K) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	taken := 0
+	for _, group := range g.waiting {
+		if group.callers == 0 {
+			group.timer.Stop()
+		} else if len(keys)+len(group.keys) > maxGathered {
+			break
+		} else {
+			batch, keys = append(batch, group), append(keys, group.keys...)
+		}
+		taken++
+	}
+	g.waiting, g.hasSender = slices.Delete(g.waiting, 0, taken), false
+	g.startSenderLocked(p)
+	return batch, keys
+}
+
 // send runs under the pool's context, so no caller's cancellation stops it.
 func (g *Gatherer[K, V]) send(p *Pool) {
+	growStack(0)
+	var values []V
+	var err error
 	select {
 	case p.slots <- struct{}{}:
-	case <-p.life.Done():
-		return
-	}
-	g.mu.Lock()
-	batch := slices.DeleteFunc(g.waiting, func(r *gatheredRead[K, V]) bool { return r.ctx.Err() != nil })
-	n := min(len(batch), maxGathered)
-	batch, g.waiting, g.hasSender = batch[:n], slices.Clone(batch[n:]), false
-	g.summon(p)
-	g.mu.Unlock()
-	if n == 0 {
-		p.freeSlot()
-		return
-	}
-	keys := make([]K, n)
-	for i, r := range batch {
-		keys[i] = r.key
-	}
-	client, answered := batch[0].client, false
-	err := client.withLease(p.life, true, func(l *lease) error {
-		var values []V
-		err := l.run(p.life, func() (err error) {
-			values, err = g.Many(Reader{l.ctx, client, p.db}, keys)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		answered = true
-		for i, r := range batch {
-			r.value = values[i]
-			close(r.done)
-		}
-		// Callers in a loop are about to read again. If the connection were free
-		// by then, the first of them would take it for a query of one.
+		// Callers that the last batch has woken may be about to read again.
 		runtime.Gosched()
-		return nil
-	})
-	if !answered {
-		for _, r := range batch {
-			r.err = err
-			close(r.done)
+	case <-p.life.Done():
+		err = p.life.Err()
+	}
+	batch, keys := g.takeBatch(p)
+	switch {
+	case err != nil:
+	case len(batch) == 0:
+		p.freeSlot()
+	default:
+		values, err = quickly(p.life, batch[0].client, g.Many, keys)
+	}
+	// Callers in a loop are about to read again. After a batch of several, this
+	// sender still counts until they have had a chance to, so that they share again.
+	// After a single read it must not, or that caller would never go alone again.
+	if len(keys) > 1 {
+		defer g.senders.Add(-1)
+		defer runtime.Gosched()
+	} else {
+		g.senders.Add(-1)
+	}
+	for _, group := range batch {
+		group.timer.Stop()
+		group.finish(values, err)
+		if err == nil {
+			values = values[len(group.keys):]
 		}
 	}
 }

@@ -3,7 +3,6 @@ package sqlconn
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -14,23 +13,29 @@ import (
 // A lease is the right to one connection, for one statement or one transaction.
 //
 // Closing a socket does not stop its statement, which goes on waiting in the
-// server. So a caller who gives up leaves the statement running, and the lease
-// keeps its slot until the server has answered.
+// server. So a caller who gives up abandons the statement: it keeps running, and
+// the lease keeps its slot until the server has answered.
 type lease struct {
 	client *Client
-	// ctx has the caller's values but not its cancellation. Cancelling it closes the socket.
-	ctx    context.Context
-	cancel context.CancelFunc
+	began  time.Time // when the wait for the connection began
 
-	began      time.Time  // when the wait for the connection began
-	deadline   time.Time  // of the statement that runs next
-	conn       *sqlx.Conn // nil until connect
-	discard    bool       // conn must not go back to the pool
-	commit     atomic.Int32
-	unfinished <-chan outcome // the statement that the caller gave up on
+	// ctx has the caller's values but not its cancellation. It is nil until start.
+	ctx         context.Context
+	closeSocket context.CancelFunc
+
+	abandoned     <-chan outcome // of the statement that the caller gave up on
+	commit        atomic.Int32
+	discard       bool          // conn must not go back to the pool
+	firstLockWait time.Duration // how long a first try waited before the server gave up
+	secondTry     bool          // see lockWaits
+
+	// The statements' goroutines write these, so they must not be read while
+	// an abandoned one may be running.
+	conn          *sqlx.Conn // nil until connect
+	inTransaction bool       // true unless the server has confirmed the end of one
 }
 
-// The states of lease.commit: whether a statement that takes effect on arrival has left.
+// The states of lease.commit: whether a statement that takes effect on arrival has been sent.
 const (
 	commitUnsent = iota
 	commitSent
@@ -42,21 +47,24 @@ type outcome struct {
 	panicked any // what recover returned
 }
 
-// newLease is for a caller that has a slot.
-func (c *Client) newLease(ctx context.Context, began time.Time) *lease {
-	l := &lease{client: c, began: began, deadline: began.Add(c.pool.timeout)}
-	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	return l
-}
+// deadline is that of a call with one statement.
+func (l *lease) deadline() time.Time { return l.began.Add(l.client.pool.timeout) }
 
 // run calls work in a goroutine of its own, and waits for it until the deadline
 // or the end of ctx. After an error, work may still be running: the caller must
 // not read what it writes, and may only end the lease.
-func (l *lease) run(ctx context.Context, work func() error) error {
+func (l *lease) run(ctx context.Context, deadline time.Time, work func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	pool, done := l.client.pool, make(chan outcome, 1)
+	return l.wait(ctx, deadline, l.start(ctx, work))
+}
+
+func (l *lease) start(ctx context.Context, work func() error) <-chan outcome {
+	if l.ctx == nil {
+		l.ctx, l.closeSocket = context.WithCancel(context.WithoutCancel(ctx))
+	}
+	done := make(chan outcome, 1)
 	go func() {
 		var o outcome
 		defer func() {
@@ -66,7 +74,12 @@ func (l *lease) run(ctx context.Context, work func() error) error {
 		growStack(0)
 		o.err = work()
 	}()
-	timer := time.NewTimer(time.Until(l.deadline))
+	return done
+}
+
+func (l *lease) wait(ctx context.Context, deadline time.Time, done <-chan outcome) error {
+	pool, sent := l.client.pool, time.Now()
+	timer := time.NewTimer(deadline.Sub(sent))
 	defer timer.Stop()
 	var err error
 	select {
@@ -75,24 +88,24 @@ func (l *lease) run(ctx context.Context, work func() error) error {
 			l.discard = true
 			panic(o.panicked)
 		}
+		if o.err != nil && pool.waits.firstWaitRanOut(o.err, time.Since(sent)) {
+			l.firstLockWait = time.Since(sent)
+		}
 		return o.err
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-pool.life.Done():
 		err = pool.life.Err()
 	case <-timer.C:
-		err = pool.timedOut()
-		if pool.connector == nil {
-			// A caller's sessions may wait for a lock far longer than we could.
-			l.cancel()
-			if late := (<-done).err; late != nil && !errors.Is(late, context.Canceled) {
-				err = fmt.Errorf("%w: %w", err, late)
-			}
+		if pool.borrowed() {
+			// The caller's sessions may wait for a lock far longer than we could.
+			l.closeSocket()
 			l.discard = true
-			return err
+			return pool.timedOutWith((<-done).err)
 		}
+		err = pool.timedOut()
 	}
-	l.unfinished = done
+	l.abandoned = done
 	return err
 }
 
@@ -106,8 +119,8 @@ func growStack(i int) byte {
 	return room[len(room)-1-i]
 }
 
-// connect belongs inside run. Taking the connection before sending anything is
-// what tells "never sent" from "sent and not confirmed".
+// connect must be called from the work of [lease.run]. Taking the connection
+// before sending anything is what tells "never sent" from "sent and not confirmed".
 func (l *lease) connect() (err error) {
 	if l.conn == nil {
 		l.conn, err = l.client.pool.db.Connx(l.ctx)
@@ -117,10 +130,13 @@ func (l *lease) connect() (err error) {
 
 // runCommit is run for work that takes effect if it reaches the server: COMMIT,
 // or a write outside a transaction.
-func (l *lease) runCommit(ctx context.Context, work func() error) error {
+func (l *lease) runCommit(ctx context.Context, deadline time.Time, work func() error) error {
 	// The server's refusal of a write that waited for a lock may be just behind the deadline.
-	l.deadline = l.deadline.Add(l.client.pool.timeout / 20)
-	err := l.run(ctx, func() error {
+	deadline = deadline.Add(l.client.pool.timeout / 20)
+	l.commit.Store(commitUnsent)
+	// The work and the caller who gives up race to change the state. If the caller
+	// wins, the work sends nothing, and so the failure is definite.
+	err := l.run(ctx, deadline, func() error {
 		if err := l.connect(); err != nil || !l.commit.CompareAndSwap(commitUnsent, commitSent) {
 			return err
 		}
@@ -132,33 +148,37 @@ func (l *lease) runCommit(ctx context.Context, work func() error) error {
 	return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 }
 
-// end gives the connection and the slot back, once no statement is running.
+// end gives the connection and the slot back, once no statement is running. It
+// never waits for the server.
 func (l *lease) end() {
-	if l.unfinished == nil {
+	if l.abandoned == nil {
 		l.release()
 		return
 	}
+	// A server that has not answered by then is hung, or out of reach.
 	pool := l.client.pool
-	limit := l.deadline
-	if pool.connector != nil {
-		limit = time.Now().Add(max(pool.timeout, pool.connector.longestLockWait()))
+	limit := time.Now().Add(max(pool.timeout, pool.waits.firstTryLimit()))
+	if pool.borrowed() {
+		limit = l.deadline()
 	}
 	pool.spawn(func() {
 		ctx, cancel := context.WithDeadline(pool.life, limit)
 		defer cancel()
-		context.AfterFunc(ctx, l.cancel)
-		<-l.unfinished
+		context.AfterFunc(ctx, l.closeSocket)
+		<-l.abandoned
 		l.release()
 	})
 }
 
 func (l *lease) release() {
 	if l.conn != nil {
-		if l.discard {
+		if l.discard || l.inTransaction {
 			_ = l.conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, and the server rolls back
 		}
 		_ = l.conn.Close() // fails only if the connection is gone already
 	}
-	l.cancel()
+	if l.ctx != nil {
+		l.closeSocket() // only frees the context, since nothing is using it
+	}
 	l.client.pool.freeSlot()
 }

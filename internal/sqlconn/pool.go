@@ -1,7 +1,10 @@
 // Package sqlconn sends statements to MySQL or MariaDB so that each one ends in
 // time, and in one of three ways: it happened, it did not, or its outcome is
-// [ErrUnknownOutcome]. It repeats what is safe to repeat, and never has more
-// statements in the server than its pool has connections.
+// [ErrUnknownOutcome]. It repeats what is safe to repeat.
+//
+// A statement whose caller has given up keeps its place in the pool until the
+// server answers, so callers with short deadlines cannot pile statements up in
+// the server. The one exception is small and bounded: see [lease.quickRead].
 package sqlconn
 
 import (
@@ -21,6 +24,9 @@ type Pool struct {
 	timeout time.Duration
 	// connector is nil if the caller made db, so that we do not control its sessions.
 	connector *connector
+	waits     lockWaits
+	// bareSessions says that no wrapper stands between database/sql and our sessions.
+	bareSessions bool
 	// noAutocommit puts even a single write in a transaction.
 	noAutocommit bool
 
@@ -28,6 +34,9 @@ type Pool struct {
 	// database/sql lets waiting reads go together. It is nil if db has no limit.
 	slots  chan struct{}
 	parked atomic.Int64 // slots set aside because the server refuses more connections
+
+	opened            time.Time
+	noQuickReadsUntil atomic.Int64 // a time.Duration since opened
 
 	life  context.Context // ends with Close
 	end   context.CancelFunc
@@ -37,13 +46,19 @@ type Pool struct {
 
 // Borrow uses a pool that stays the caller's: Close leaves it open.
 func Borrow(db *sql.DB, timeout time.Duration) *Pool {
-	p := &Pool{db: sqlx.NewDb(db, "mysql"), timeout: timeout}
+	p := &Pool{db: sqlx.NewDb(db, "mysql"), timeout: timeout, opened: time.Now()}
 	p.life, p.end = context.WithCancel(context.Background())
 	if n := db.Stats().MaxOpenConnections; n > 0 {
 		p.slots = make(chan struct{}, n)
 	}
 	return p
 }
+
+func (p *Pool) borrowed() bool { return p.connector == nil }
+
+// DB is for code that needs a *sql.DB, such as the migrations. Its sessions are
+// set up as the pool's are, but its statements have no timeout and take no slot.
+func (p *Pool) DB() *sql.DB { return p.db.DB }
 
 // Timeout is how long one statement may take, with its wait for a connection.
 func (p *Pool) Timeout() time.Duration { return p.timeout }
@@ -57,7 +72,7 @@ func (p *Pool) Close() error {
 	p.end()
 	p.mu.Unlock()
 	p.tasks.Wait()
-	if p.connector == nil {
+	if p.borrowed() {
 		return nil
 	}
 	return p.db.Close()
@@ -87,7 +102,8 @@ func (p *Pool) trySlot() bool {
 	}
 }
 
-func (p *Pool) awaitSlot(ctx context.Context, deadline time.Time) error {
+// takeSlot waits until a connection is free.
+func (p *Pool) takeSlot(ctx context.Context, deadline time.Time) error {
 	if p.trySlot() {
 		return nil
 	}
@@ -113,7 +129,7 @@ func (p *Pool) freeSlot() {
 const parkTime = 5 * time.Second
 
 // shrink takes a free slot out of use for a while, unless it is the last. Then
-// callers queue for the connections that we have, and do not keep knocking.
+// callers queue for the connections that we have, and do not keep asking for more.
 func (p *Pool) shrink() {
 	if p.parked.Add(1) >= int64(cap(p.slots)) || !p.trySlot() {
 		p.parked.Add(-1)

@@ -80,7 +80,7 @@ func (p *Prepared) discard(stmt *sql.Stmt) {
 	if stmt == nil {
 		return
 	}
-	closeIt := func() { _ = stmt.Close() } // a connection that fails here takes its statement along
+	closeIt := func() { _ = stmt.Close() } // a connection that fails here is closed, which also frees its statement
 	if p.pool.Closed() {
 		closeIt()
 	} else {

@@ -14,6 +14,7 @@ import (
 // A Server is what a pool's users must know of its server and sessions.
 type Server struct {
 	Name      string // the database and its address, for messages
+	Version   string // as the server spells it, for messages
 	Charset   string // of the connections: utf8mb4, or a set of one byte for each character
 	MaxPacket int    // the most bytes in a statement
 	// Cluster is true of Galera and Group Replication, whose nodes share no
@@ -25,7 +26,7 @@ type Server struct {
 }
 
 // commonSettings are understood by every server. The session's own SET comes
-// after the DSN's, and so outranks it.
+// after the DSN's, and so overrides it.
 const commonSettings = "SET sql_mode = 'STRICT_ALL_TABLES', autocommit = 1, unique_checks = 1, sql_safe_updates = 0" +
 	", completion_type = 0" + // CHAIN would leave a transaction open after COMMIT
 	", sql_select_limit = 18446744073709551615, max_sort_length = 1024"
@@ -36,11 +37,11 @@ const abandonAfter = 25 * time.Second
 
 const showVariables = `SHOW VARIABLES WHERE variable_name IN ('character_set_client', 'character_set_connection',
 	'character_set_results', 'max_allowed_packet', 'wait_timeout', 'innodb_lock_wait_timeout', 'lock_wait_timeout',
-	'log_bin', 'binlog_format', 'transaction_isolation', 'wsrep_on', 'group_replication_group_name')`
+	'version', 'log_bin', 'binlog_format', 'transaction_isolation', 'wsrep_on', 'group_replication_group_name')`
 
-// configure asks the first session about the server, and settles how all
+// configure asks the first session about the server, and decides how all
 // later ones are set up.
-func (p *Pool) configure(ctx context.Context, cfg *mysql.Config) (Server, error) {
+func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry bool) (Server, error) {
 	server := Server{Name: fmt.Sprintf("database %q at %s", cfg.DBName, cfg.Addr)}
 	rows, err := Select[struct {
 		Name  string `db:"Variable_name"`
@@ -57,6 +58,7 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config) (Server, error)
 		n, _ := strconv.Atoi(variables[name]) // every server has them
 		return n
 	}
+	server.Version = variables["version"]
 	settings := []string{commonSettings}
 	set := func(name, value string) { settings = append(settings, name+" = "+value) }
 
@@ -71,15 +73,16 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config) (Server, error)
 		server.MaxPacket = min(server.MaxPacket, cfg.MaxAllowedPacket)
 	}
 
-	// The server should give up on a lock before we give up on the server: its
-	// error is definite, and our timeout is not. The second is for table locks.
-	for _, name := range []string{"innodb_lock_wait_timeout", "lock_wait_timeout"} {
-		seconds := int(p.connector.lockWait / time.Second)
-		if _, chosen := cfg.Params[name]; chosen {
-			seconds = min(seconds, number(name))
+	waits := newLockWaits(p.timeout)
+	for name, wait := range map[string]*time.Duration{"innodb_lock_wait_timeout": &waits.row, "lock_wait_timeout": &waits.table} {
+		if _, chosen := cfg.Params[name]; chosen { // a DSN may only shorten it
+			*wait = min(*wait, time.Duration(number(name))*time.Second)
 		}
-		set(name, strconv.Itoa(seconds))
 	}
+	if !allowSecondTry || !waits.hasSecondTry() {
+		waits = waits.withoutSecondTry()
+	}
+	p.waits, settings = waits, append(settings, waits.firstSettings())
 
 	silence := abandonAfter
 	if _, chosen := cfg.Params["wait_timeout"]; chosen {

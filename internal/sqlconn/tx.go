@@ -12,47 +12,69 @@ import (
 // because sql.Tx cannot put a deadline on a COMMIT.
 type Tx struct {
 	lease       *lease
-	oneDeadline bool // its statements share one timeout, but for the COMMIT
-	open        bool
+	oneDeadline bool // its statements share one timeout, except for the COMMIT
 	// err is the first failure, and stops all later statements: after a
 	// deadlock the server has rolled back, and they would each commit alone.
 	err error
+	// failedByBody says that err came through Fail, and not from a statement.
+	failedByBody bool
 }
 
-// Transact runs body in a transaction, and again while it loses conflicts.
-// Unless body commits, the transaction is rolled back. The error has both what
-// body returned and any failure of a statement.
+// Transact runs body in a transaction. Unless body commits, the transaction is
+// rolled back. The error has both what body returned and any failure of a statement.
+//
+// It runs body again if a statement loses a conflict, or if its first wait for a
+// lock runs out. What body returns, or gives to [Tx.Fail], never has that
+// effect: such an error may be about another transaction or another database.
 func (c *Client) Transact(ctx context.Context, body func(*Tx) error) error {
-	var own error // kept from retry, since it may be about another database
+	var bodyErr error
 	err := c.retry(ctx, func(l *lease) error {
 		tx := &Tx{lease: l}
 		defer tx.end(ctx)
-		own = nil
+		bodyErr = nil
 		tx.begin(ctx)
 		if tx.err == nil {
-			own = body(tx)
+			bodyErr = body(tx)
+		}
+		if tx.failedByBody {
+			bodyErr = combine(bodyErr, tx.err)
+			return nil
 		}
 		return tx.err
 	})
+	return combine(bodyErr, err)
+}
+
+// combine returns an error that wraps both, and says each only once.
+func combine(bodyErr, cause error) error {
 	switch {
-	case err == nil || errors.Is(own, err):
-		return own
-	case own == nil || errors.Is(err, own):
-		return err
+	case cause == nil || errors.Is(bodyErr, cause):
+		return bodyErr
+	case bodyErr == nil || errors.Is(cause, bodyErr):
+		return cause
 	}
-	return fmt.Errorf("%w, after: %w", own, err)
+	return fmt.Errorf("%w, after: %w", bodyErr, cause)
 }
 
 func (t *Tx) begin(ctx context.Context) {
 	l := t.lease
-	t.err = l.run(ctx, func() error {
+	deadline := l.deadline() // the wait for the connection counts
+	if l.secondTry {
+		deadline = t.nextDeadline()
+	}
+	t.err = l.run(ctx, deadline, func() error {
 		if err := l.connect(); err != nil {
 			return err
 		}
+		if l.secondTry {
+			if _, err := l.conn.ExecContext(l.ctx, "SET "+l.client.pool.waits.secondSettings()); err != nil {
+				return err
+			}
+		}
+		l.inTransaction = true
 		_, err := l.exec(Statement{Query: "START TRANSACTION"})
 		return err
 	})
-	t.open = true
 }
 
 // Err returns the failure that has ended the transaction, if any.
@@ -60,30 +82,35 @@ func (t *Tx) Err() error { return t.err }
 
 // Fail ends the transaction with err, unless it has failed already. It returns Err.
 func (t *Tx) Fail(err error) error {
-	if t.err == nil {
-		t.err = explain(err)
+	if t.err == nil && err != nil {
+		t.err, t.failedByBody = markTimeout(err), true
 	}
 	return t.err
 }
 
 // Restart marks the failure as a lost conflict, so that the transaction runs again.
-func (t *Tx) Restart() { t.err = conflict{t.err} }
+func (t *Tx) Restart() { t.err, t.failedByBody = conflict{t.err}, false }
 
-func (t *Tx) run(ctx context.Context, work func() error) error {
-	if t.err != nil {
-		return t.err
+// nextDeadline is that of a statement that is sent now. In a second try, the
+// time that the first one waited for its lock is already spent.
+func (t *Tx) nextDeadline() time.Time {
+	l := t.lease
+	if t.oneDeadline {
+		return l.deadline()
 	}
-	if !t.oneDeadline {
-		t.restartClock()
-	}
-	return t.Fail(t.lease.run(ctx, work))
+	return time.Now().Add(l.client.pool.timeout - l.firstLockWait)
 }
 
-func (t *Tx) restartClock() { t.lease.deadline = time.Now().Add(t.lease.client.pool.timeout) }
+func (t *Tx) run(ctx context.Context, work func() error) error {
+	if t.err == nil {
+		t.err = markTimeout(t.lease.run(ctx, t.nextDeadline(), work))
+	}
+	return t.err
+}
 
 func (t *Tx) read(ctx context.Context, work func(Reader) error) error {
 	l := t.lease
-	return t.run(ctx, func() error { return work(Reader{l.ctx, l.client, l.conn}) })
+	return t.run(ctx, func() error { return work(Reader{ctx: l.ctx, client: l.client, conn: l.conn}) })
 }
 
 // Exec runs a write.
@@ -102,31 +129,33 @@ func (t *Tx) Exec(ctx context.Context, query string, args ...any) (sql.Result, e
 
 // Commit commits, or reports an earlier failure.
 func (t *Tx) Commit(ctx context.Context) error {
-	if t.err != nil {
-		return t.err
+	if l := t.lease; t.err == nil {
+		deadline := time.Now().Add(l.client.pool.timeout)
+		t.err = markTimeout(l.runCommit(ctx, deadline, func() error { return l.endTransaction("COMMIT") }))
 	}
-	t.restartClock()
-	err := t.lease.runCommit(ctx, func() error {
-		_, err := t.lease.exec(Statement{Query: "COMMIT"})
-		return err
-	})
-	t.open = err != nil
-	return t.Fail(err)
+	return t.err
 }
 
 // Rollback rolls back, or reports an earlier failure.
 func (t *Tx) Rollback(ctx context.Context) error {
-	_, err := t.Exec(ctx, "ROLLBACK")
-	t.open = err != nil
+	return t.run(ctx, func() error { return t.lease.endTransaction("ROLLBACK") })
+}
+
+// endTransaction must be called from the work of [lease.run].
+func (l *lease) endTransaction(query string) error {
+	_, err := l.exec(Statement{Query: query})
+	l.inTransaction = err != nil
 	return err
 }
 
-// end never lets a connection go back to the pool with a transaction open on it.
+// end rolls back what is still open. It waits for that, so that the locks are
+// free when the call returns, but not past ctx. Where the ROLLBACK fails or
+// cannot be sent, the lease closes the connection instead.
 func (t *Tx) end(ctx context.Context) {
 	l := t.lease
-	if t.open && l.unfinished == nil && l.conn != nil && !l.discard && !connectionLost(t.err) {
-		t.err, t.oneDeadline = nil, false
-		_ = t.Rollback(context.WithoutCancel(ctx)) // if it fails, the transaction stays open
+	if l.abandoned != nil || !l.inTransaction || connectionLost(t.err) || l.ctx.Err() != nil {
+		return
 	}
-	l.discard = l.discard || t.open
+	done := l.start(ctx, func() error { return l.endTransaction("ROLLBACK") })
+	_ = l.wait(ctx, time.Now().Add(l.client.pool.timeout), done)
 }

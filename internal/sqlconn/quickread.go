@@ -1,0 +1,105 @@
+package sqlconn
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"time"
+)
+
+// quickly returns query(request) through a quickRead, for a caller that has a slot.
+func quickly[Q, A any](ctx context.Context, c *Client, query func(Reader, Q) (A, error), request Q) (A, error) {
+	var answer A
+	work := func(r Reader) (err error) {
+		answer, err = query(r, request)
+		return err
+	}
+	err := c.withLease(ctx, true, func(l *lease) error {
+		return c.pool.repeatWhileLocked(func() error { return l.quickRead(ctx, work) })
+	})
+	if err != nil {
+		var zero A
+		return zero, err
+	}
+	return answer, nil
+}
+
+// quickRead is for a query so small that handing it to another goroutine would
+// add a tenth to its time. So work runs on the caller's goroutine, and the only
+// way to leave early is to close the socket.
+//
+// That has a price: the server may go on waiting for a table lock, outside the
+// pool's count, and the next call must connect again. Callers who give up once
+// tend to do it often, so after the first, quick reads run as other reads do,
+// until none has given up for a timeout.
+func (l *lease) quickRead(ctx context.Context, work func(Reader) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	pool, sent := l.client.pool, time.Since(l.client.pool.opened)
+	if sent < time.Duration(pool.noQuickReadsUntil.Load()) {
+		err := l.read(ctx, work)
+		if l.abandoned != nil {
+			pool.pauseQuickReads()
+		}
+		return err
+	}
+	bounded, cancel := context.WithDeadline(ctx, l.deadline())
+	defer cancel()
+	defer context.AfterFunc(pool.life, cancel)()
+	err := work(Reader{ctx: bounded, client: l.client, conn: pool.db, quick: pool.bareSessions})
+	if err == nil || bounded.Err() == nil {
+		return err
+	}
+	pool.pauseQuickReads()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case pool.Closed():
+		return pool.life.Err()
+	}
+	return pool.timedOutWith(err)
+}
+
+func (p *Pool) pauseQuickReads() { p.noQuickReadsUntil.Store(int64(time.Since(p.opened) + p.timeout)) }
+
+// quickEach is [Reader.Each] with one goroutine less. For each query that can be
+// cancelled, database/sql starts a goroutine that closes the rows. The driver
+// watches the context too, and that is enough to interrupt the query.
+//
+// It reports false if it sent nothing, and the query should go the ordinary way.
+func (r Reader) quickEach(scan func(*sql.Rows) error, query string, args []any) (done bool, err error) {
+	conn, err := r.client.pool.db.Conn(r.ctx)
+	if err != nil {
+		return true, err
+	}
+	defer conn.Close()
+	rows, err := conn.QueryContext(driverOnly{r.ctx}, query, args...)
+	if errors.Is(err, driver.ErrBadConn) || errors.Is(err, errNotInterpolated) {
+		return false, nil
+	}
+	return true, eachRow(rows, err, scan)
+}
+
+// A driverOnly context seems endless to database/sql. A session unwraps it.
+type driverOnly struct{ context.Context }
+
+func (driverOnly) Done() <-chan struct{} { return nil }
+
+func (driverOnly) Err() error { return nil }
+
+func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	hidden, ok := ctx.(driverOnly)
+	if !ok {
+		return s.driverConn.QueryContext(ctx, query, args)
+	}
+	rows, err := s.driverConn.QueryContext(hidden.Context, query, args)
+	if errors.Is(err, driver.ErrSkip) {
+		// database/sql would now prepare the query, where nothing could interrupt it.
+		return nil, errNotInterpolated
+	}
+	return rows, err
+}
+
+var errNotInterpolated = errors.New("the driver cannot put these arguments into the query")
