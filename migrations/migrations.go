@@ -22,8 +22,12 @@ const versionTable = "databucket_version"
 // rows would collide or not fit, it names them and changes nothing.
 //
 // Any number of processes may call it at once, and if it is killed it can be
-// run again. It uses one connection of db and then discards it. Altering a
-// large table takes minutes, so db should have no short readTimeout.
+// run again. On a cluster, and where GET_LOCK is refused, the processes take turns
+// through the table databucket_migration_lock, and one that was killed delays the
+// next by about 15 seconds.
+//
+// It uses one connection of db and then discards it. Altering a large table takes
+// minutes, so db should have no short readTimeout.
 func Up(ctx context.Context, db *sql.DB) error {
 	err := withLock(ctx, db, func(db *sql.DB) error {
 		plan, err := inspect(ctx, db)
@@ -31,7 +35,7 @@ func Up(ctx context.Context, db *sql.DB) error {
 			return err
 		}
 		// Adoption goes by the table and not by the version, which is recorded
-		// only afterwards. So it also mends a table restored from an old backup.
+		// only afterwards. So it also repairs a table restored from an old backup.
 		if err := plan.apply(ctx, db); err != nil {
 			return err
 		}
@@ -66,8 +70,8 @@ func missingTables(ctx context.Context, db *sql.DB) (missing []string, err error
 	return missing, nil
 }
 
-// repairVersions mends a version table that a crash left empty, which goose
-// does not, or that has outlived a table it speaks of.
+// repairVersions repairs a version table that a crash left empty, which goose
+// does not, or that has outlived one of the tables that it records.
 func repairVersions(ctx context.Context, db *sql.DB) error {
 	if exists, err := tableExists(ctx, db, versionTable); err != nil || !exists {
 		return err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/jmoiron/sqlx"
 )
 
 // A Server is what a pool's users must know of its server and sessions.
@@ -39,20 +40,46 @@ const showVariables = `SHOW VARIABLES WHERE variable_name IN ('character_set_cli
 	'character_set_results', 'max_allowed_packet', 'wait_timeout', 'innodb_lock_wait_timeout', 'lock_wait_timeout',
 	'version', 'log_bin', 'binlog_format', 'transaction_isolation', 'wsrep_on', 'group_replication_group_name')`
 
+// A selector is a *sqlx.DB or a [Client].
+type selector interface {
+	SelectContext(ctx context.Context, dest any, query string, args ...any) error
+}
+
+// serverVariables has the values of showVariables, by name.
+type serverVariables map[string]string
+
+func readVariables(ctx context.Context, db selector) (serverVariables, error) {
+	var rows []struct {
+		Name  string `db:"Variable_name"`
+		Value string `db:"Value"`
+	}
+	if err := db.SelectContext(ctx, &rows, showVariables); err != nil {
+		return nil, err
+	}
+	variables := serverVariables{}
+	for _, row := range rows {
+		variables[row.Name] = row.Value
+	}
+	return variables, nil
+}
+
+func (v serverVariables) galera() bool { return v["wsrep_on"] == "ON" }
+
+func (v serverVariables) groupReplication() bool { return v["group_replication_group_name"] != "" }
+
+// IsCluster finds [Server.Cluster] for a pool that Dial did not make.
+func IsCluster(ctx context.Context, db *sqlx.DB) (bool, error) {
+	variables, err := readVariables(ctx, db)
+	return variables.galera() || variables.groupReplication(), err
+}
+
 // configure asks the first session about the server, and decides how all
 // later ones are set up.
 func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry bool) (Server, error) {
 	server := Server{Name: fmt.Sprintf("database %q at %s", cfg.DBName, cfg.Addr)}
-	rows, err := Select[struct {
-		Name  string `db:"Variable_name"`
-		Value string `db:"Value"`
-	}](ctx, p.NewClient(), showVariables)
+	variables, err := readVariables(ctx, p.NewClient())
 	if err != nil {
 		return server, err
-	}
-	variables := map[string]string{}
-	for _, row := range rows {
-		variables[row.Name] = row.Value
 	}
 	number := func(name string) int {
 		n, _ := strconv.Atoi(variables[name]) // every server has them
@@ -106,11 +133,11 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry 
 	server.ReadCommitted = variables["log_bin"] != "ON" || variables["binlog_format"] != "STATEMENT"
 
 	// On a cluster, each statement first waits for what other nodes have committed.
-	if variables["wsrep_on"] == "ON" {
+	if variables.galera() {
 		server.Cluster = true
 		set("wsrep_sync_wait", "7")
 		set("wsrep_dirty_reads", "0")
-	} else if variables["group_replication_group_name"] != "" {
+	} else if variables.groupReplication() {
 		server.Cluster = true
 		set("group_replication_consistency", "'BEFORE'")
 		// Outside a transaction, a trigger's statement waits again. By then it has
@@ -126,7 +153,7 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry 
 // driver's escaping goes wrong.
 var multibyteCharsets = []string{"big5", "cp932", "eucjpms", "euckr", "gb18030", "gb2312", "gbk", "sjis", "ujis"}
 
-func chooseCharset(variables map[string]string) (string, error) {
+func chooseCharset(variables serverVariables) (string, error) {
 	charset := variables["character_set_client"]
 	switch {
 	case charset != variables["character_set_connection"] || charset != variables["character_set_results"]:
