@@ -111,7 +111,7 @@ func (s *Server) run(ctx context.Context, more ...string) error {
 		"--socket="+s.path("sock"), "--pid-file="+s.path("pid"), "--log-error="+s.path("log"),
 		"--init-file="+s.path("init.sql"), "--max-connections=500", "--innodb-buffer-pool-size=256M")
 	if !s.install.mariadb {
-		args = append(args, "--mysqlx=OFF", "--skip-log-bin")
+		args = append(args, "--loose-mysqlx=OFF", "--skip-log-bin") // loose: MySQL 5.7 has no such option
 	}
 	var err error
 	if s.process, err = startProcess(s.command(s.install.binary, append(append(args, s.flags...), more...)...), s.dir); err != nil {
