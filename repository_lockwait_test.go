@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,6 +47,16 @@ func TestWritersQueuedOnARowLockedByIDFailDefinitely(t *testing.T) {
 			z.seed(scope)
 			unlock := z.lockByID("k")
 			var calls []func() error
+			if scope.CanCache() {
+				// The hold's row is a third lock to wait for.
+				unlockHold := z.session("START TRANSACTION", "SELECT token FROM databucket_holds FOR UPDATE")
+				var wg sync.WaitGroup
+				defer wg.Wait()
+				wg.Go(func() {
+					z.sql.Do("DO SLEEP(0.8)")
+					unlockHold()
+				})
+			}
 			for i := range callers {
 				calls = append(calls, func() error {
 					z.sql.Do("DO SLEEP(?)", 0.15*float64(i)) // so that each wait ends just before its timeout

@@ -36,7 +36,7 @@ type wholeRow struct {
 	Key sql.NullString
 }
 
-// bucket fails for a row that no scope and key can name.
+// bucket fails for a row that has no valid scope or key.
 func (w *wholeRow) bucket() (Bucket, error) {
 	scope, err := w.scope()
 	if err == nil && w.Key.String == "" {
@@ -125,8 +125,10 @@ const (
 	// isInteger is true of the values that Incr can add to: an optional sign and
 	// ASCII digits, within 64 bits. The patterns use only what MySQL 5.7, later
 	// MySQL and MariaDB all read alike. In particular they do not use $, which on
-	// some servers also matches before a final newline.
+	// some servers also matches before a final newline. MySQL 5.7 stops reading
+	// at a NUL, so that has a test of its own.
 	isInteger = "value REGEXP '^[-+]?[0-9]' AND SUBSTRING(value, 2) NOT REGEXP '[^0-9]' AND " +
+		"LOCATE(x'00', CAST(CONVERT(value USING utf8mb4) AS BINARY)) = 0 AND " +
 		integerValue + " BETWEEN -9223372036854775808 AND 9223372036854775807"
 	// integerValue is the number in a row that meets isInteger.
 	integerValue = "CAST(value AS DECIMAL(65))"
@@ -158,6 +160,8 @@ func (r *repository) deleteInstance(ctx context.Context, holds []*hold, instance
 	return r.sweepCountingLive(ctx, holds, "instance_id = ?", []any{int64(instanceID)}, now)
 }
 
+// sweepCountingLive deletes expired rows too, but does not count them, since to
+// the caller they were absent already.
 func (r *repository) sweepCountingLive(ctx context.Context, holds []*hold, where string, args []any, now int64) (int64, error) {
 	if err := r.checkHolds(ctx, holds); err != nil {
 		return 0, err // even if there is nothing to delete
@@ -169,6 +173,8 @@ func (r *repository) sweepCountingLive(ctx context.Context, holds []*hold, where
 	return r.sweep(ctx, holds, where+" AND "+liveSQL, args...)
 }
 
+// purge goes by the earlier of the two clocks, so that a store whose clock is
+// ahead cannot delete rows that others still read.
 func (r *repository) purge(ctx context.Context, now int64) (int64, error) {
 	serverNow, err := sqlconn.Select[int64](ctx, r.client, "SELECT UNIX_TIMESTAMP()")
 	if err != nil {
@@ -177,10 +183,12 @@ func (r *repository) purge(ctx context.Context, now int64) (int64, error) {
 	return r.sweep(ctx, nil, wasExpired, slices.Min(append(serverNow, now))-1)
 }
 
-// sweep deletes the rows that match. A DELETE over a range would lock a
-// secondary index before the rows, the reverse of a C++ zone's UPDATE by id,
-// and make that the victim of a deadlock that it does not retry. So the ids are
-// read without locks, and deleted by primary key if they still match.
+// sweep deletes the rows that match.
+//
+// A DELETE over a range would lock a secondary index first, and then the rows. A
+// C++ zone's UPDATE by id locks them in the other order. The two would deadlock,
+// and the C++ zone does not retry. So the ids are read without locks, and then
+// deleted by primary key if they still match.
 func (r *repository) sweep(ctx context.Context, holds []*hold, where string, args ...any) (deleted int64, err error) {
 	for {
 		ids, err := sqlconn.Select[uint64](ctx, r.client, "SELECT id FROM data_buckets WHERE "+where+" LIMIT "+strconv.Itoa(sweepPage), args...)

@@ -23,7 +23,7 @@ type table struct {
 	hasReceipts bool
 }
 
-// assumedTable is what New takes on trust.
+// assumedTable is what New assumes, since it does no I/O.
 func assumedTable() *table {
 	return &table{text: textRules{"utf8mb4", "utf8mb4", "utf8mb4"}, order: byUpperCase, server: sqlconn.Server{MaxPacket: 1 << 20}}
 }
@@ -138,10 +138,10 @@ func inspectIndexes(ctx context.Context, db *sqlconn.Client) error {
 	return nil
 }
 
-// integerBits has the sizes of the types that an id can outgrow.
+// integerBits has the sizes of the types that are small enough for ids to run out.
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32}
 
-// inspectID refuses a table in which a new row would get another row's id.
+// inspectID refuses a table in which a new row would get the id of another row.
 func inspectID(ctx context.Context, db *sqlconn.Client, id layout.Column) error {
 	if !id.AutoIncrement {
 		return needsMigration("its id column has lost AUTO_INCREMENT")

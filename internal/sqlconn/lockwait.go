@@ -60,13 +60,13 @@ func lockSettings(row, table time.Duration) string {
 	return fmt.Sprintf("innodb_lock_wait_timeout = %d, lock_wait_timeout = %d", row/time.Second, table/time.Second)
 }
 
-// firstTryLimit is how long the server may take to refuse a first try that waits
-// for an index entry and then for its row.
+// firstTryLimit is the time to allow for a first try that waits for a hold's row,
+// an index entry and its own row.
 func (w lockWaits) firstTryLimit() time.Duration {
 	if !w.hasSecondTry() {
 		return w.row + mysqlTick
 	}
-	return 2 * (w.first + mysqlTick)
+	return 3*w.first + mysqlTick
 }
 
 // firstWaitRanOut tells a wait that ran out from the same error of a NOWAIT,
