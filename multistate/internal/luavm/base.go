@@ -43,24 +43,35 @@ func (vm *VM) openBase() {
 			return 3
 		}
 	}
-	byLevel := func(raw lua.LGFunction) lua.LGFunction {
-		return func(L *lua.LState) int {
-			if L.Get(1).Type() != lua.LTFunction {
-				level := optInt(L, 1, 1)
-				if level < 0 {
-					argumentError(L, 1, "level must be non-negative")
-				}
-				L.SetTop(max(1, L.GetTop()))
-				L.Replace(1, integer(level))
-			}
-			return raw(L)
-		}
-	}
 	L.SetFuncs(base, functions{
 		"pcall": vm.pcall, "xpcall": vm.xpcall,
 		"pairs": iterate(L.NewFunction(next), lua.LNil), "ipairs": iterate(L.NewFunction(nextItem), integer(0)),
 		"getfenv": byLevel(builtin(base, "getfenv")), "setfenv": byLevel(builtin(base, "setfenv")),
 	})
+}
+
+// byLevel lets getfenv and setfenv count levels as Lua does.
+func byLevel(raw lua.LGFunction) lua.LGFunction {
+	return func(L *lua.LState) int {
+		if L.Get(1).Type() == lua.LTFunction {
+			return raw(L)
+		}
+		n := optInt(L, 1, 1)
+		L.SetTop(max(1, L.GetTop()))
+		switch l, found := levelAt(L, n); {
+		case n < 0:
+			argumentError(L, 1, "level must be non-negative")
+		case n == 0:
+			L.Replace(1, integer(0))
+		case !found:
+			argumentError(L, 1, "invalid level")
+		case l.fn == nil:
+			fail(L, "no function environment for tail call at level %d", n)
+		default:
+			L.Replace(1, l.fn)
+		}
+		return raw(L)
+	}
 }
 
 // ToString is tostring.
@@ -146,11 +157,16 @@ func unpack(L *lua.LState) int {
 	return max(0, last-first+1)
 }
 
-func setMetatable(L *lua.LState) int {
-	table, metatable := checkTable(L, 1), L.Get(2)
-	if L.GetTop() < 2 || metatable != lua.LNil && metatable.Type() != lua.LTTable {
-		argumentError(L, 2, "nil or table expected")
+func checkMetatable(L *lua.LState, n int) lua.LValue {
+	metatable := L.Get(n)
+	if L.GetTop() < n || metatable != lua.LNil && metatable.Type() != lua.LTTable {
+		argumentError(L, n, "nil or table expected")
 	}
+	return metatable
+}
+
+func setMetatable(L *lua.LState) int {
+	table, metatable := checkTable(L, 1), checkMetatable(L, 2)
 	if L.GetMetaField(table, "__metatable") != lua.LNil {
 		fail(L, "cannot change a protected metatable")
 	}
@@ -159,7 +175,7 @@ func setMetatable(L *lua.LState) int {
 }
 
 func next(L *lua.LState) int {
-	key, value := nextField(checkTable(L, 1), L.Get(2))
+	key, value := nextField(L, checkTable(L, 1), L.Get(2))
 	L.Push(key)
 	if key == lua.LNil {
 		return 1

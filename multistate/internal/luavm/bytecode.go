@@ -1,6 +1,7 @@
 package luavm
 
 import (
+	"math"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -24,12 +25,14 @@ func argB(instruction uint32) int   { return int(instruction & 0x1FF) }
 type site struct {
 	line     int
 	operands string // their names, joined by NULs
+	scope    *local
+	function int // as in local
 }
 
 const gotoNote = "goto"
 
 func (r *rewriter) mark(node ast.PositionHolder, operands ...string) {
-	r.sites = append(r.sites, site{r.site(node.Line()).line, strings.Join(operands, "\x00")})
+	r.sites = append(r.sites, site{r.site(node.Line()).line, strings.Join(operands, "\x00"), r.scope, r.depth})
 	node.SetLine(-len(r.sites))
 }
 
@@ -44,6 +47,16 @@ func (r *rewriter) site(line int) site {
 // It is negative, so that gopher-lua passes over it.
 func notePC(pc int) int { return -1 - pc }
 
+// sourcePC is the Pc under which a proto's DbgCalls has its chunk's name.
+const sourcePC = math.MinInt
+
+func sourceOf(proto *lua.FunctionProto) string {
+	if last := len(proto.DbgCalls) - 1; last >= 0 && proto.DbgCalls[last].Pc == sourcePC {
+		return proto.DbgCalls[last].Name
+	}
+	return "=" + proto.SourceName // the host has compiled it
+}
+
 // finish puts the lines and the operators in place, and mends what no rewrite can.
 func (r *rewriter) finish(proto *lua.FunctionProto) {
 	for i, constant := range proto.Constants {
@@ -52,6 +65,7 @@ func (r *rewriter) finish(proto *lua.FunctionProto) {
 		}
 	}
 	proto.LineDefined, proto.LastLineDefined = r.site(proto.LineDefined).line, r.site(proto.LastLineDefined).line
+	proto.DbgLocals = r.describeLocals(proto.DbgSourcePositions)
 	for pc, line := range proto.DbgSourcePositions {
 		s, instruction := r.site(line), proto.Code[pc]
 		proto.DbgSourcePositions[pc] = s.line
@@ -64,6 +78,7 @@ func (r *rewriter) finish(proto *lua.FunctionProto) {
 			proto.DbgCalls = append(proto.DbgCalls, lua.DbgCall{Pc: notePC(pc), Name: s.operands})
 		}
 	}
+	proto.DbgCalls = append(proto.DbgCalls, lua.DbgCall{Pc: sourcePC, Name: r.chunkName})
 	mendLists(proto.Code)
 	for _, inner := range proto.FunctionPrototypes {
 		r.finish(inner)
@@ -71,8 +86,8 @@ func (r *rewriter) finish(proto *lua.FunctionProto) {
 }
 
 // mendLists renumbers the batches of 50 in which a constructor stores its items.
-// gopher-lua stores a full batch again after each keyed field, puts a last call's
-// values over the batch before them, and loses count after 511 batches.
+// gopher-lua stores a full batch again after each keyed field, and
+// loses count after 511 batches.
 func mendLists(code []uint32) {
 	batches := map[int]uint32{} // so far, by the table's register
 	for pc := 0; pc < len(code); pc++ {
@@ -93,14 +108,9 @@ func mendLists(code []uint32) {
 			batches[table]++
 			batch = batches[table]
 		}
-		switch {
-		case long:
+		if long {
 			pc++
 			code[pc] = batch
-		case batch <= maxC:
-			code[pc] = instruction&^(maxC<<9) | batch<<9
-		case batch != noOperation:
-			panic("a table has exactly 25,550 items before a call")
 		}
 	}
 }

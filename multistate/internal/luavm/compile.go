@@ -27,7 +27,11 @@ func CompileFile(content []byte, name string) (*lua.FunctionProto, error) {
 }
 
 // Compile returns code that any number of states can share.
-func Compile(source, name string) (_ *lua.FunctionProto, err error) {
+func Compile(source, file string) (*lua.FunctionProto, error) { return compile(source, "@"+file) }
+
+// compile takes the chunk's name as loadstring does.
+func compile(source, chunkName string) (_ *lua.FunctionProto, err error) {
+	name := shortSource(chunkName)
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%s: the compiler failed: %v", name, r)
@@ -44,7 +48,7 @@ func Compile(source, name string) (_ *lua.FunctionProto, err error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	r := new(rewriter)
+	r := &rewriter{chunkName: chunkName}
 	chunk = r.function(&ast.ParList{}, chunk)
 	if r.err != nil {
 		return nil, fmt.Errorf("%s:%w", name, r.err)

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 )
 
 var (
-	chunkCount = flag.Int("chunks", 6000, "how many chunks to generate")
+	chunkCount = flag.Int("chunks", 11000, "how many chunks to generate")
 	chunkSeed  = flag.Uint64("seed", 1, "their seed")
 )
 
@@ -93,14 +94,26 @@ func TestLuaAgreesWithTheCases(t *testing.T) {
 	compare(t, chunks, theirs(t, chunks), want)
 }
 
+// twoSpellings is «ours¦theirs», for what Lua 5.1 must write in another way.
+var twoSpellings = regexp.MustCompile(`«([^¦]*)¦([^»]*)»`)
+
+func spell(chunks []string, which string) (spelled []string) {
+	for _, chunk := range chunks {
+		spelled = append(spelled, twoSpellings.ReplaceAllString(chunk, which))
+	}
+	return spelled
+}
+
 func TestLuaAgreesOnGeneratedChunks(t *testing.T) {
 	g := generator{Rand: rand.New(rand.NewPCG(*chunkSeed, 0))}
-	kinds := []func() string{g.format, g.pattern, g.libraryCall, g.tableOperations, g.constructor, g.program}
+	kinds := []func() string{g.format, g.pattern, g.libraryCall, g.tableOperations, g.constructor, g.program,
+		g.sparseTable, g.slotLoops, g.sideEffects, g.jumps, g.stackInspection}
 	chunks := make([]string, *chunkCount)
 	for i := range chunks {
 		chunks[i] = kinds[i%len(kinds)]()
 	}
-	want := theirs(t, chunks)
+	want := theirs(t, spell(chunks, "$2"))
+	chunks = spell(chunks, "$1")
 	compare(t, chunks, ours(t, chunks), want)
 	// A generator whose chunks merely fail would prove nothing.
 	for kind := range kinds {

@@ -41,27 +41,31 @@ func throw(L *lua.LState) {
 	value := L.Get(-1)
 	if message, ok := value.(lua.LString); ok {
 		if f := frameAt(L, 0); f.inLua() {
-			if better := explain(L, f, string(message)); better != "" {
+			if better := explain(f, string(message)); better != "" {
 				value = lua.LString(f.place().String() + ": " + better)
 			}
 		}
 	}
-	panic(&lua.ApiError{Object: value})
+	failure := &lua.ApiError{Object: value}
+	if L.Parent != nil {
+		// A coroutine that dies loses its top frame, which debug.traceback needs. So it gets one to lose.
+		L.Panic = func(*lua.LState) { panic(failure) } // there may be no room for that
+		defer func() { L.Panic = throw }()
+		L.Push(&lua.LFunction{IsG: true, GFunction: func(*lua.LState) int { panic(failure) }})
+		L.Call(0, 0)
+	}
+	panic(failure)
 }
 
 // explain returns "" for a message that is good as it is.
-func explain(L *lua.LState, f frame, message string) string {
+func explain(f frame, message string) string {
 	instruction := f.instruction()
 	op, a, b, c := opcode(instruction), argA(instruction), argB(instruction), argC(instruction)
 	operand := func(n int) lua.LValue {
 		if n&constantBit != 0 {
 			return f.fn.Proto.Constants[n&^constantBit]
 		}
-		frame, _ := L.GetStack(0)
-		if _, value := L.GetLocal(frame, n+1); value != nil {
-			return value
-		}
-		return lua.LNil
+		return f.register(n)
 	}
 	says := func(text string) bool { return strings.Contains(message, text) }
 	index := func(n, place int) string {

@@ -18,7 +18,7 @@ type frame struct {
 	pc        int // of the instruction that is running
 	tailCalls int // that it has replaced
 	thread    *lua.LState
-	base      int // where its registers start on the thread's stack
+	depth     int // as the thread's GetStack counts
 }
 
 // gopher-lua tells only a frame's line, so these fields are read by reflection.
@@ -34,12 +34,14 @@ var currentFrame, frameFields = func() (current int, fields map[string]int) {
 // frames yields a thread's calls as gopher-lua has them, innermost first.
 func frames(L *lua.LState) iter.Seq[frame] {
 	return func(yield func(frame) bool) {
-		fn, pc, tailCalls, base, parent := frameFields["Fn"], frameFields["Pc"], frameFields["TailCall"], frameFields["LocalBase"], frameFields["Parent"]
+		fn, pc, tailCalls, parent := frameFields["Fn"], frameFields["Pc"], frameFields["TailCall"], frameFields["Parent"]
+		depth := 0
 		for f := reflect.ValueOf(L).Elem().Field(currentFrame).Elem(); f.IsValid(); f = f.Field(parent).Elem() {
-			function := (*lua.LFunction)(f.Field(fn).UnsafePointer())
-			if !yield(frame{function, int(f.Field(pc).Int()) - 1, int(f.Field(tailCalls).Int()), L, int(f.Field(base).Int())}) {
+			found := frame{(*lua.LFunction)(f.Field(fn).UnsafePointer()), int(f.Field(pc).Int()) - 1, int(f.Field(tailCalls).Int()), L, depth}
+			if !yield(found) {
 				return
 			}
+			depth += 1 + found.tailCalls
 		}
 	}
 }
@@ -143,6 +145,14 @@ func (f frame) isHidden() bool {
 }
 
 func (f frame) instruction() uint32 { return f.fn.Proto.Code[f.pc] }
+
+func (f frame) register(n int) lua.LValue {
+	place, _ := f.thread.GetStack(f.depth)
+	if _, value := f.thread.GetLocal(place, n+1); value != nil {
+		return value
+	}
+	return lua.LNil
+}
 
 func (f frame) place() Place {
 	if !f.inLua() || f.isHidden() {

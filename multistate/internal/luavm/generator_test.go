@@ -8,8 +8,7 @@ import (
 	"strings"
 )
 
-// A generator writes chunks. They keep clear of what the manual leaves undefined,
-// such as the length of a table with holes, and of the differences in docs/scripts.md.
+// A generator writes chunks. They keep clear of the differences in docs/scripts.md.
 type generator struct {
 	*rand.Rand
 	inLoop bool
@@ -125,9 +124,9 @@ func (g generator) libraryCall() string {
 
 func (g generator) tableOperations() string {
 	value := func() string { return strconv.Itoa(g.IntN(50)) }
-	return "local t = {" + g.several(5, ", ", value) + "}\n" + g.several(8, "\n", func() string {
+	return "local t = {" + g.several(5+20*g.IntN(2), ", ", value) + "}\n" + g.several(8, "\n", func() string {
 		return fill(g.pick(`table.insert(t, $V)|table.insert(t, 1 + $V % (#t + 1), $V)|out(table.remove(t))|out(table.remove(t, $I))|t[#t + 1] = $V|t[#t] = nil|`+
-			`table.sort(t)|table.sort(t, function(a, b) return a > b end)|out(table.concat(t, $V))|out((pcall(table.concat, t, ",", $I, $I)))|out(unpack(t))|t.x = $V|t[0] = $V|t[1000 + $V] = $V|`+
+			`table.sort(t)|table.sort(t, function(a, b) return a > b end)|table.sort(t, function(a, b) return a % 3 < b % 3 end)|out(table.concat(t, $V))|out((pcall(table.concat, t, ",", $I, $I)))|out(unpack(t))|t.x = $V|t[0] = $V|t[1000 + $V] = $V|`+
 			`out(#t, table.getn(t), table.maxn(t))|out(table.foreachi(t, function(i, v) if v > $V then return i end end))|for i, v in ipairs(t) do out(i, v) end|`+
 			`do local n = 0 for k, v in next, t do n = n + v end out(n) end|do local n = 0 for k in pairs(t) do n = n + 1 t[k] = nil end out(n, next(t)) end`),
 			map[string]func() string{"V": value, "I": g.index})
@@ -155,8 +154,10 @@ func (g generator) value(depth int) string {
 	sub := func() string { return g.value(depth - 1 - g.IntN(2)) }
 	return fill(g.pick(`$E and $E|$E or $E|($E and $E)|($E or $E)|($E and $E or $E)|not $E|($E == $E)|($E ~= $E)|(n($E) < n($E))|(n($E) >= 2)|(n($E) + n($E))|(n($E) % 3)|-n($E)|`+
 		`#(n($E) .. n($E))|out($L)|(out($L))|many($L)|none($L)|select('#', many($L))|t:method($L)|t:self():method($L)|({$L})[2]|`+
-		`(function(p, ...) return $L end)($L)|(function(...) $V = $E end)()|coroutine.wrap(function(...) return $L end)($L)|select(2, pcall(many, $E))`),
-		map[string]func() string{"E": sub, "V": g.variable, "L": func() string { return g.several(3, ", ", sub) }})
+		`(function(p, ...) return $L end)($L)|(function(...) $V = $E end)()|coroutine.wrap(function(...) return $L end)($L)|select(2, pcall(many, $E))|`+
+		`($V == $C)|($V ~= $C)|({[$V or 0] = $C})[5]`),
+		map[string]func() string{"E": sub, "V": g.variable, "L": func() string { return g.several(3, ", ", sub) },
+			"C": func() string { return "(function(...) " + g.variable() + " = 5 return " + sub() + " end)()" }})
 }
 
 func (g generator) statement(depth int) string {

@@ -54,21 +54,3 @@ func (vm *VM) openIO() {
 		}
 	}
 }
-
-// openDebug adds the names that 5.1's getinfo has.
-func (vm *VM) openDebug() {
-	library := vm.open(lua.OpenDebug, nil)
-	raw := builtin(library, "getinfo")
-	vm.L.SetFuncs(library, functions{"getinfo": func(L *lua.LState) int {
-		numberArgument(L, 1)
-		results := raw(L)
-		if info, ok := L.Get(-1).(*lua.LTable); ok {
-			if info.RawGetString("what") == lua.LString("G") {
-				info.RawSetString("what", lua.LString("C"))
-				info.RawSetString("source", lua.LString("[C]"))
-			}
-			info.RawSetString("short_src", info.RawGetString("source"))
-		}
-		return results
-	}})
-}

@@ -17,17 +17,16 @@ func loaded(L *lua.LState, proto *lua.FunctionProto, err error) int {
 	return Return(L, L.NewFunctionFromProto(proto))
 }
 
-// chunkName is how errors call a chunk: by argument 2, less its = or @.
-func chunkName(L *lua.LState, otherwise string) string {
-	name := optText(L, 2, otherwise)
-	if strings.HasPrefix(name, "=") || strings.HasPrefix(name, "@") {
-		return name[1:]
+// shortSource is how errors call a chunk: by its name, less the = or @.
+func shortSource(chunkName string) string {
+	if strings.HasPrefix(chunkName, "=") || strings.HasPrefix(chunkName, "@") {
+		return chunkName[1:]
 	}
-	return name
+	return chunkName
 }
 
 func loadString(L *lua.LState) int {
-	proto, err := Compile(CheckText(L, 1), chunkName(L, "<string>"))
+	proto, err := compile(CheckText(L, 1), optText(L, 2, "<string>"))
 	return loaded(L, proto, err)
 }
 
@@ -36,12 +35,12 @@ func load(L *lua.LState) int {
 	if L.Get(1).Type() == lua.LTString {
 		return loadString(L)
 	}
-	reader, name := check[*lua.LFunction](L, 1, "function"), chunkName(L, "<load>")
+	reader, name := check[*lua.LFunction](L, 1, "function"), optText(L, 2, "<load>")
 	var source strings.Builder
 	for {
 		piece := callWith(L, reader)
 		if piece == lua.LNil || piece == lua.LString("") {
-			proto, err := Compile(source.String(), name)
+			proto, err := compile(source.String(), name)
 			return loaded(L, proto, err)
 		}
 		if !lua.LVCanConvToString(piece) {

@@ -2,7 +2,6 @@ package luavm
 
 import (
 	"crypto/rand"
-	"math"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -16,10 +15,15 @@ var (
 )
 
 func init() {
-	for name, fn := range (functions{"..": concatenate, "#": length, "%": modulo, "[]=": store, "append": appendItem, "for": forNumber, "same": (*lua.LState).GetTop}) {
-		operators[lua.LString(operatorPrefix+name)] = &lua.LFunction{IsG: true, GFunction: fn}
+	for name, fn := range (functions{
+		"..": concatenate, "#": length, "%": modulo, "% reversed": moduloReversed, "[]=": store, "append": appendItem,
+		"{}": finishTable, "arg": finishArguments, "for": forNumber, "same": (*lua.LState).GetTop,
+	}) {
+		operators[lua.LString(operatorPrefix+name)] = newOperator(fn)
 	}
 }
+
+func newOperator(fn lua.LGFunction) *lua.LFunction { return &lua.LFunction{IsG: true, GFunction: fn} }
 
 // isOperator is true of our stand-ins, which alone have no environment.
 func isOperator(fn *lua.LFunction) bool { return fn.Env == nil }
@@ -27,7 +31,11 @@ func isOperator(fn *lua.LFunction) bool { return fn.Env == nil }
 // metamethod returns that of x, or else that of y.
 func metamethod(L *lua.LState, event string, x, y lua.LValue) lua.LValue {
 	for _, value := range [...]lua.LValue{x, y} {
-		if handler := L.GetMetaField(value, event); handler != lua.LNil && value.Type() != lua.LTString {
+		handler := L.GetMetaField(value, event)
+		if fn, ok := handler.(*lua.LFunction); ok && isOperator(fn) {
+			handler = fn.Upvalues[0].Value() // see stringOperator
+		}
+		if handler != lua.LNil {
 			return handler
 		}
 	}
@@ -104,25 +112,37 @@ func length(L *lua.LState) int {
 	}
 }
 
-// store is t[k] = v, for a key that may be far past the end of the array.
+// store is t[k] = v, for a key that may be far past the end of the array or leave a hole.
 func store(L *lua.LState) int {
 	object, key, value := L.Get(1), L.Get(2), L.Get(3)
-	table, isTable := object.(*lua.LTable)
-	switch {
-	case isTable && (table.Metatable == lua.LNil || L.GetMetaField(table, "__newindex") == lua.LNil):
-		RawSet(L, table, key, value)
-	case !isTable && L.GetMetaField(object, "__newindex") == lua.LNil:
-		fail(L, "%s", complaint("index", callerOf(L).culprit(0), object))
-	default:
-		L.SetTable(object, key, value)
+	for step := range lua.MaxTableGetLoop {
+		table, isTable := object.(*lua.LTable)
+		handler := lua.LValue(lua.LNil)
+		if !isTable || !isNil(table.Metatable) && isNil(table.RawGet(key)) {
+			handler = L.GetMetaField(object, "__newindex")
+		}
+		switch {
+		case isNil(handler) && isTable:
+			RawSet(L, table, key, value)
+			return 0
+		case isNil(handler) && step == 0:
+			fail(L, "%s", complaint("index", callerOf(L).culprit(0), object))
+		case isNil(handler):
+			fail(L, "%s", complaint("index", "", object))
+		case handler.Type() == lua.LTFunction:
+			callWith(L, handler, object, key, value)
+			return 0
+		}
+		object = handler
 	}
+	fail(L, "loop in settable")
 	return 0
 }
 
 // appendItem is t[#t + 1] = v.
 func appendItem(L *lua.LState) int {
 	if table, ok := L.Get(1).(*lua.LTable); ok && table.Metatable == lua.LNil {
-		table.RawSetInt(border(table)+1, L.Get(2))
+		setItem(table, border(table)+1, L.Get(2))
 		return 0
 	}
 	length(L)
@@ -139,39 +159,4 @@ func forNumber(L *lua.LState) int {
 		fail(L, "'for' %s must be a number", L.Get(2))
 	}
 	return Return(L, number(float64(n)))
-}
-
-// modulo is Lua's formula, where gopher-lua has C's fmod. The conversion keeps
-// the compiler from fusing the two steps, which would round differently.
-var modulo = arithmetic("__mod", func(x, y float64) float64 { return x - float64(math.Floor(x/y)*y) })
-
-// stringArithmetic are metamethods for strings, which gopher-lua tries before it converts.
-var stringArithmetic = functions{
-	"__add": arithmetic("__add", func(x, y float64) float64 { return x + y }),
-	"__sub": arithmetic("__sub", func(x, y float64) float64 { return x - y }),
-	"__mul": arithmetic("__mul", func(x, y float64) float64 { return x * y }),
-	"__div": arithmetic("__div", func(x, y float64) float64 { return x / y }),
-	"__pow": arithmetic("__pow", math.Pow),
-	"__unm": arithmetic("__unm", func(x, _ float64) float64 { return -x }),
-	"__mod": modulo,
-}
-
-func arithmetic(event string, operator func(x, y float64) float64) lua.LGFunction {
-	return func(L *lua.LState) int {
-		left, right := L.Get(1), L.Get(-1) // a negation has one operand
-		x, leftOK := AsNumber(left)
-		y, rightOK := AsNumber(right)
-		if leftOK && rightOK {
-			return Return(L, number(operator(float64(x), float64(y))))
-		}
-		if handler := metamethod(L, event, left, right); handler != lua.LNil {
-			return Return(L, callWith(L, handler, left, right))
-		}
-		wrong := 0
-		if leftOK {
-			wrong = 1
-		}
-		fail(L, "%s", complaint(doArithmetic, callerOf(L).culprit(wrong), L.Get(wrong+1)))
-		return 0
-	}
 }

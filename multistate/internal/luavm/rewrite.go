@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
 )
 
@@ -11,15 +12,17 @@ import (
 // gopher-lua compiles correctly. This file has the statements, and its two
 // siblings assignments and expressions. Each rewrite says which fault it avoids.
 type rewriter struct {
-	sites []site
-	err   error
+	chunkName string
+	sites     []site
+	err       error
 
-	locals    []string // in scope, innermost last
-	outer     int      // how many of them belong to enclosing functions
-	counters  []string // variables that go up by steps
-	functions int      // how many function expressions it has met
-	calls     int      // and calls
-	gotos     int      // and gotos, in this function
+	scope      *local
+	depth      int // of the function, where the chunk is 1
+	conditions int // how many ifs are around the statement
+	counters   []counter
+	functions  int // how many function expressions it has met
+	calls      int // and calls
+	gotos      int // and gotos, in this function
 }
 
 func placed[T ast.PositionHolder](node T, at ast.PositionHolder) T {
@@ -28,11 +31,11 @@ func placed[T ast.PositionHolder](node T, at ast.PositionHolder) T {
 	return node
 }
 
-// temporaries declares n locals whose names no script can spell.
+// temporaries declares n locals of our own.
 func temporaries(block *ast.DoBlockStmt, n int, values ...ast.Expr) (names []ast.Expr) {
 	local := placed(&ast.LocalAssignStmt{Exprs: values}, block)
 	for i := range n {
-		name := "(temporary " + strconv.Itoa(len(block.Stmts)) + "." + strconv.Itoa(i) + ")"
+		name := temporaryPrefix + strconv.Itoa(len(block.Stmts)) + "." + strconv.Itoa(i) + ")"
 		local.Names, names = append(local.Names, name), append(names, placed(&ast.IdentExpr{Value: name}, block))
 	}
 	block.Stmts = append(block.Stmts, local)
@@ -40,42 +43,59 @@ func temporaries(block *ast.DoBlockStmt, n int, values ...ast.Expr) (names []ast
 }
 
 func (r *rewriter) function(params *ast.ParList, body []ast.Stmt) []ast.Stmt {
-	outer, gotos, counters := r.outer, r.gotos, len(r.counters)
-	r.outer, r.gotos = len(r.locals), 0
-	body = r.block(body, params.Names...)
-	if r.gotos > 0 { // see finish
-		body = slices.Insert(body, 0, ast.Stmt(placed(&ast.LocalAssignStmt{Names: []string{"(goto)"}}, body[0])))
+	scope, gotos, counters := r.scope, r.gotos, len(r.counters)
+	r.depth, r.gotos = r.depth+1, 0
+	r.declare(params.Names...)
+	var arg *local
+	if params.HasVargs && lua.CompatVarArg {
+		r.declare("arg")
+		arg = r.scope
 	}
-	r.outer, r.gotos, r.counters = outer, gotos, r.counters[:counters]
+	body = r.guardedBlock(body, func(bool) bool { return r.gotos > 0 }) // see finish
+	if arg != nil && arg.read {
+		first := body[0]
+		body = slices.Insert(body, 0, statementOf(operator("arg", first, placed(&ast.IdentExpr{Value: "arg"}, first)), first))
+	}
+	r.scope, r.depth, r.gotos, r.counters = scope, r.depth-1, gotos, r.counters[:counters]
 	r.functions++
 	return body
 }
 
-func (r *rewriter) block(body []ast.Stmt, names ...string) []ast.Stmt {
-	return r.blockThen(body, names, func() {})
+func (r *rewriter) block(body []ast.Stmt) []ast.Stmt {
+	return r.guardedBlock(body, func(closures bool) bool {
+		return closures && slices.ContainsFunc(body, func(stmt ast.Stmt) bool {
+			_, isLabel := stmt.(*ast.LabelStmt)
+			return isLabel
+		})
+	})
 }
 
-// blockThen calls last while the block's locals are still in scope.
-func (r *rewriter) blockThen(body []ast.Stmt, names []string, last func()) []ast.Stmt {
-	known := len(r.locals)
-	r.locals = append(r.locals, names...)
-	for i, stmt := range body {
-		body[i] = r.statement(stmt)
-	}
-	last()
-	r.locals = r.locals[:known]
+// loop rewrites a loop's body, in the scope of its variables.
+func (r *rewriter) loop(body []ast.Stmt, names ...string) []ast.Stmt {
+	scope := r.scope
+	r.declare(names...)
+	body = r.guardedBlock(body, func(closures bool) bool { return closures })
+	r.scope = scope
 	return body
 }
 
-// loop rewrites a loop's body. A break closes the loop's captured variables only
-// if the compiler has already seen one captured in its outermost block. So a body
-// that makes closures starts with one that is never made:
+// guardedBlock rewrites a block. A break, or a goto back to a label, closes the
+// block's captured variables only if the compiler has already seen one captured.
+// So a block that needs it starts with a closure that is never made:
 //
 //	local x; if false then return function() return x end end
-func (r *rewriter) loop(body []ast.Stmt, names []string, last func()) []ast.Stmt {
+//
+// needsGuard is told whether the block makes closures, while its locals are still in scope.
+func (r *rewriter) guardedBlock(body []ast.Stmt, needsGuard func(closures bool) bool) []ast.Stmt {
 	functions := r.functions
-	body = r.blockThen(body, names, last)
-	if r.functions == functions || len(body) == 0 {
+	r.declare(temporaryPrefix + "guard)")
+	guard := r.scope
+	for i, stmt := range body {
+		body[i] = r.statement(stmt)
+	}
+	guard.unused = !needsGuard(r.functions > functions) || len(body) == 0
+	r.scope = guard.outer
+	if guard.unused {
 		return body
 	}
 	start := placed(new(ast.DoBlockStmt), body[0])
@@ -104,16 +124,23 @@ func (r *rewriter) statement(stmt ast.Stmt) ast.Stmt {
 	case *ast.DoBlockStmt:
 		s.Stmts = r.block(s.Stmts)
 	case *ast.IfStmt:
-		s.Condition, s.Then, s.Else = r.condition(s.Condition), r.block(s.Then), r.block(s.Else)
+		s.Condition = r.condition(s.Condition)
+		r.conditions++
+		s.Then, s.Else = r.block(s.Then), r.block(s.Else)
+		r.conditions--
 	case *ast.WhileStmt:
-		s.Condition, s.Stmts = r.condition(s.Condition), r.loop(s.Stmts, nil, func() {})
+		s.Condition, s.Stmts = r.condition(s.Condition), r.loop(s.Stmts)
 	case *ast.RepeatStmt:
-		s.Stmts = r.loop(s.Stmts, nil, func() { s.Condition = r.condition(s.Condition) })
+		s.Stmts = r.guardedBlock(s.Stmts, func(closures bool) bool {
+			functions := r.functions
+			s.Condition = r.condition(s.Condition) // it sees the body's locals
+			return closures || r.functions > functions
+		})
 	case *ast.NumberForStmt:
 		s.Init, s.Limit, s.Step = r.bound(s.Init, "initial value"), r.bound(s.Limit, "limit"), r.bound(s.Step, "step")
 		counters := len(r.counters)
-		r.counters = append(r.counters, s.Name)
-		s.Stmts = r.loop(s.Stmts, []string{s.Name}, func() {})
+		r.counters = append(r.counters, counter{s.Name, r.conditions})
+		s.Stmts = r.loop(s.Stmts, "(for index)", "(for limit)", "(for step)", s.Name)
 		r.counters = r.counters[:counters]
 	case *ast.GenericForStmt:
 		return r.genericFor(s)
@@ -134,12 +161,12 @@ func (r *rewriter) statement(stmt ast.Stmt) ast.Stmt {
 // Only the second has a last line, and the compiler tells them by their shape.
 func (r *rewriter) local(s *ast.LocalAssignStmt) {
 	if s.LastLine() != 0 {
-		r.locals = append(r.locals, s.Names...)
+		r.declare(s.Names...)
 		r.exprs(s.Exprs)
 		return
 	}
 	r.exprs(s.Exprs)
-	r.locals = append(r.locals, s.Names...)
+	r.declare(s.Names...)
 	if len(s.Names) == 1 && len(s.Exprs) == 1 {
 		if _, isFunction := s.Exprs[0].(*ast.FunctionExpr); isFunction {
 			s.Exprs = append(s.Exprs, placed(new(ast.NilExpr), s))
@@ -151,14 +178,15 @@ func (r *rewriter) local(s *ast.LocalAssignStmt) {
 // gopher-lua leaves the missing ones as the last loop left them.
 func (r *rewriter) genericFor(s *ast.GenericForStmt) ast.Stmt {
 	r.exprs(s.Exprs)
-	s.Stmts = r.loop(s.Stmts, s.Names, func() {})
-	if call, ok := s.Exprs[0].(*ast.FuncCallExpr); ok && len(s.Exprs) == 1 && !call.AdjustRet {
-		if _, named := call.Func.(*ast.IdentExpr); named {
-			return s
-		}
+	scope, block := r.scope, placed(new(ast.DoBlockStmt), s)
+	if call, ok := s.Exprs[0].(*ast.FuncCallExpr); !ok || len(s.Exprs) > 1 || call.AdjustRet || nameOf(call.Func) == "" {
+		s.Exprs = temporaries(block, 3, s.Exprs...)
+		r.declare(nameOf(s.Exprs[0]), nameOf(s.Exprs[1]), nameOf(s.Exprs[2]))
 	}
-	block := placed(new(ast.DoBlockStmt), s)
-	s.Exprs = temporaries(block, 3, s.Exprs...)
+	r.declare("(for generator)", "(for state)", "(for control)")
+	r.mark(s)
+	s.Stmts = r.loop(s.Stmts, s.Names...)
+	r.scope = scope
 	block.Stmts = append(block.Stmts, s)
 	return block
 }

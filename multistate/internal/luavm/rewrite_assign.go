@@ -8,50 +8,76 @@ import (
 
 // assignment rewrites
 //
-//	a, t[k] = x, y
+//	a, t.u[k + 1] = x, y
 //
 // as
 //
-//	do local t1 = t; local k1 = k; local v1, v2 = x, y; t1[k1] = v2; a = v1 end
+//	do local t1 = t.u; local k1 = k + 1; local v1, v2 = x, y; t1[k1] = v2; a = v1 end
 //
 // because gopher-lua works in a local's own register, before it has finished
 // reading it. It does so too for one value with and or or, or in brackets.
+// A table or key that is a local gets no copy: see inRegister.
 func (r *rewriter) assignment(s *ast.AssignStmt) ast.Stmt {
 	r.noteCounter(s)
 	list, calls := listOf(s.Lhs[0]), r.calls
-	sparse := make([]bool, len(s.Lhs))
+	watched := make([]bool, len(s.Lhs))
 	for i, target := range s.Lhs {
 		field, ok := target.(*ast.AttrGetExpr)
-		sparse[i] = ok && r.mayBeSparse(field.Key)
+		watched[i] = ok && r.needsStore(field.Key, s)
 	}
 	r.exprs(s.Lhs)
 	r.exprs(s.Rhs)
-	// t[#t + 1] = v is one call, not two steps, if nothing in v can change t's length.
-	if list != nil && len(s.Lhs) == 1 && len(s.Rhs) == 1 && r.calls == calls {
-		return statementOf(operator("append", s.Lhs[0], list, s.Rhs[0]), s)
-	}
-	_, logical := s.Rhs[0].(*ast.LogicalOpExpr)
-	if _, toName := s.Lhs[0].(*ast.IdentExpr); len(s.Lhs) == 1 && len(s.Rhs) == 1 && (!logical || !toName) {
-		return assign(s.Lhs[0], s.Rhs[0], sparse[0], s)
+	if len(s.Lhs) == 1 && len(s.Rhs) == 1 {
+		// t[#t + 1] = v is one call, not two steps, if nothing in v can change t's length.
+		if list != nil && r.calls == calls {
+			return statementOf(operator("append", s.Lhs[0], list, s.Rhs[0]), s)
+		}
+		if isDirect(s.Lhs[0], s.Rhs[0], watched[0]) {
+			return assign(s.Lhs[0], s.Rhs[0], watched[0], s)
+		}
 	}
 	block := placed(new(ast.DoBlockStmt), s)
+	var uncopied []*ast.Expr
 	for _, target := range s.Lhs {
-		if field, ok := target.(*ast.AttrGetExpr); ok {
-			field.Object = temporaries(block, 1, field.Object)[0]
-			if _, constant := field.Key.(ast.ConstExpr); !constant {
-				field.Key = temporaries(block, 1, field.Key)[0]
+		field, ok := target.(*ast.AttrGetExpr)
+		if !ok {
+			for _, part := range uncopied { // t[i], i = x, y uses the old i
+				if nameOf(*part) == nameOf(target) {
+					*part = temporaries(block, 1, *part)[0]
+				}
+			}
+			continue
+		}
+		for _, part := range []*ast.Expr{&field.Object, &field.Key} {
+			if _, constant := (*part).(ast.ConstExpr); r.inRegister(*part) {
+				uncopied = append(uncopied, part)
+			} else if !constant {
+				*part = temporaries(block, 1, *part)[0]
 			}
 		}
 	}
 	for i, value := range slices.Backward(temporaries(block, len(s.Lhs), s.Rhs...)) {
-		block.Stmts = append(block.Stmts, assign(s.Lhs[i], value, sparse[i], s))
+		block.Stmts = append(block.Stmts, assign(s.Lhs[i], value, watched[i], s))
 	}
 	return block
 }
 
-// assign stores one value. A key that may be an item id goes through store.
-func assign(target, value ast.Expr, sparse bool, at ast.Stmt) ast.Stmt {
-	if field, ok := target.(*ast.AttrGetExpr); ok && sparse {
+// isDirect is true of a single assignment that needs no temporaries.
+func isDirect(target, value ast.Expr, watched bool) bool {
+	field, ok := target.(*ast.AttrGetExpr)
+	if !ok {
+		_, logical := value.(*ast.LogicalOpExpr)
+		return !logical
+	}
+	return isSimple(field.Key) && isSimple(value) || !watched && nameOf(field.Key) == ""
+}
+
+// isSimple is true of a constant or a variable.
+func isSimple(expr ast.Expr) bool { return isConstant(expr) || nameOf(expr) != "" }
+
+// assign stores one value, through store if that is to watch.
+func assign(target, value ast.Expr, watched bool, at ast.Stmt) ast.Stmt {
+	if field, ok := target.(*ast.AttrGetExpr); ok && watched {
 		return statementOf(operator("[]=", field, field.Object, field.Key, value), at)
 	}
 	keepOne(value, false)
@@ -63,26 +89,41 @@ func statementOf(call ast.Expr, at ast.Stmt) ast.Stmt {
 	return placed(&ast.FuncCallStmt{Expr: call}, at)
 }
 
-// mayBeSparse is false of the keys that lists and records are filled by, which must stay quick.
-func (r *rewriter) mayBeSparse(key ast.Expr) bool {
+// needsStore is false of the keys that records and lists are filled by, which must stay quick.
+func (r *rewriter) needsStore(key ast.Expr, s *ast.AssignStmt) bool {
 	switch e := key.(type) {
-	case *ast.StringExpr, *ast.StringConcatOpExpr, *ast.UnaryLenOpExpr:
+	case *ast.StringExpr:
+		return stringArithmetic[e.Value] != nil // see keepStringArithmetic
+	case *ast.StringConcatOpExpr:
 		return false
-	case *ast.NumberExpr:
-		x, _ := parseNumber(e.Value)
-		return x > 1000
-	case *ast.IdentExpr:
-		return !slices.Contains(r.counters, e.Value)
-	case *ast.ArithmeticOpExpr:
-		return e.Operator != "+" && e.Operator != "-" || r.mayBeSparse(e.Lhs) || r.mayBeSparse(e.Rhs)
 	}
-	return true
+	_, removes := s.Rhs[0].(*ast.NilExpr)
+	return removes || !r.counts(key, len(s.Lhs) > 1)
+}
+
+// A counter is a variable that goes by steps.
+type counter struct {
+	name       string
+	conditions int // the rewriter's, where it takes its step
+}
+
+// counts is true of a counter, or one plus or minus a number. Under a further if
+// it may skip keys, and does not count, except in a swap.
+func (r *rewriter) counts(key ast.Expr, swap bool) bool {
+	if sum, ok := key.(*ast.ArithmeticOpExpr); ok && (sum.Operator == "+" || sum.Operator == "-") {
+		_, near := sum.Rhs.(*ast.NumberExpr)
+		return near && r.counts(sum.Lhs, swap)
+	}
+	return slices.ContainsFunc(r.counters, func(c counter) bool {
+		return c.name == nameOf(key) && (swap || c.conditions == r.conditions)
+	})
 }
 
 // noteCounter remembers the n of n = n + 1.
 func (r *rewriter) noteCounter(s *ast.AssignStmt) {
-	if name := nameOf(s.Lhs[0]); name != "" && nameOf(lessOne(s.Rhs[0])) == name && !slices.Contains(r.counters, name) {
-		r.counters = append(r.counters, name)
+	c := counter{nameOf(s.Lhs[0]), r.conditions}
+	if c.name != "" && nameOf(lessOne(s.Rhs[0])) == c.name && !slices.Contains(r.counters, c) {
+		r.counters = append(r.counters, c)
 	}
 }
 

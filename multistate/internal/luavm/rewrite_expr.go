@@ -3,7 +3,6 @@ package luavm
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/yuin/gopher-lua/ast"
@@ -19,6 +18,12 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 	switch e := expr.(type) {
 	case *ast.NumberExpr:
 		return r.number(e)
+	case *ast.IdentExpr:
+		if l := r.find(e.Value); l != nil {
+			l.read = true
+		} else { // a metamethod may run, and look at the locals
+			r.mark(e)
+		}
 	case *ast.FunctionExpr:
 		e.Stmts = r.function(e.ParList, e.Stmts)
 	case *ast.AttrGetExpr:
@@ -28,12 +33,7 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 			e.Object = operator("same", e.Object, e.Object)
 		}
 	case *ast.TableExpr:
-		for _, field := range e.Fields {
-			field.Key, field.Value = r.expr(field.Key), r.expr(field.Value)
-			if field.Key != nil { // or else its other values become items
-				keepOne(field.Value, true)
-			}
-		}
+		return r.constructor(e)
 	case *ast.FuncCallExpr:
 		r.calls++
 		if e.Func != nil {
@@ -45,10 +45,14 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 		r.exprs(e.Args)
 	case *ast.LogicalOpExpr:
 		e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs)
+		if isConstant(e.Lhs) && isSimple(e.Rhs) && isTrue(e.Lhs) == (e.Operator == "and") {
+			return e.Rhs // as Lua has it: see inRegister
+		}
 		if isConstant(e.Lhs) { // see condition
 			e.Lhs = operator("same", e, e.Lhs)
 		}
 	case *ast.RelationalOpExpr:
+		r.mark(e)
 		e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs)
 	case *ast.StringConcatOpExpr:
 		return r.operator("..", e, chain(e)...)
@@ -56,7 +60,7 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 		return r.operator("#", e, e.Expr)
 	case *ast.ArithmeticOpExpr:
 		if e.Operator == "%" {
-			return r.operator("%", e, e.Lhs, e.Rhs)
+			return r.modulo(e)
 		}
 		r.mark(e, r.name(e.Lhs), r.name(e.Rhs))
 		e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs)
@@ -67,6 +71,43 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 		e.Expr = r.expr(e.Expr)
 	}
 	return expr
+}
+
+// constructor leaves the end to finishTable, unless the table is a record or a short list.
+func (r *rewriter) constructor(e *ast.TableExpr) ast.Expr {
+	items, named, fields := 0, 0, e.Fields
+	var last []ast.Expr
+	for i, field := range fields {
+		field.Key, field.Value = r.expr(field.Key), r.expr(field.Value)
+		if field.Key == nil && i == len(fields)-1 && givesMany(field.Value) {
+			e.Fields, last = fields[:i], []ast.Expr{field.Value}
+			break
+		}
+		keepOne(field.Value, true) // or else a keyed field's other values become items
+		switch field.Key.(type) {
+		case nil:
+			items++
+		case *ast.StringExpr:
+			named++
+		}
+	}
+	keyed := len(e.Fields) - items
+	if last == nil && (named == len(e.Fields) || keyed == 0 && items <= maxExactSize) {
+		return e
+	}
+	count := func(n int) ast.Expr { return placed(&ast.NumberExpr{Value: strconv.Itoa(n)}, e) }
+	call := operator("{}", e, e, count(items), count(keyed))
+	call.Args = append(call.Args, last...)
+	return call
+}
+
+// modulo reads a local on the left last: see inRegister.
+func (r *rewriter) modulo(e *ast.ArithmeticOpExpr) ast.Expr {
+	call := r.operator("%", e, e.Lhs, e.Rhs)
+	if left, right := call.Args[0], call.Args[1]; r.inRegister(left) && !isSimple(right) {
+		return operator("% reversed", e, right, left)
+	}
+	return call
 }
 
 // number respells a numeral, which gopher-lua would read by Go's rules.
@@ -94,6 +135,17 @@ func chain(e *ast.StringConcatOpExpr) (operands []ast.Expr) {
 	}
 }
 
+// givesMany is true of a call or ... without brackets.
+func givesMany(expr ast.Expr) bool {
+	switch e := expr.(type) {
+	case *ast.FuncCallExpr:
+		return !e.AdjustRet
+	case *ast.Comma3Expr:
+		return !e.AdjustRet
+	}
+	return false
+}
+
 // keepOne puts brackets around a call or ..., or takes them away.
 func keepOne(expr ast.Expr, one bool) {
 	switch e := expr.(type) {
@@ -105,13 +157,13 @@ func keepOne(expr ast.Expr, one bool) {
 }
 
 // operator returns a call of one of the functions in operators.go.
-func operator(name string, at ast.PositionHolder, operands ...ast.Expr) ast.Expr {
+func operator(name string, at ast.PositionHolder, operands ...ast.Expr) *ast.FuncCallExpr {
 	keepOne(operands[len(operands)-1], true)
 	return placed(&ast.FuncCallExpr{Func: placed(&ast.StringExpr{Value: operatorPrefix + name}, at), Args: operands, AdjustRet: true}, at)
 }
 
 // operator also rewrites the operands, and notes their names.
-func (r *rewriter) operator(name string, at ast.Expr, operands ...ast.Expr) ast.Expr {
+func (r *rewriter) operator(name string, at ast.Expr, operands ...ast.Expr) *ast.FuncCallExpr {
 	names := make([]string, len(operands))
 	for i, operand := range operands {
 		names[i] = r.name(operand)
@@ -127,6 +179,17 @@ func isConstant(expr ast.Expr) bool {
 	}
 	_, constant := expr.(ast.ConstExpr)
 	return constant
+}
+
+// isTrue is for a constant.
+func isTrue(constant ast.Expr) bool {
+	switch e := constant.(type) {
+	case *ast.UnaryNotOpExpr:
+		return !isTrue(e.Expr)
+	case *ast.NilExpr, *ast.FalseExpr:
+		return false
+	}
+	return true
 }
 
 // condition hides a constant, which would compile to a bare jump. A loop that
@@ -147,25 +210,4 @@ func (r *rewriter) bound(expr ast.Expr, what string) ast.Expr {
 	}
 	name := placed(&ast.StringExpr{Value: what}, expr)
 	return operator("for", name, r.expr(expr), name)
-}
-
-// name describes an operand as Lua's errors do, or returns "".
-func (r *rewriter) name(expr ast.Expr) string {
-	switch e := expr.(type) {
-	case *ast.IdentExpr:
-		for i, local := range slices.Backward(r.locals) {
-			if local == e.Value && i >= r.outer {
-				return "local '" + local + "'"
-			} else if local == e.Value {
-				return "upvalue '" + local + "'"
-			}
-		}
-		return "global '" + e.Value + "'"
-	case *ast.AttrGetExpr:
-		if key, ok := e.Key.(*ast.StringExpr); ok {
-			return "field '" + key.Value + "'"
-		}
-		return "field '?'"
-	}
-	return ""
 }

@@ -25,7 +25,10 @@ var stringFunctions = functions{
 
 func (vm *VM) openString() {
 	L := vm.L
-	metatable := L.SetFuncs(L.CreateTable(0, len(stringArithmetic)+1), stringArithmetic)
+	metatable := L.CreateTable(0, len(stringArithmetic)+1)
+	for event := range stringArithmetic {
+		metatable.RawSetString(event, stringOperator(event, lua.LNil))
+	}
 	library := vm.open(lua.OpenString, stringFunctions)
 	library.RawSetString("gfind", library.RawGetString("gmatch"))
 	library.RawSetString("__index", lua.LNil) // it was its own metatable

@@ -1,10 +1,6 @@
 package luavm
 
-import (
-	"sort"
-
-	lua "github.com/yuin/gopher-lua"
-)
+import lua "github.com/yuin/gopher-lua"
 
 var tableFunctions = functions{
 	"concat": tableConcat, "insert": tableInsert, "remove": tableRemove, "sort": tableSort,
@@ -38,13 +34,14 @@ func tableInsert(L *lua.LState) int {
 	} else if L.GetTop() != 2 {
 		fail(L, "wrong number of arguments to 'insert'")
 	}
-	if at >= 1 && at < end && end < maxArray && len(*arrayOf(table)) == end-1 {
-		table.Insert(at, L.Get(-1))
-		return 0
-	}
 	for i := end; i > at; i-- {
+		// What is left can move in one step, unless a nil is to make a hole.
+		if items, ok := plainItems(table, i); ok && at >= 1 && !isNil(L.Get(-1)) && !isNil(items[i-1]) {
+			copy(items[at:], items[at-1:])
+			break
+		}
 		obeyBudget(L)
-		table.RawSetInt(i, item(table, i-1))
+		setItem(table, i, item(table, i-1))
 	}
 	setItem(table, at, L.Get(-1))
 	return 0
@@ -57,38 +54,17 @@ func tableRemove(L *lua.LState) int {
 	if at < 1 || at > last {
 		return 0
 	}
-	if len(*arrayOf(table)) == last {
-		return Return(L, table.Remove(at))
-	}
 	L.Push(item(table, at))
-	for i := at; i <= last; i++ {
-		table.RawSetInt(i, item(table, i+1))
-	}
-	return 1
-}
-
-func tableSort(L *lua.LState) int {
-	table := checkTable(L, 1)
-	less := func(x, y lua.LValue) bool {
-		obeyBudget(L)
-		if kind := x.Type(); kind != lua.LTNumber && kind != lua.LTString && L.GetMetaField(x, "__lt") == lua.LNil {
-			fail(L, "%s", cannotCompare(x, y))
+	if items, ok := plainItems(table, last); ok {
+		copy(items[at-1:], items[at:])
+	} else {
+		for i := at; i < last; i++ {
+			obeyBudget(L)
+			setItem(table, i, item(table, i+1))
 		}
-		return L.LessThan(x, y)
 	}
-	if L.Get(2) != lua.LNil {
-		comparison := check[*lua.LFunction](L, 2, "function")
-		less = func(x, y lua.LValue) bool { return lua.LVAsBool(callWith(L, comparison, x, y)) }
-	}
-	items := make([]lua.LValue, border(table))
-	for i := range items {
-		items[i] = item(table, i+1)
-	}
-	sort.Slice(items, func(i, j int) bool { return less(items[i], items[j]) })
-	for i, value := range items {
-		table.RawSetInt(i+1, value)
-	}
-	return 0
+	setItem(table, last, lua.LNil)
+	return 1
 }
 
 func maxN(L *lua.LState) int {
@@ -103,7 +79,7 @@ func maxN(L *lua.LState) int {
 
 func forEach(L *lua.LState) int {
 	table, visit := checkTable(L, 1), check[*lua.LFunction](L, 2, "function")
-	for key, value := nextField(table, lua.LNil); key != lua.LNil; key, value = nextField(table, key) {
+	for key, value := nextField(L, table, lua.LNil); key != lua.LNil; key, value = nextField(L, table, key) {
 		if result := callWith(L, visit, key, value); result != lua.LNil {
 			return Return(L, result)
 		}

@@ -147,6 +147,7 @@ func TestBudgetStopsEveryRunaway(t *testing.T) {
 		"string.find(('a'):rep(60), ('a*'):rep(30) .. 'b')",
 		"string.gsub(('a'):rep(1e5), ('.-'):rep(9) .. 'b', '')",
 		"table.insert({}, -1e15, 1)",
+		"local t = {} for i = 1, 1e3 do t[i] = i end while true do table.sort(t, rawequal) end",
 	} {
 		vm := newVM(t)
 		vm.watchdog.budget = time.Millisecond
@@ -246,8 +247,19 @@ func TestDeliberateDifferences(t *testing.T) {
 		`return tonumber("inf")`:                                    "nil",
 		`local n = 0; local function add() n = n + 1 end
 		for i = 1, 3 do if i == 2 then goto continue end add() ::continue:: end return n`: "2",
+		`local t = {1, 1, 1, 1, 2, 1}; table.sort(t, function(a, b) return a <= b end); return table.concat(t)`:   "111112",
+		`return select(2, pcall(loadstring("error('a')"))) .. select(2, pcall(loadstring("error('b')", "name")))`: "<string>:1: aname:1: b",
 		`return (pcall(string.rep, "x", 1e12))`: "false",
 	})
+}
+
+func TestAGotoBackMakesNewLocals(t *testing.T) {
+	const again = `local fs, i = {}, 0
+		::top:: local x = i
+		::retry:: if fs[i] then i = i + 1; if i < 3 then goto top end
+		else fs[i] = function() return x end; goto retry end
+		return fs[0]() .. fs[1]() .. fs[2]()`
+	wantEach(t, map[string]string{again: "012", "do " + again + " end": "012", "for _ = 1, 1 do " + again + " end": "012"})
 }
 
 func TestEachStateHasItsOwnRandomNumbers(t *testing.T) {
