@@ -1,6 +1,10 @@
 package databucket
 
-import "context"
+import (
+	"context"
+
+	"github.com/databucket/databucket/internal/intercept"
+)
 
 // Incr adds delta to an integer bucket and returns the sum, atomically across
 // all zones. An absent or expired bucket counts as 0. A live one keeps its
@@ -11,9 +15,16 @@ import "context"
 // [ErrInvalidValue]; both leave the bucket as it was. It costs what [Store.Set] does.
 func (s *Store) Incr(ctx context.Context, scope Scope, key string, delta int64, opts ...WriteOption) (int64, error) {
 	var sum int64
-	err := s.writeValue(ctx, scope, key, "", opts, func(a attempt, w write) (after row, err error) {
-		sum, after, err = s.repo.incr(ctx, a, w, delta)
-		return after, err
+	err := s.writeValue(ctx, scope, key, "", opts, change{
+		call: intercept.Incr,
+		edit: func(d *draft, w write) (err error) {
+			sum, err = d.incr(w, delta)
+			return err
+		},
+		shortcut: func(a *attempt) (after row, done bool, err error) {
+			sum, done, err = s.repo.incr(ctx, a, delta)
+			return row{}, done, err
+		},
 	})
 	if err != nil {
 		return 0, keyError("incr", scope, key, err)
@@ -23,17 +34,18 @@ func (s *Store) Incr(ctx context.Context, scope Scope, key string, delta int64, 
 
 // SetIfAbsent stores a value unless a live bucket exists. Of all the zones
 // that try at once, exactly one wins. It costs one statement for a loaded
-// owner, and otherwise two to win.
+// owner, and otherwise two to win. An expiry that has passed is [ErrInvalidExpiry].
 func (s *Store) SetIfAbsent(ctx context.Context, scope Scope, key, value string, opts ...WriteOption) (won bool, err error) {
-	err = s.writeValue(ctx, scope, key, value, opts, func(a attempt, w write) (row, error) {
-		return s.repo.modify(ctx, a, func(d *draft) error {
+	err = s.writeValue(ctx, scope, key, value, opts, change{
+		call: intercept.SetIfAbsent,
+		edit: func(d *draft, w write) error {
 			_, exists := d.get(w.path)
 			won = !exists
 			if exists {
 				return nil
 			}
 			return d.set(w)
-		})
+		},
 	})
 	return won && err == nil, keyError("set if absent", scope, key, err)
 }
@@ -45,19 +57,24 @@ func (s *Store) CompareAndSwap(ctx context.Context, scope Scope, key, old, new s
 	if err := s.table.text.checkValue(old); err != nil {
 		return false, keyError("compare and swap", scope, key, err)
 	}
-	err = s.writeValue(ctx, scope, key, new, opts, func(a attempt, w write) (after row, err error) {
-		if a.blind() && !w.nested() && (old != new || s.table.inspected) {
-			swapped, after, err = s.repo.swap(ctx, a, w, old)
-			return after, err
-		}
-		return s.repo.modify(ctx, a, func(d *draft) error {
+	err = s.writeValue(ctx, scope, key, new, opts, change{
+		call: intercept.CompareAndSwap,
+		edit: func(d *draft, w write) error {
 			value, exists := d.get(w.path)
 			swapped = exists && value == old
 			if !swapped {
 				return nil
 			}
 			return d.set(w)
-		})
+		},
+		shortcut: func(a *attempt) (after row, done bool, err error) {
+			// A caller's own pool may not count an UPDATE that changes nothing.
+			if !a.blind() || old == new && !s.table.inspected {
+				return row{}, false, nil
+			}
+			swapped, after, err = s.repo.swap(ctx, a, old)
+			return after, true, err
+		},
 	})
 	return swapped && err == nil, keyError("compare and swap", scope, key, err)
 }
@@ -66,11 +83,12 @@ func (s *Store) CompareAndSwap(ctx context.Context, scope Scope, key, old, new s
 // exactly one gets the value. It costs one statement for a loaded owner, and
 // otherwise two.
 func (s *Store) Take(ctx context.Context, scope Scope, key string, opts ...DeleteOption) (value string, ok bool, err error) {
-	err = s.remove(ctx, scope, key, opts, func(a attempt, t target) (row, error) {
-		return s.repo.modify(ctx, a, func(d *draft) error {
-			value, ok = d.take(t.path)
+	err = s.remove(ctx, scope, key, opts, change{
+		call: intercept.Take,
+		edit: func(d *draft, w write) error {
+			value, ok = d.take(w.path)
 			return nil
-		})
+		},
 	})
 	if err != nil {
 		return "", false, keyError("take", scope, key, err)

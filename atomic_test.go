@@ -109,7 +109,8 @@ func testWritesUseNoIDs(t *testing.T, z zone) {
 			z.incr(scope, "n", 1, 2)
 			z.swap(scope, "n", "2", "2", true)
 			z.claim(scope, "n", "1", false)
-			z.claim(scope, "over", "1", true, databucket.TTL(-time.Hour))
+			z.claim(scope, "over", "1", true)
+			z.set(scope, "over", "1", databucket.TTL(-time.Hour))
 			z.incr(scope, "over", 1, 1, databucket.TTL(-time.Hour))
 			z.set(scope, "row.a", "2")
 			is(t, errOf(z.Incr(ctx, scope, "text", 1)), databucket.ErrNotInteger)
@@ -177,7 +178,7 @@ func TestRewritingAnExpiredRowAsItWas(t *testing.T) {
 func testRewritingAnExpiredRowAsItWas(_ *testing.T, z zone) {
 	past := databucket.TTL(-time.Minute)
 	for range 2 {
-		z.claim(global, "c", "v", true, past)
+		z.set(global, "c", "v", past)
 		z.incr(global, "n", 3, 3, past)
 	}
 }

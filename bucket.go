@@ -3,12 +3,13 @@ package databucket
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/databucket/databucket/internal/intercept"
 )
 
 // Get returns a bucket's value. An absent or expired bucket is ok == false, an
@@ -31,8 +32,8 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 
 // read answers from the cache if it can, and from the database if it must.
 func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
-	e, path := s.cache.get(scope, key, o.literal)
-	if e == nil || o.fresh || o.hasNil || s.closed.Load() {
+	e, path, doubted := s.cache.get(scope, key, o.literal)
+	if e == nil || doubted && !o.cachedOnly || o.fresh || o.hasNil || s.closed.Load() {
 		return s.fetch(ctx, scope, key, o)
 	}
 	value, ok = e.value(), e.state == present
@@ -57,10 +58,10 @@ func (s *Store) fetch(ctx context.Context, scope Scope, key string, o readOption
 			return err
 		}
 		if o.cachedOnly {
-			return ErrNotCached
+			return s.notCached(t.rowKey)
 		}
 		request := s.cache.beginRead(t.rowKey)
-		r, err := s.repo.get(ctx, t.rowKey)
+		r, err := s.backend.get(ctx, t.rowKey)
 		if err != nil {
 			s.cache.finish(request, nil, err)
 			return err
@@ -98,7 +99,7 @@ func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ..
 		}
 		rowOf[i], paths[i] = places[k], t.path
 	}
-	get, source, err := s.readRows(ctx, rowKeys, o)
+	get, source, err := s.readRows(ctx, scope, rowKeys, o)
 	if err != nil {
 		return nil, opError("get many "+scope.String(), err)
 	}
@@ -114,8 +115,9 @@ func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ..
 }
 
 // readRows reads rows as of one moment, and returns the way to their paths.
-func (s *Store) readRows(ctx context.Context, keys []rowKey, o readOptions) (get func(i int, path string) (string, bool), source string, err error) {
-	if entries := s.cache.getAll(keys); len(keys) == 0 || entries != nil && !o.fresh {
+func (s *Store) readRows(ctx context.Context, scope Scope, keys []rowKey, o readOptions) (get func(i int, path string) (string, bool), source string, err error) {
+	entries, doubted := s.cache.getAll(scope, keys)
+	if len(keys) == 0 || entries != nil && !o.fresh && (!doubted || o.cachedOnly) {
 		now := s.settings.clock()
 		return func(i int, path string) (string, bool) {
 			value, ok := entries[i].get(path, func() time.Time { return now })
@@ -124,7 +126,7 @@ func (s *Store) readRows(ctx context.Context, keys []rowKey, o readOptions) (get
 		}, "cache", nil
 	}
 	if o.cachedOnly {
-		return nil, "", ErrNotCached
+		return nil, "", s.notCached(keys...)
 	}
 	drafts := make([]draft, len(keys))
 	err = s.call(func() error {
@@ -140,7 +142,7 @@ func (s *Store) readRows(ctx context.Context, keys []rowKey, o readOptions) (get
 
 func (s *Store) fetchRows(ctx context.Context, keys []rowKey) ([]row, error) {
 	request := s.cache.beginRead(keys...)
-	rows, err := s.repo.getMany(ctx, keys)
+	rows, err := s.backend.getMany(ctx, keys)
 	s.cache.finish(request, rows, err)
 	return rows, err
 }
@@ -154,28 +156,28 @@ func (s *Store) fetchRows(ctx context.Context, keys []rowKey) ([]row, error) {
 // [ErrPathConflict] if it would replace an object or an array, or pass through
 // anything but objects.
 func (s *Store) Set(ctx context.Context, scope Scope, key, value string, opts ...WriteOption) error {
-	err := s.writeValue(ctx, scope, key, value, opts, func(a attempt, w write) (row, error) {
-		if w.nested() {
-			return s.repo.modify(ctx, a, func(d *draft) error { return d.set(w) })
-		}
-		return s.repo.set(ctx, a, w)
+	err := s.writeValue(ctx, scope, key, value, opts, change{
+		call:     intercept.Set,
+		edit:     (*draft).set,
+		shortcut: func(a *attempt) (row, bool, error) { return s.repo.set(ctx, a) },
 	})
 	return keyError("set", scope, key, err)
 }
 
 // Delete removes a bucket, and reports whether a live one existed. A nested key
-// removes its path and all below it; the last top-level member takes the row
-// along.
+// removes its path and all below it; deleting the last top-level member also
+// deletes the row.
 func (s *Store) Delete(ctx context.Context, scope Scope, key string, opts ...DeleteOption) (existed bool, err error) {
-	err = s.remove(ctx, scope, key, opts, func(a attempt, t target) (after row, err error) {
-		if !t.nested() {
-			existed, after, err = s.repo.delete(ctx, a)
-			return after, err
-		}
-		return s.repo.modify(ctx, a, func(d *draft) error {
-			_, existed = d.take(t.path)
+	err = s.remove(ctx, scope, key, opts, change{
+		call: intercept.Delete,
+		edit: func(d *draft, w write) error {
+			_, existed = d.take(w.path)
 			return nil
-		})
+		},
+		shortcut: func(a *attempt) (after row, done bool, err error) {
+			existed, after, err = s.repo.delete(ctx, a)
+			return after, true, err
+		},
 	})
 	return existed && err == nil, keyError("delete", scope, key, err)
 }
@@ -245,48 +247,6 @@ func (s *Store) checkBatch(scope Scope, hasNilOption bool) error {
 		return errNilOption
 	}
 	return scope.check()
-}
-
-// writeValue checks a write of one key, and runs its statements.
-func (s *Store) writeValue(ctx context.Context, scope Scope, key, value string, opts []WriteOption, statements func(attempt, write) (row, error)) error {
-	return s.call(func() error {
-		now := s.now()
-		w, err := s.table.text.checkWrite(scope, key, value, forWrite(opts), now)
-		if err != nil {
-			return err
-		}
-		return s.writeThrough(ctx, w.rowKey, now, func(a attempt) (row, error) { return statements(a, w) })
-	})
-}
-
-// remove is writeValue for a deletion.
-func (s *Store) remove(ctx context.Context, scope Scope, key string, opts []DeleteOption, statements func(attempt, target) (row, error)) error {
-	return s.call(func() error {
-		t, err := s.table.text.checkKey(scope, key, forDelete(opts))
-		if err != nil {
-			return err
-		}
-		return s.writeThrough(ctx, t.rowKey, s.now(), func(a attempt) (row, error) { return statements(a, t) })
-	})
-}
-
-// writeThrough runs a write, and then tells the cache what the row has become.
-func (s *Store) writeThrough(ctx context.Context, k rowKey, now int64, statements func(attempt) (row, error)) error {
-	a := attempt{key: k, now: now, holds: s.cache.holdsOn(k.scope)}
-	if err := knownLost(a.holds); err != nil {
-		return err
-	}
-	request := s.cache.beginWrite(k)
-	a.guess, a.loaded = s.cache.guess(k)
-	after, err := statements(a)
-	// A write that was refused for what the row holds has still read it.
-	refused := errors.Is(err, ErrPathConflict) || errors.Is(err, ErrNotInteger)
-	if err != nil && (!refused || after.state == unknown) {
-		s.cache.finish(request, nil, err)
-		return err
-	}
-	s.recache(ctx, s.cache.finish(request, []row{after}, nil))
-	return err
 }
 
 func (s *Store) logRead(ctx context.Context, scope Scope, key, source string, found bool) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 )
 
 // Load reads all the buckets of clients, bots or zones that arrive, in one
@@ -17,7 +16,7 @@ import (
 // NPC and account scopes are [ErrInvalidScope].
 func (s *Store) Load(ctx context.Context, scopes ...Scope) error {
 	return s.load("load", scopes, func(scopes []Scope) error {
-		return s.fill(ctx, s.cache.beginLoad(scopes, Scope{}))
+		return s.arrive(ctx, s.cache.beginLoad(scopes, Scope{}))
 	})
 }
 
@@ -34,52 +33,58 @@ func (s *Store) LoadBots(ctx context.Context, characterID uint64, botIDs ...uint
 		scopes[i] = Bot(id)
 	}
 	return s.load("load", scopes, func(scopes []Scope) error {
-		return s.fill(ctx, s.cache.beginLoad(scopes, client))
+		return s.arrive(ctx, s.cache.beginLoad(scopes, client))
 	})
 }
 
 // Acquire is [Store.Load] that also shuts out the owners' last zone: once it
 // returns, no write that another store began while holding one of them can
-// commit. It needs no leave from that zone, which may be dead, and waits only
+// commit. It needs no reply from that zone, which may be dead, and waits only
 // for a commit that is already under way.
 //
 // Until [Store.Unload], each write of this store to those owners, and to the
 // bots tied to them, commits only if no other store has acquired them since. If
 // one has, the write is [ErrNotOwner] and changes nothing; the store drops the
-// owner's cache, and refuses its writes until Unload or a new Acquire. Load
-// keeps a hold. Stores that have not acquired an owner, and C++ zones, write to
-// it as before.
+// owner's cache, and refuses its writes until Unload or a new Acquire. The
+// refresh finds a lost hold too. The store's own Loads and Acquires keep a hold.
 //
-// It costs one statement more than Load, and needs a table that
+// Stores that do not hold an owner write to it as before, and so does this one
+// after Unload: [WithStrictHolds] forbids that. C++ zones ignore holds.
+//
+// It costs two statements more than Load, and needs a table that
 // `databucket migrate` makes: without that it is [ErrSchema].
 func (s *Store) Acquire(ctx context.Context, scopes ...Scope) error {
 	return s.load("acquire", scopes, func(scopes []Scope) error {
-		reads, holds := s.cache.beginLoad(scopes, Scope{}), newHolds(scopes)
-		if err := s.repo.takeHolds(ctx, holds); err != nil {
-			s.cache.failLoad(reads)
-			s.cache.abandon(reads)
+		arrivals := s.cache.beginLoad(scopes, Scope{})
+		tokens, err := s.backend.takeHolds(ctx, scopes, &s.tokens)
+		if err != nil {
+			s.cache.endLoad(arrivals, false)
 			return err
 		}
-		renewed := s.cache.grant(reads, holds)
-		err := s.fill(ctx, reads)
-		for i, h := range holds {
-			// Nobody will unload an owner that failed to arrive, and so end its hold.
-			if err != nil && !renewed[i] {
-				s.cache.revoke(h)
-			}
-		}
-		return err
+		s.cache.grant(arrivals, tokens)
+		return s.arrive(ctx, arrivals)
 	})
+}
+
+// Held reports whether this store holds an owner, or a bot through its client.
+// It never waits, and so says only what the store knows: it learns of a loss from
+// its next write to that owner, or the next refresh.
+func (s *Store) Held(scope Scope) bool {
+	return requireHeld(scope, s.cache.holdsOn(scope)) == nil && !s.closed.Load()
+}
+
+func checkCacheable(scope Scope) error {
+	err := scope.check()
+	if err == nil && !scope.CanCache() {
+		err = fmt.Errorf("%w: %s buckets can change in any zone, so they are never cached or held", ErrInvalidScope, scope.kind)
+	}
+	return err
 }
 
 // load checks scopes, and gives work a sorted copy without repeats.
 func (s *Store) load(op string, scopes []Scope, work func([]Scope) error) error {
 	for _, scope := range scopes {
-		err := scope.check()
-		if err == nil && !scope.CanCache() {
-			err = fmt.Errorf("%w: %s buckets can change in any zone, so they are never cached", ErrInvalidScope, scope.kind)
-		}
-		if err != nil {
+		if err := checkCacheable(scope); err != nil {
 			return opError(op+" "+scope.String(), err)
 		}
 	}
@@ -93,40 +98,47 @@ func (s *Store) load(op string, scopes []Scope, work func([]Scope) error) error 
 	return opError(op, err)
 }
 
-// fill reads owners that arrive, sorted by kind. If it fails, none is loaded.
-func (s *Store) fill(ctx context.Context, reads []bulkRead) error {
+// arrive reads owners that arrive, sorted by kind. If it fails, none is loaded.
+func (s *Store) arrive(ctx context.Context, arrivals []arrival) error {
+	unanswered, err := s.readArrivals(ctx, arrivals)
+	s.cache.endLoad(arrivals, err == nil)
+	s.fillGaps(ctx, unanswered)
+	return err
+}
+
+func (s *Store) readArrivals(ctx context.Context, arrivals []arrival) (unanswered []rowKey, err error) {
 	if s.table.match == matchUnknown {
-		s.cache.failLoad(reads) // nothing can be cached
-		s.cache.abandon(reads)
-		return nil
+		return nil, nil // nothing can be cached
 	}
-	for rest := reads; len(rest) > 0; {
+	for len(arrivals) > 0 {
+		var reads []bulkRead
 		var scopes []Scope
-		for _, r := range rest {
-			if r.owner.scope.kind == rest[0].owner.scope.kind {
-				scopes = append(scopes, r.owner.scope)
+		for _, a := range arrivals {
+			if scope := a.owner.scope; scope.kind == arrivals[0].owner.scope.kind {
+				reads, scopes = append(reads, a.bulkRead), append(scopes, scope)
 			}
 		}
-		found, err := s.repo.load(ctx, scopes)
+		found, err := s.backend.load(ctx, scopes)
 		if err != nil {
-			s.cache.failLoad(reads)
-			s.cache.abandon(rest)
-			return err
+			return nil, err
 		}
-		s.cache.finishBulk(rest[:len(scopes)], found)
-		rest = rest[len(scopes):]
+		unanswered = append(unanswered, s.cache.acceptBulk(reads, found)...)
+		arrivals = arrivals[len(scopes):]
 		if log := s.settings.log; log.Enabled(ctx, slog.LevelDebug) {
 			for _, scope := range scopes {
 				log.DebugContext(ctx, "databucket: load", "scope", scope.String(), "entries", len(found[scope]))
 			}
 		}
 	}
-	return nil
+	return unanswered, nil
 }
 
 // Unload frees the buckets of owners that leave, and ends this store's hold on
-// them. A client takes its bots along. Unless zones use [Store.Acquire], finish
-// an owner's writes before another zone loads it.
+// them. Unloading a client also unloads its bots.
+//
+// A write that begins after Unload is bound to no hold, and can land after the
+// next zone has acquired the owner. Use [WithStrictHolds], which refuses it, or
+// finish an owner's writes first.
 func (s *Store) Unload(scopes ...Scope) {
 	dropped := s.cache.unload(scopes)
 	if ctx, log := context.Background(), s.settings.log; log.Enabled(ctx, slog.LevelDebug) {
@@ -137,23 +149,7 @@ func (s *Store) Unload(scopes ...Scope) {
 // Refresh re-reads the loaded owners and forgets what was cached for any
 // other, which is how outside writes arrive. It runs in the background too:
 // see [WithRefreshInterval]. An owner that cannot be read keeps what it had.
+// If the store has holds, one more query finds those that it has lost.
 func (s *Store) Refresh(ctx context.Context) error {
 	return opError("refresh", s.call(func() error { return s.family.refresh(ctx, []*Store{s}, s.patience()) }))
 }
-
-// recache makes the reads of loaded owners free again, after a write that left
-// some of their keys unknown. If it fails they are still right: they ask the
-// database until the next refresh.
-func (s *Store) recache(ctx context.Context, scopes []Scope) {
-	if len(scopes) == 0 {
-		return
-	}
-	residents := map[Scope][]*Store{}
-	for _, scope := range scopes {
-		residents[scope] = []*Store{s}
-	}
-	s.family.reread(ctx, residents, s.patience())
-}
-
-// patience is how much longer than the timeout an outage may keep a caller waiting.
-func (s *Store) patience() time.Duration { return s.repo.db.pool.Timeout() / 12 }

@@ -17,50 +17,75 @@ import (
 const maxEvictable = 4096
 
 // A cache is one zone's memory of its owners' rows. It knows no SQL. This file
-// has its structure, ordering.go decides which answers from the database it
-// keeps, snapshot.go does so for a Load or refresh, and owners.go follows owners
-// as they arrive and leave.
+// has its structure and its reads. ordering.go decides which answers from the
+// database it keeps, snapshot.go does so for a Load or refresh, doubts.go covers
+// writes of unknown outcome, and owners.go and owners_hold.go follow owners as
+// they arrive and leave.
+//
+// These invariants hold whenever mu is free. checkInvariants tests them.
+//  1. Every owner is of a scope that can be cached, and has something to remember.
+//  2. Every entry has an ASCII key, and no two entries of an owner are one bucket.
+//  3. Only a loaded owner has exceptions. It has them unless a Load is under way.
+//  4. No owner is in the middle of a change.
+//  5. evictable is the sum of the owners' counts.
+//  6. A bot has a client exactly if that client lists the bot.
+//  7. An owner's holds are its own and then its client's.
+//  8. An owner has keys being written only while it has requests under way.
+//  9. hasDoubts says whether doubts has any.
 type cache struct {
 	// Readers use these, and take no lock.
-	owners  hashtable.Table[owner]
-	version atomic.Uint64 // odd while a change is half made
-	match   keyMatch
+	owners hashtable.Table[owner]
+	match  keyMatch
 
 	_ [64]byte // keeps writers off the readers' cache line
 
+	clock func() time.Time
+	// onGap is told of a loaded owner's key that is unknown and that no caller
+	// will read again. It must not wait, or use the cache.
+	onGap func(rowKey)
+
 	mu           sync.Mutex // never held across SQL
-	clock        func() time.Time
-	tick         uint64 // orders requests and their answers
+	tick         uint64     // orders requests and their answers
 	evictable    int
-	writes       map[*request]struct{} // those under way
+	changed      []*owner // since mu was taken
 	transactions map[*holdView]struct{}
 }
 
 // An owner is a client, bot or zone of which the cache has anything to remember.
 type owner struct {
+	// Readers use these without cache.mu.
 	scope   Scope
 	entries hashtable.Table[entry]
 	// exceptions is nil while a key with no entry is unknown. Once all the
 	// owner's rows have been read, such a key is absent unless one of these
 	// fits it: they outline the stored keys that are not ASCII.
 	exceptions atomic.Pointer[[]outline]
+	version    atomic.Uint32 // odd while a change is half made
+	hasDoubts  atomic.Bool
+	holds      atomic.Pointer[[]*hold] // those that a write depends on
+
+	// changing is locked while version is odd. A reader who has overlapped a change
+	// waits here and not on cache.mu, where other owners' writers may be queued.
+	changing sync.RWMutex
+	doubts   doubts // changed only within a change
 
 	// The rest is guarded by cache.mu.
-	loadedAt  uint64 // when its last Load began; 0 if it is not loaded
-	leftAt    uint64 // when it was last unloaded
-	pending   int    // requests under way
-	evictable int
+	loaded      bool
+	loading     int    // Loads under way, begun since it last left
+	succeededAt uint64 // when a Load last ended well
+	leftAt      uint64 // when it was last unloaded
+	pending     int    // requests under way
+	evictable   int
 
-	stamp       stamp              // of the last answer about all its keys
-	outlined    map[outline]*stamp // of writes by keys that are not ASCII
-	unconfirmed *unconfirmed
+	stamp    stamp                 // of the last answer about all its keys
+	outlined map[outline]*stamp    // of writes by keys that are not ASCII
+	writing  map[string]int        // how many writes under way have each canonical key
+	commits  map[*request]struct{} // writes of several keys whose reply has not come
 
 	hold   *hold
 	client *owner // a bot's
 	bots   map[*owner]struct{}
 }
-
-func (o *owner) loaded() bool { return o.loadedAt != 0 }
 
 // An entry is one cached row, in one cache line. To readers it never changes.
 type entry struct {
@@ -122,14 +147,12 @@ func hashOfScope(s Scope) uint64 {
 func hashOfOwner(o *owner) uint64 { return hashOfScope(o.scope) }
 
 // get returns the entry that answers for a key's row, or nil if the database
-// must, and the key's path within the row. Only valid scopes and keys ever have
-// an entry. It is one function because each call costs a tenth of a read.
+// must, and the key's path within the row. doubted says that a write of unknown
+// outcome may yet change the row. Only valid scopes and keys ever have an entry.
 //
-// A commit changes its entries one by one. A reader who saw the first could go
-// on to read the last before it had changed, so a read that overlaps any change
-// waits for its end, and looks again.
-func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path string) {
-	version := c.version.Load()
+// It is entryOf within atOneMoment, written out because each call costs a tenth
+// of a read.
+func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path string, doubted bool) {
 	o, _ := c.owners.First(hashOfScope(scope))
 	if o == nil || o.scope != scope {
 		o = c.findOwner(scope)
@@ -141,8 +164,9 @@ func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path strin
 		hash, ascii, _ = asciikey.Hash(name)
 	}
 	if o == nil || !ascii || len(name) > MaxKeyLength {
-		return nil, path
+		return nil, path, false
 	}
+	version := o.version.Load()
 	e, none := o.entries.First(hash)
 	if !none && (e == nil || e.key() != name && !c.differInCase(e.key(), name)) {
 		e = o.entries.Find(hash, c.hasKey(name))
@@ -152,45 +176,85 @@ func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path strin
 	} else if e != nil && e.state == unknown {
 		e = nil
 	}
-	if version%2 == 1 || c.version.Load() != version {
-		return c.getLocked(scope, key, literal)
+	if o.hasDoubts.Load() || version%2 == 1 || o.version.Load() != version {
+		e, doubted = c.getBetweenChanges(o, name)
 	}
-	return e, path
+	return e, path, doubted
 }
 
-// getLocked can overlap no change.
-func (c *cache) getLocked(scope Scope, key string, literal bool) (*entry, string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.get(scope, key, literal)
+func (c *cache) getBetweenChanges(o *owner, key string) (e *entry, doubted bool) {
+	o.changing.RLock()
+	defer o.changing.RUnlock()
+	return c.entryOf(o, key), c.isDoubted(o, key)
 }
 
-// getAll returns every row's entry as of one moment, or nil if any is unknown.
-func (c *cache) getAll(keys []rowKey) []*entry {
-	entries, version := make([]*entry, len(keys)), c.version.Load()
-	findAll := func() {
-		for i, k := range keys {
-			entries[i], _ = c.get(k.scope, k.key, true)
+// atOneMoment calls read so that it overlaps no change to the owner. It may call
+// it twice. locked tells read that it may look at the owner's doubts.
+//
+// A commit changes its entries one by one. A reader who saw the first could go
+// on to read the last before it had changed. So a read that overlaps a change
+// waits for its end, and looks again. All the owners of a commit stay in their
+// change until its last entry is in, so this works across owners too.
+func (o *owner) atOneMoment(read func(locked bool)) {
+	if version := o.version.Load(); version%2 == 0 && !o.hasDoubts.Load() {
+		read(false)
+		if o.version.Load() == version {
+			return
 		}
 	}
-	findAll()
-	if version%2 == 1 || c.version.Load() != version {
-		c.mu.Lock()
-		findAll()
-		c.mu.Unlock()
-	}
-	if slices.Contains(entries, nil) {
+	o.changing.RLock()
+	defer o.changing.RUnlock()
+	read(true)
+}
+
+// entryOf returns the entry that answers for an ASCII key, or nil.
+func (c *cache) entryOf(o *owner, key string) *entry {
+	switch e := c.findEntry(&o.entries, key); {
+	case e == nil && lacks(o.exceptions.Load(), key):
+		return absentEntry
+	case e == nil || e.state == unknown:
 		return nil
+	default:
+		return e
 	}
-	return entries
+}
+
+// getAll is get for rows of one scope, as of one moment. It returns nil if any is unknown.
+func (c *cache) getAll(scope Scope, keys []rowKey) (entries []*entry, doubted bool) {
+	o := c.findOwner(scope)
+	if o == nil || slices.ContainsFunc(keys, func(k rowKey) bool { return !c.match.isASCII(k.key) }) {
+		return nil, false
+	}
+	entries = make([]*entry, len(keys))
+	o.atOneMoment(func(locked bool) {
+		for i, k := range keys {
+			entries[i], doubted = c.entryOf(o, k.key), doubted || locked && c.isDoubted(o, k.key)
+		}
+	})
+	if slices.Contains(entries, nil) {
+		return nil, false
+	}
+	return entries, doubted
+}
+
+// isFilled reports whether an owner is loaded, and its rows have arrived.
+func (c *cache) isFilled(scope Scope) bool {
+	o := c.findOwner(scope)
+	return o != nil && o.exceptions.Load() != nil
+}
+
+// isGap reports whether k is an ASCII key of a loaded owner, and yet unknown.
+func (c *cache) isGap(k rowKey) bool {
+	e, _, _ := c.get(k.scope, k.key, true)
+	return e == nil && c.match.isASCII(k.key) && c.isFilled(k.scope)
 }
 
 // guess returns a loaded owner's cached row, for a statement to check.
 func (c *cache) guess(k rowKey) (guess row, loaded bool) {
-	if o := c.findOwner(k.scope); o == nil || o.exceptions.Load() == nil {
+	if !c.isFilled(k.scope) {
 		return row{}, false
 	}
-	if e, _ := c.get(k.scope, k.key, true); e != nil {
+	if e, _, doubted := c.get(k.scope, k.key, true); e != nil && !doubted {
 		guess = e.row()
 	}
 	return guess, true
@@ -230,38 +294,45 @@ func (c *cache) size() (entries, loaded int) {
 	c.mu.Lock()
 	defer c.unlock()
 	for o := range c.owners.All() {
-		entries += o.size()
-		if o.loaded() {
+		entries += o.sizeLocked()
+		if o.loaded {
 			loaded++
 		}
 	}
 	return entries, loaded
 }
 
-// The functions below need c.mu.
-
-// beginChange comes before any change that readers can see.
-func (c *cache) beginChange() { c.version.Or(1) }
-
-// unlock ends the change, if there was one.
-func (c *cache) unlock() {
-	if c.version.Load()%2 == 1 {
-		c.version.Add(1)
+// beginChangeLocked comes before any change to an owner that readers can see.
+func (c *cache) beginChangeLocked(o *owner) {
+	if o.version.Load()%2 == 0 {
+		o.changing.Lock()
+		o.version.Add(1)
+		c.changed = append(c.changed, o)
 	}
+}
+
+// unlock ends the changes that have begun, and frees c.mu.
+func (c *cache) unlock() {
+	for _, o := range c.changed {
+		o.version.Add(1)
+		o.changing.Unlock()
+	}
+	clear(c.changed)
+	c.changed = c.changed[:0]
 	c.mu.Unlock()
 }
 
-func (o *owner) size() (n int) {
+func (o *owner) sizeLocked() (n int) {
 	for e := range o.entries.All() {
-		if e.state != unknown && e.row() != o.otherwise(e.key()) {
+		if e.state != unknown && e.row() != o.defaultRow(e.key()) {
 			n++
 		}
 	}
 	return n
 }
 
-// otherwise is what the owner says of a key with no entry.
-func (o *owner) otherwise(key string) row { return withoutEntry(o.exceptions.Load(), key) }
+// defaultRow is what the owner says of a key with no entry.
+func (o *owner) defaultRow(key string) row { return withoutEntry(o.exceptions.Load(), key) }
 
 func withoutEntry(exceptions *[]outline, key string) row {
 	if lacks(exceptions, key) {
@@ -270,21 +341,21 @@ func withoutEntry(exceptions *[]outline, key string) row {
 	return row{}
 }
 
-// row returns what is known of an ASCII key.
-func (c *cache) row(o *owner, key string) row {
+// rowLocked returns what is known of an ASCII key.
+func (c *cache) rowLocked(o *owner, key string) row {
 	if e := c.findEntry(&o.entries, key); e != nil {
 		return e.row()
 	}
-	return o.otherwise(key)
+	return o.defaultRow(key)
 }
 
-// put records what is known of an ASCII key. Without a stamp to keep, an entry
-// that says no more than its lack would is left out.
-func (c *cache) put(o *owner, key string, r row, at *stamp) {
+// putLocked records what is known of an ASCII key. An entry that only repeats
+// the owner's defaultRow is left out, unless it has a stamp to keep.
+func (c *cache) putLocked(o *owner, key string, r row, at *stamp) {
 	old := c.findEntry(&o.entries, key)
-	if at == nil && r == o.otherwise(key) {
+	if at == nil && r == o.defaultRow(key) {
 		if old != nil {
-			c.remove(o, old)
+			c.removeLocked(o, old)
 		}
 		return
 	}
@@ -292,48 +363,51 @@ func (c *cache) put(o *owner, key string, r row, at *stamp) {
 		old.stamp = at
 		return
 	}
+	if old != nil && old.state != absent {
+		key = old.key() // a stored key keeps its spelling, whichever one a write uses
+	}
 	e := newEntry(key, r)
 	e.stamp = at
-	c.beginChange()
+	c.beginChangeLocked(o)
 	if old != nil {
 		o.entries.Replace(hashOfKey(key), old, e)
 		return
 	}
 	o.entries.Add(e, hashOfEntry)
-	if !o.loaded() || r.state == absent && o.otherwise(key).state == unknown {
+	if !o.loaded || r.state == absent && o.defaultRow(key).state == unknown {
 		o.evictable++
 		c.evictable++
 	}
 }
 
-func (c *cache) remove(o *owner, e *entry) {
-	c.beginChange()
+func (c *cache) removeLocked(o *owner, e *entry) {
+	c.beginChangeLocked(o)
 	o.entries.Remove(hashOfEntry(e), e)
 }
 
-// makeRoom drops the evictable entries if n more would be too many.
-func (c *cache) makeRoom(n int) {
+// makeRoomLocked drops the evictable entries if n more would be too many.
+func (c *cache) makeRoomLocked(n int) {
 	if c.evictable+n <= maxEvictable {
 		return
 	}
 	for o := range c.owners.All() {
 		switch {
 		case o.evictable == 0:
-		case !o.loaded():
-			c.forgetRows(o)
-			c.tidy(o)
+		case !o.loaded:
+			c.forgetRowsLocked(o)
+			c.freeIfIdleLocked(o)
 		case o.pending == 0: // or else requests under way need the entries' stamps
 			for e := range o.entries.All() {
 				if e.state == absent {
-					c.remove(o, e)
+					c.removeLocked(o, e)
 				}
 			}
-			c.uncount(o)
+			c.resetEvictableLocked(o)
 		}
 	}
 }
 
-func (c *cache) uncount(o *owner) {
+func (c *cache) resetEvictableLocked(o *owner) {
 	c.evictable -= o.evictable
 	o.evictable = 0
 }

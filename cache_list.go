@@ -44,24 +44,17 @@ var (
 	errMayNotBeASCII = fmt.Errorf("%w: a key that is not ASCII may have the prefix", ErrNotCached)
 )
 
-// list returns a loaded owner's entries with a prefix, as of one moment. Like
-// get, it takes the lock only if it has overlapped a change.
-func (c *cache) list(scope Scope, prefix string) ([]*entry, error) {
-	version := c.version.Load()
-	entries, err := c.collect(scope, prefix)
-	if version%2 == 0 && c.version.Load() == version {
-		return entries, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.collect(scope, prefix)
-}
-
-func (c *cache) collect(scope Scope, prefix string) (entries []*entry, err error) {
+// list returns a loaded owner's entries with a prefix, as of one moment.
+func (c *cache) list(scope Scope, prefix string) (entries []*entry, err error) {
 	o := c.findOwner(scope)
 	if o == nil {
 		return nil, errNotLoaded
 	}
+	o.atOneMoment(func(bool) { entries, err = c.collect(o, prefix) })
+	return entries, err
+}
+
+func (c *cache) collect(o *owner, prefix string) (entries []*entry, err error) {
 	exceptions := o.exceptions.Load()
 	switch {
 	case exceptions == nil:
@@ -75,6 +68,7 @@ func (c *cache) collect(scope Scope, prefix string) (entries []*entry, err error
 			continue
 		}
 		if e.state == unknown {
+			c.onGap(rowKey{o.scope, key})
 			return nil, fmt.Errorf("%w: %s must be read again", ErrNotCached, quote(key))
 		}
 		entries = append(entries, e)

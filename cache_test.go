@@ -1,6 +1,7 @@
 package databucket
 
 import (
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -8,14 +9,19 @@ import (
 	"time"
 )
 
-func testCache() *cache { return &cache{clock: time.Now} }
+func testCache() *cache { return &cache{clock: time.Now, onGap: func(rowKey) {}} }
 
 func (c *cache) testRead(k rowKey, r row) { c.finish(c.beginRead(k), []row{r}, nil) }
 
 func (c *cache) testWrite(k rowKey, r row) { c.finish(c.beginWrite(k), []row{r}, nil) }
 
 func (c *cache) testLoad(scope Scope, rows ...keyedRow) {
-	c.finishBulk(c.beginLoad([]Scope{scope}, Scope{}), map[Scope][]keyedRow{scope: rows})
+	c.testArrive(c.beginLoad([]Scope{scope}, Scope{}), rows)
+}
+
+func (c *cache) testArrive(one []arrival, rows []keyedRow) {
+	c.acceptBulk([]bulkRead{one[0].bulkRead}, map[Scope][]keyedRow{one[0].owner.scope: rows})
+	c.endLoad(one, true)
 }
 
 func TestEvictableEntriesAreCapped(t *testing.T) {
@@ -39,9 +45,10 @@ func TestEvictableEntriesAreCapped(t *testing.T) {
 	}
 }
 
-func TestUnconfirmedWritesAreHonouredAndThenForgotten(t *testing.T) {
+func TestDoubtsAreKeptAndThenForgotten(t *testing.T) {
 	now := time.Now()
-	c := &cache{clock: func() time.Time { return now }}
+	c := testCache()
+	c.clock = func() time.Time { return now }
 	const writes = 2 * maxEvictable
 	for i := range uint64(writes) {
 		c.finish(c.beginWrite(rowKey{Client(i + 1), "k"}), nil, ErrUnknownOutcome)
@@ -50,11 +57,11 @@ func TestUnconfirmedWritesAreHonouredAndThenForgotten(t *testing.T) {
 	for i := range uint64(writes + 1) {
 		k := rowKey{Client(i + 1), "k"}
 		c.testRead(k, row{state: absent})
-		if cached := c.entry(k.scope, k.key) != nil; cached != (i == writes) {
-			t.Fatalf("%v is cached: %v", k.scope, cached)
+		if e, _, doubted := c.get(k.scope, k.key, true); e == nil || doubted != (i < writes) {
+			t.Fatalf("%v has the entry %v, and doubted is %v", k.scope, e, doubted)
 		}
 	}
-	now = now.Add(unconfirmedFor + time.Second)
+	now = now.Add(doubtFor + time.Second)
 	c.forgetUnloaded()
 	if c.owners.Len() != 0 {
 		t.Errorf("%d owners an hour later", c.owners.Len())
@@ -65,17 +72,17 @@ func TestUnloadLeavesNothing(t *testing.T) {
 	c := testCache()
 	for i := range uint64(1000) {
 		client := []Scope{Client(i + 1)}
-		reads := c.beginLoad(client, Scope{})
-		c.grant(reads, newHolds(client))
-		c.finishBulk(reads, nil)
-		c.finishBulk(c.beginLoad([]Scope{Bot(uint32(i + 1))}, client[0]), nil)
+		arrivals := c.beginLoad(client, Scope{})
+		c.grant(arrivals, []uint64{1})
+		c.testArrive(arrivals, nil)
+		c.testArrive(c.beginLoad([]Scope{Bot(uint32(i + 1))}, client[0]), nil)
 		c.finish(c.beginWrite(rowKey{client[0], "k"}, rowKey{client[0], "é"}), nil, ErrUnknownOutcome)
 	}
 	for i := range uint64(1000) {
 		c.unload([]Scope{Client(i + 1)})
 	}
-	if c.owners.Len() != 0 || c.evictable != 0 || len(c.writes) != 0 {
-		t.Errorf("left: %d owners, %d evictable entries, %d writes", c.owners.Len(), c.evictable, len(c.writes))
+	if c.owners.Len() != 0 || c.evictable != 0 {
+		t.Errorf("left: %d owners, %d evictable entries", c.owners.Len(), c.evictable)
 	}
 }
 
@@ -125,7 +132,8 @@ func TestReadersSeeEveryKeyWhileTablesGrow(t *testing.T) {
 			c.testWrite(rowKey{Client(1), strconv.FormatUint(i, 10)}, steady.row)
 			if i%100 == 0 {
 				r, _ := c.beginRefresh(Client(1))
-				c.finishBulk([]bulkRead{r}, map[Scope][]keyedRow{Client(1): {steady}})
+				c.acceptBulk([]bulkRead{r}, map[Scope][]keyedRow{Client(1): {steady}})
+				c.endRefresh([]bulkRead{r})
 			}
 		}
 	})
@@ -150,6 +158,50 @@ func TestReadersSeeACommitWhole(t *testing.T) {
 }
 
 func (c *cache) entry(scope Scope, key string) *entry {
-	e, _ := c.get(scope, key, true)
+	e, _, _ := c.get(scope, key, true)
 	return e
+}
+
+// Each key is read between two changes, so only getAll's own check can tell that
+// the first and the last were not of one commit.
+func TestGetAllIsOfOneMoment(t *testing.T) {
+	c := testCache()
+	c.testLoad(Client(1))
+	keys := make([]rowKey, 500)
+	for i := range keys {
+		keys[i] = rowKey{Client(1), strconv.Itoa(i)}
+	}
+	var reads atomic.Int64
+	whileReading(t, func() string {
+		defer reads.Add(1)
+		if entries, _ := c.getAll(Client(1), keys); entries[0].expires != entries[len(keys)-1].expires {
+			reads.Store(math.MaxInt32)
+			return "getAll mixed two commits"
+		}
+		return ""
+	}, func() {
+		for i := uint32(1); reads.Load() < 2000; i++ {
+			r := row{"", i, present}
+			c.finish(c.beginWrite(keys[0], keys[len(keys)-1]), []row{r, r}, nil)
+		}
+	})
+}
+
+// The test has the cache's lock, in the middle of a change. A read that waited
+// for either would never end.
+func TestReadsDoNotWaitForOtherOwnersWrites(t *testing.T) {
+	c := testCache()
+	k := rowKey{Client(1), "k"}
+	c.testLoad(Client(1), keyedRow{"k", row{"1", 0, present}})
+	c.testLoad(Client(2))
+	c.finish(c.beginWrite(rowKey{Client(1), "doubted"}), nil, ErrUnknownOutcome)
+	c.mu.Lock()
+	defer c.unlock()
+	c.putLocked(c.findOwner(Client(2)), "k", row{"2", 0, present}, nil)
+
+	all, _ := c.getAll(k.scope, []rowKey{k})
+	listed, err := c.list(k.scope, "")
+	if c.entry(k.scope, k.key).value() != "1" || len(all) != 1 || len(listed) != 1 || err != nil || c.holdsOn(k.scope) != nil {
+		t.Errorf("read %v and %v, with %v", all, listed, err)
+	}
 }

@@ -21,7 +21,8 @@ var (
 	// [Key]'s type.
 	ErrInvalidValue = errors.New("invalid value")
 	// ErrInvalidExpiry reports an expiry that cannot be parsed, lies outside
-	// 1970 to 2106, or came with a nested key.
+	// 1970 to 2106, came with a nested key, or has passed and was given to
+	// [Store.Once] or [Store.SetIfAbsent].
 	ErrInvalidExpiry = errors.New("invalid expiry")
 	// ErrNotInteger reports an increment of text that is no 64-bit integer.
 	ErrNotInteger = errors.New("not an integer")
@@ -33,7 +34,8 @@ var (
 	// with any other error changed nothing.
 	ErrUnknownOutcome = sqlconn.ErrUnknownOutcome
 	// ErrNotOwner reports a write to an owner that another store has acquired
-	// since this one did. It changed nothing.
+	// since this one did, or with [WithStrictHolds] to one that this store has not
+	// acquired. It changed nothing.
 	ErrNotOwner = errors.New("another zone has acquired the owner")
 	// ErrNotCached reports a read with [CachedOnly] that the cache cannot answer.
 	ErrNotCached = errors.New("not cached")

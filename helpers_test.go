@@ -183,9 +183,12 @@ func (z zone) outside(scope databucket.Scope, key, value string) {
 	z.sql.Do("INSERT INTO data_buckets (`key`, character_id, value) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE value = ?", key, scope.ID(), value, value)
 }
 
+// noPlaceholder is the condition for a row that is, or has been, a bucket.
+const noPlaceholder = "NOT (value IS NULL AND expires <=> 1)"
+
 func (z zone) table() string {
 	z.t.Helper()
-	return z.sql.Text("SELECT `key`, value FROM data_buckets ORDER BY `key`, id")
+	return z.sql.Text("SELECT `key`, value FROM data_buckets WHERE " + noPlaceholder + " ORDER BY `key`, id")
 }
 
 // held starts f, and returns once trap has caught it. Calling finish lets f go

@@ -15,7 +15,8 @@ type rowKey struct {
 // A target is a checked key: a row, and for a nested key a path within it.
 type target struct {
 	rowKey
-	path string // from the first dot on; empty for a flat key
+	path   string // from the first dot on; empty for a flat key
+	unheld bool   // the call neither needs nor checks a hold
 }
 
 func (t target) nested() bool { return t.path != "" }
@@ -30,8 +31,8 @@ func splitKey(key string, literal bool) (name, path string) {
 
 // A keyMatch says which ASCII keys the table's collation holds equal.
 //
-// An ASCII key is printable ASCII that does not end in a space. Only those are
-// cached: for any other key, only the server knows which keys it equals (é is
+// An ASCII key is printable ASCII that does not end in a space, and is within
+// MaxKeyLength, which a stored key may not be. Only those are cached: for any other key, only the server knows which keys it equals (é is
 // e, ß is s or ss, some control characters are nothing).
 type keyMatch uint8
 
@@ -61,7 +62,7 @@ func matchOf(collation string) keyMatch {
 
 func (m keyMatch) isASCII(key string) bool {
 	_, ascii, _ := asciikey.Hash(key)
-	return ascii && m != matchUnknown
+	return ascii && len(key) <= MaxKeyLength && m != matchUnknown
 }
 
 // canonical returns one spelling for all the ASCII keys equal to k's, and any
@@ -100,6 +101,9 @@ func (o outline) fits(key string) bool {
 	}
 	return o == ""
 }
+
+// wholeOwner stands for all of a scope's keys, in a list of keys to read again.
+func wholeOwner(scope Scope) rowKey { return rowKey{scope: scope} }
 
 // everyKeyWith stands for all of a scope's keys that have a prefix. It is not
 // ASCII, and its outline fits each of them.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -32,9 +33,18 @@ type write struct {
 
 func (w write) row() row { return row{w.value, w.expires, present} }
 
+// checkClaim refuses a write that must keep others out, and would expire at once.
+// Every caller would find the bucket absent, and win.
+func (w write) checkClaim(now int64) error {
+	if !w.row().live(now) {
+		return fmt.Errorf("%w: %s has passed, so it would keep nobody out", ErrInvalidExpiry, expiryTime(w.expires).UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
 func (t *textRules) checkKey(scope Scope, key string, o readOptions) (target, error) {
 	name, path := splitKey(key, o.literal)
-	checked := target{rowKey{scope, name}, path}
+	checked := target{rowKey: rowKey{scope, name}, path: path, unheld: o.unheld}
 	if o.hasNil {
 		return checked, errNilOption
 	}
@@ -51,7 +61,7 @@ func (t *textRules) checkKey(scope Scope, key string, o readOptions) (target, er
 }
 
 func (t *textRules) checkWrite(scope Scope, key, value string, o writeOptions, now int64) (write, error) {
-	checked, err := t.checkKey(scope, key, readOptions{literal: o.literal, hasNil: o.hasNil})
+	checked, err := t.checkKey(scope, key, readOptions{literal: o.literal, unheld: o.unheld, hasNil: o.hasNil})
 	w := write{target: checked, value: value, keep: o.keep}
 	if err != nil {
 		return w, err

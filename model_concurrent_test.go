@@ -93,7 +93,7 @@ func TestConcurrentModel(t *testing.T) {
 						if random.IntN(8) == 0 {
 							err = z.Refresh(ctx)
 						}
-						return errors.Join(err, l.write(ctx, z.Store, random))
+						return errors.Join(err, l.write(ctx, z.Store, random), z.CheckInvariants())
 					}, func() { writing.Add(-1) })
 					var last int64
 					add(whileWriting, func(random *rand.Rand) (err error) {

@@ -1,6 +1,7 @@
 package databucket_test
 
 import (
+	"errors"
 	"flag"
 	"strconv"
 	"strings"
@@ -164,7 +165,7 @@ func (m *model) step(rt *rapid.T, i int, key string, k modelKey) {
 	case "tick":
 		m.z.clock.Advance(time.Second)
 	}
-	if err != nil || got != want {
+	if err = errors.Join(err, s.CheckInvariants()); err != nil || got != want {
 		rt.Fatalf("store %d: %s %v %q = %q, %v; want %q", i, op, k.scope, key, got, err, want)
 	}
 }

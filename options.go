@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/databucket/databucket/internal/intercept"
 )
 
 const (
@@ -24,9 +26,11 @@ type settings struct {
 	timeout         time.Duration // 0: not chosen
 	maxConns        int
 	preparedReads   bool
+	strictHolds     bool
 	wrapConnector   func(driver.Connector) driver.Connector
 	clock           func() time.Time
 	log             *slog.Logger
+	mock            intercept.Database[Scope] // nil but under buckettest.Mock
 }
 
 func newSettings(opts []Option) (*settings, error) {
@@ -123,6 +127,19 @@ func WithPreparedReads() Option {
 	}
 }
 
+// WithStrictHolds makes a write to a client or bot [ErrNotOwner] unless the
+// store holds it: see [Store.Acquire]. A transaction's reads of them need the
+// hold too. Other reads never do, and [Unheld] exempts one call.
+//
+// Use it wherever you use Acquire. Without it, a save that begins just after
+// [Store.Unload] is an ordinary write, and can bring back a traded sword.
+func WithStrictHolds() Option {
+	return func(s *settings) error {
+		s.strictHolds = true
+		return nil
+	}
+}
+
 // WithConnector wraps the connector of the pool that [Open] makes, as tracing
 // packages such as otelsql need. [New] leaves the caller's pool as it is.
 func WithConnector(wrap func(driver.Connector) driver.Connector) Option {
@@ -146,7 +163,7 @@ type WriteOption interface {
 // A DeleteOption changes one deletion.
 type DeleteOption interface{ applyDelete(readOptions) readOptions }
 
-// A KeyOption changes how a read, write or deletion understands its key.
+// A KeyOption changes one read, write or deletion.
 type KeyOption interface {
 	ReadOption
 	WriteOption
@@ -156,13 +173,19 @@ type KeyOption interface {
 // Fresh makes a read ask the database even if the cache has an answer.
 func Fresh() ReadOption { return freshOption{} }
 
-// CachedOnly makes a read never ask the database, and so never wait. What the
-// cache cannot answer is [ErrNotCached], never a miss.
+// CachedOnly makes a read never wait for the database. What the cache cannot
+// answer is [ErrNotCached], never a miss. If that is an ASCII key of a loaded
+// owner, the store reads it in the background, for the next tick.
 func CachedOnly() ReadOption { return cachedOnlyOption{} }
 
 // Literal makes the dots in a key ordinary characters. It reaches the rows
 // that EQEmu wrote before a dot meant nesting.
 func Literal() KeyOption { return literalOption{} }
+
+// Unheld makes one call neither need nor check a hold on its owner. It is for
+// writes to a player who may be anywhere, such as mail or an auction's payout.
+// Given to [Store.Once] it covers the receipt; each call on the Tx takes its own.
+func Unheld() KeyOption { return unheldOption{} }
 
 // KeepExpiry leaves a live bucket's expiry as it is. An [Expiry] given with it
 // applies only if the write creates the bucket.
@@ -170,15 +193,16 @@ func KeepExpiry() WriteOption { return keepOption{} }
 
 // Options pass by value, so that a cached read allocates nothing.
 type (
-	readOptions  struct{ fresh, cachedOnly, literal, hasNil bool }
+	readOptions  struct{ fresh, cachedOnly, literal, unheld, hasNil bool }
 	writeOptions struct {
-		expiry                Expiry
-		keep, literal, hasNil bool
+		expiry                        Expiry
+		keep, literal, unheld, hasNil bool
 	}
 
 	freshOption      struct{}
 	cachedOnlyOption struct{}
 	literalOption    struct{}
+	unheldOption     struct{}
 	keepOption       struct{}
 )
 
@@ -187,6 +211,9 @@ func (cachedOnlyOption) applyRead(o readOptions) readOptions { o.cachedOnly = tr
 func (literalOption) applyRead(o readOptions) readOptions    { o.literal = true; return o }
 func (literalOption) applyDelete(o readOptions) readOptions  { o.literal = true; return o }
 func (literalOption) applyWrite(o writeOptions) writeOptions { o.literal = true; return o }
+func (unheldOption) applyRead(o readOptions) readOptions     { o.unheld = true; return o }
+func (unheldOption) applyDelete(o readOptions) readOptions   { o.unheld = true; return o }
+func (unheldOption) applyWrite(o writeOptions) writeOptions  { o.unheld = true; return o }
 func (keepOption) applyWrite(o writeOptions) writeOptions    { o.keep = true; return o }
 func (e Expiry) applyWrite(o writeOptions) writeOptions      { o.expiry = e; return o }
 

@@ -2,8 +2,6 @@ package databucket
 
 import (
 	"errors"
-	"maps"
-	"math"
 	"slices"
 	"time"
 )
@@ -21,8 +19,8 @@ func (s stamp) with(other *stamp) stamp {
 	return stamp{max(s.asked, other.asked), max(s.arrived, other.arrived)}
 }
 
-// settle decides what the cache holds for a key, when a request that began at
-// asked brings an answer. It is the one rule that keeps old answers from
+// resolveAnswer decides what the cache holds for a key, when a request that began
+// at asked brings an answer. It is the one rule that keeps old answers from
 // replacing new ones.
 //
 // If nothing else arrived while the request was away, its answer is the newest.
@@ -35,135 +33,164 @@ func (s stamp) with(other *stamp) stamp {
 //
 //	A sent; B sent; B commits; A commits; B's reply; A's reply
 //
-// Nothing says which of these came last in the database, so if they disagree
-// the key becomes unknown, and its next read asks.
-func settle(held row, at stamp, answer row, asked uint64, mayGiveWay bool) row {
+// Nothing says which of these came last in the database. So if they disagree the
+// key becomes unknown. For a loaded owner that is a gap, which the store fills
+// by reading the key again: see reread.go.
+func resolveAnswer(cached row, at stamp, answer row, asked uint64, mayGiveWay bool) row {
 	switch {
-	case at.arrived < asked || held == answer:
+	case at.arrived < asked || cached == answer:
 		return answer
 	case at.asked > asked && mayGiveWay:
-		return held
+		return cached
 	default:
 		return row{}
 	}
 }
 
-// unconfirmed stands for an owner's writes of unknown outcome. They may commit
-// at any time, so their keys share a stamp that lies in the future: every answer
-// crosses it, and those keys stay unknown.
-type unconfirmed struct {
-	stamp  stamp
-	writes int
-	latest time.Time
-}
-
-// unconfirmedFor is far longer than a server or a network holds on to a statement.
-const unconfirmedFor = time.Hour
-
-func (s *stamp) isUnconfirmed() bool { return s != nil && s.arrived == math.MaxUint64 }
-
 // A request is one trip to the database about some rows. It begins before its
 // statement is sent and finishes after the reply.
 type request struct {
-	asked  uint64
-	keys   []rowKey
-	ascii  map[rowKey]struct{} // the canonical keys that can have entries
-	owners map[Scope]*owner
+	purpose purpose
+	asked   uint64
+	keys    []rowKey
+	ascii   map[rowKey]struct{} // the canonical keys that can have entries
+	owners  map[Scope]*owner
 
-	unconfirmed map[*owner]*unconfirmed // if its outcome is unknown
+	// These are for a write of unknown outcome.
+	doubts     []*doubt
+	doubtUntil time.Time
 }
 
-// beginRead and beginWrite return nil if none of the rows is of a cached scope.
-func (c *cache) beginRead(keys ...rowKey) *request { return c.begin(keys, false) }
+type purpose uint8
 
-func (c *cache) beginWrite(keys ...rowKey) *request { return c.begin(keys, true) }
+const (
+	toRead purpose = iota
+	toWrite
+	// toFill is a read whose answers go to no caller, so the cache may ignore them.
+	toFill
+)
 
-func (c *cache) begin(keys []rowKey, write bool) *request {
+// beginRead, beginWrite and beginFill return nil if none of the rows is of a cached scope.
+func (c *cache) beginRead(keys ...rowKey) *request { return c.begin(keys, toRead) }
+
+func (c *cache) beginWrite(keys ...rowKey) *request { return c.begin(keys, toWrite) }
+
+func (c *cache) beginFill(keys ...rowKey) *request { return c.begin(keys, toFill) }
+
+func (c *cache) begin(keys []rowKey, why purpose) *request {
 	if !slices.ContainsFunc(keys, func(k rowKey) bool { return k.scope.CanCache() }) || c.match == matchUnknown {
 		return nil
 	}
-	r := &request{keys: keys, ascii: make(map[rowKey]struct{}, len(keys)), owners: map[Scope]*owner{}}
-	c.mu.Lock()
-	defer c.unlock()
-	c.makeRoom(len(keys))
+	r := &request{purpose: why, keys: keys, ascii: make(map[rowKey]struct{}, len(keys)), owners: map[Scope]*owner{}}
 	for _, k := range keys {
-		if !k.scope.CanCache() {
-			continue
-		}
-		if r.owners[k.scope] == nil {
-			r.owners[k.scope] = c.owner(k.scope)
-			r.owners[k.scope].pending++
-		}
-		if c.match.isASCII(k.key) {
+		if k.scope.CanCache() && c.match.isASCII(k.key) {
 			r.ascii[c.match.canonical(k)] = struct{}{}
 		}
 	}
-	r.asked = c.nextTick()
-	if write {
-		if c.writes == nil {
-			c.writes = map[*request]struct{}{}
+	c.mu.Lock()
+	defer c.unlock()
+	c.makeRoomLocked(len(keys))
+	for _, k := range keys {
+		if k.scope.CanCache() && r.owners[k.scope] == nil {
+			r.owners[k.scope] = c.ownerLocked(k.scope)
+			r.owners[k.scope].pending++
 		}
-		c.writes[r] = struct{}{}
+	}
+	r.asked = c.nextTickLocked()
+	if why == toWrite {
+		r.listWriteLocked()
 	}
 	return r
 }
 
-// finish ends a request with an answer for each key, or with nil if it failed.
-// It returns the loaded owners of which a write has left something unknown,
-// where reading them again would help.
-func (c *cache) finish(r *request, answers []row, err error) (reread []Scope) {
-	if r == nil {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.unlock()
-	_, write := c.writes[r]
-	delete(c.writes, r)
-	if write && errors.Is(err, ErrUnknownOutcome) {
-		c.markUnconfirmed(r)
-	} else if answers != nil {
-		reread = c.accept(r, answers, write)
-	}
-	for _, o := range r.owners {
-		c.release(o)
-	}
-	c.makeRoom(0)
-	return reread
-}
-
-// confirm says that a write of unknown outcome can no longer commit. It returns
-// the loaded owners whose keys can be cached again.
-func (c *cache) confirm(r *request) (reread []Scope) {
-	if r == nil {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.unlock()
-	for o, u := range r.unconfirmed {
-		u.writes--
-		if u.writes == 0 && o.unconfirmed == u {
-			c.endUnconfirmed(o)
-			reread = append(reread, o.scope)
+// listWriteLocked lists a write with its owners. A reply then looks only at the
+// writes that concern it, however many others are under way.
+func (r *request) listWriteLocked() {
+	for k := range r.ascii {
+		o := r.owners[k.scope]
+		if o.writing == nil {
+			o.writing = map[string]int{}
+		}
+		o.writing[k.key]++
+		if len(r.ascii) > 1 {
+			if o.commits == nil {
+				o.commits = map[*request]struct{}{}
+			}
+			o.commits[r] = struct{}{}
 		}
 	}
-	return reread
 }
 
-// The functions below need c.mu.
+func (r *request) unlistKeysLocked() {
+	for k := range r.ascii {
+		writing := r.owners[k.scope].writing
+		writing[k.key]--
+		if writing[k.key] == 0 {
+			delete(writing, k.key)
+		}
+	}
+}
 
-func (c *cache) nextTick() uint64 {
+func (r *request) unlistCommitLocked() {
+	for _, o := range r.owners {
+		delete(o.commits, r)
+	}
+}
+
+// finish ends a request with an answer for each key, or with nil if it failed.
+// After a write, it returns the gaps that the caller should fill before it
+// returns. Any other gaps go to c.onGap.
+func (c *cache) finish(r *request, answers []row, err error) (gaps []rowKey) {
+	if r == nil {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.unlock()
+	if r.purpose == toWrite {
+		r.unlistKeysLocked()
+		if errors.Is(err, ErrUnknownOutcome) {
+			c.addDoubtsLocked(r)
+		} else {
+			r.unlistCommitLocked()
+		}
+	}
+	if answers != nil {
+		gaps = c.acceptLocked(r, answers)
+	}
+	for k := range r.ascii {
+		switch {
+		case !c.needsReadingLocked(r.owners[k.scope], k.key):
+		case r.purpose == toWrite && answers != nil:
+			gaps = append(gaps, k)
+		case r.purpose == toWrite || answers != nil: // a read that has just failed is not worth repeating
+			c.onGap(k)
+		}
+	}
+	for _, o := range r.owners {
+		c.releaseLocked(o)
+	}
+	c.makeRoomLocked(0)
+	return gaps
+}
+
+// needsReadingLocked reports whether a canonical key is a gap that no write under way will fill.
+func (c *cache) needsReadingLocked(o *owner, key string) bool {
+	return o.exceptions.Load() != nil && o.writing[key] == 0 && c.rowLocked(o, key).state == unknown
+}
+
+func (c *cache) nextTickLocked() uint64 {
 	c.tick++
 	return c.tick
 }
 
-// now is the stamp of an answer that outranks every request under way.
-func (c *cache) now() *stamp {
-	tick := c.nextTick()
+// newStampLocked returns the stamp of an answer that outranks every request under way.
+func (c *cache) newStampLocked() *stamp {
+	tick := c.nextTickLocked()
 	return &stamp{tick, tick}
 }
 
-// stampOf sums up the answers about a key, whose entry may be nil.
-func (o *owner) stampOf(key string, e *entry) stamp {
+// stampOfLocked sums up the answers about a key, whose entry may be nil.
+func (o *owner) stampOfLocked(key string, e *entry) stamp {
 	at := o.stamp
 	if e != nil {
 		at = at.with(e.stamp)
@@ -176,61 +203,59 @@ func (o *owner) stampOf(key string, e *entry) stamp {
 	return at
 }
 
-func (c *cache) accept(r *request, answers []row, write bool) (reread []Scope) {
-	news := map[rowKey]bool{}
+// acceptLocked takes in a request's answers. It returns the loaded owners that
+// must be read again whole.
+func (c *cache) acceptLocked(r *request, answers []row) (gaps []rowKey) {
+	isNews := make(map[rowKey]bool, len(r.ascii))
 	for i, k := range r.keys {
 		o := r.owners[k.scope]
 		if o == nil || !c.match.isASCII(k.key) {
 			continue
 		}
-		held, canonical := c.row(o, k.key), c.match.canonical(k)
-		news[canonical] = news[canonical] || held != answers[i]
-		at := o.stampOf(k.key, c.findEntry(&o.entries, k.key))
-		if at.isUnconfirmed() {
-			continue
+		cached, canonical := c.rowLocked(o, k.key), c.match.canonical(k)
+		if r.purpose == toFill && (cached.state != unknown || !o.loaded) {
+			continue // its stamp would only make a gap of the next write
 		}
+		isNews[canonical] = isNews[canonical] || cached != answers[i]
 		// A read must not give way while a further write is under way. Its caller
 		// may have seen that write, and the next read would take them back before it.
-		next := settle(held, at, answers[i], r.asked, !write && !c.isBeingWritten(canonical))
+		mayGiveWay := r.purpose != toWrite && o.writing[canonical.key] == 0
+		at := o.stampOfLocked(k.key, c.findEntry(&o.entries, k.key))
 		var keep *stamp
 		if o.pending > 1 {
-			keep = &stamp{max(at.asked, r.asked), c.nextTick()}
+			keep = &stamp{max(at.asked, r.asked), c.nextTickLocked()}
 		}
-		c.put(o, k.key, next, keep)
-		if answers[i].state == unknown && o.loaded() {
-			reread = append(reread, o.scope)
-		}
+		c.putLocked(o, k.key, resolveAnswer(cached, at, answers[i], r.asked, mayGiveWay), keep)
 	}
 	for _, k := range r.keys {
-		if o := r.owners[k.scope]; write && o != nil && !c.match.isASCII(k.key) && c.blur(o, outlineOf(k.key), c.now()) {
-			reread = append(reread, o.scope)
+		if o := r.owners[k.scope]; r.purpose == toWrite && o != nil && !c.match.isASCII(k.key) && c.invalidateMatchingLocked(o, outlineOf(k.key)) {
+			gaps = append(gaps, wholeOwner(o.scope))
 		}
 	}
-	c.keepCommitsWhole(func(k rowKey) (answered, differs bool) {
-		differs, answered = news[k]
-		return answered, differs
+	c.keepCommitsWholeLocked(r.owners, func(k rowKey) (answered, news bool) {
+		news, answered = isNews[k]
+		return answered, news
 	})
-	return reread
+	return gaps
 }
 
-func (c *cache) isBeingWritten(k rowKey) bool {
-	for w := range c.writes {
-		if _, ok := w.ascii[k]; ok {
-			return true
-		}
-	}
-	return false
-}
-
-// keepCommitsWhole guards against this ordering:
+// keepCommitsWholeLocked guards against this ordering:
 //
 //	a write of a and z commits; a read brings the new a; the write's reply
 //
 // Until the reply, the cache would have the new a and the old z. So when an
-// answer has news of a key that a write under way is changing, that write's
-// other keys become unknown, unless the same answer covers them.
-func (c *cache) keepCommitsWhole(answer func(rowKey) (answered, news bool)) {
-	for w := range c.writes {
+// answer about some owners has news of a key that a write under way is changing,
+// that write's other keys become unknown, unless the same answer covers them.
+func (c *cache) keepCommitsWholeLocked(owners map[Scope]*owner, answer func(rowKey) (answered, news bool)) {
+	var commits []*request
+	for _, o := range owners {
+		for w := range o.commits {
+			if !slices.Contains(commits, w) {
+				commits = append(commits, w)
+			}
+		}
+	}
+	for _, w := range commits {
 		var others []rowKey
 		anyNews := false
 		for k := range w.ascii {
@@ -244,92 +269,66 @@ func (c *cache) keepCommitsWhole(answer func(rowKey) (answered, news bool)) {
 			continue
 		}
 		for _, k := range others {
-			c.makeUnknown(c.findOwner(k.scope), k.key, c.now())
+			if o := c.findOwner(k.scope); o != nil {
+				c.putLocked(o, k.key, row{}, c.newStampLocked())
+				if c.needsReadingLocked(o, k.key) {
+					c.onGap(k)
+				}
+			}
+		}
+		if w.doubts != nil {
+			w.unlistCommitLocked() // no reply will come to do it
 		}
 	}
 }
 
-func (c *cache) makeUnknown(o *owner, key string, at *stamp) {
-	if e := c.findEntry(&o.entries, key); e == nil || !e.stamp.isUnconfirmed() {
-		c.put(o, key, row{}, at)
-	}
-}
-
-// blur follows a write that may have changed any key that an outline fits. It
-// reports whether a loaded owner has lost an answer.
-func (c *cache) blur(o *owner, written outline, at *stamp) (lost bool) {
+// invalidateMatchingLocked follows a write that may have changed any key that an
+// outline fits. It reports whether a loaded owner has lost an answer.
+func (c *cache) invalidateMatchingLocked(o *owner, written outline) (lost bool) {
+	at := c.newStampLocked()
 	for e := range o.entries.All() {
 		if written.fits(e.key()) {
 			lost = lost || e.state != unknown
-			c.makeUnknown(o, e.key(), at)
+			c.putLocked(o, e.key(), row{}, at)
 		}
 	}
 	if o.outlined == nil {
 		o.outlined = map[outline]*stamp{}
 	}
-	if !o.outlined[written].isUnconfirmed() {
-		o.outlined[written] = at
-	}
+	o.outlined[written] = at
 	exceptions := o.exceptions.Load()
 	if exceptions != nil {
-		c.beginChange()
+		c.beginChangeLocked(o)
 		o.exceptions.Store(withException(exceptions, written))
 	}
-	return o.loaded() && (lost || exceptions == nil)
+	return o.loaded && (lost || exceptions == nil)
 }
 
 // maxExceptions bounds the work of a cached miss.
 const maxExceptions = 32
 
-// noExceptions is shared by most loaded owners, and so stays in the processor's cache.
-var noExceptions = new([]outline)
+var (
+	// noExceptions is shared by most loaded owners, and so stays in the processor's cache.
+	noExceptions = new([]outline)
+	// allExceptions leaves every key with no entry unknown.
+	allExceptions = &[]outline{""}
+)
 
 func withException(exceptions *[]outline, o outline) *[]outline {
 	switch {
-	case slices.Contains(*exceptions, o) || slices.Contains(*exceptions, ""):
+	case len(o) > MaxKeyLength || slices.Contains(*exceptions, o) || slices.Contains(*exceptions, ""):
 		return exceptions
 	case len(*exceptions) == maxExceptions:
-		return &[]outline{""}
+		return allExceptions
 	}
 	return new(append(slices.Clone(*exceptions), o))
 }
 
-func (c *cache) markUnconfirmed(r *request) {
-	r.unconfirmed = map[*owner]*unconfirmed{}
-	for _, k := range r.keys {
-		o := r.owners[k.scope]
-		if o == nil {
-			continue
-		}
-		if o.unconfirmed == nil {
-			o.unconfirmed = &unconfirmed{stamp: stamp{math.MaxUint64, math.MaxUint64}}
-		}
-		if r.unconfirmed[o] == nil {
-			r.unconfirmed[o] = o.unconfirmed
-			o.unconfirmed.writes++
-			o.unconfirmed.latest = c.clock()
-		}
-		if c.match.isASCII(k.key) {
-			c.makeUnknown(o, k.key, &o.unconfirmed.stamp)
-		} else {
-			c.blur(o, outlineOf(k.key), &o.unconfirmed.stamp)
-		}
-	}
-}
-
-// endUnconfirmed lets later answers about the owner's keys be cached again.
-func (c *cache) endUnconfirmed(o *owner) {
-	if o.unconfirmed != nil {
-		o.unconfirmed.stamp = *c.now()
-		o.unconfirmed = nil
-	}
-}
-
-// release ends one request's interest in an owner.
-func (c *cache) release(o *owner) {
+// releaseLocked ends one request's interest in an owner.
+func (c *cache) releaseLocked(o *owner) {
 	o.pending--
 	if o.pending == 0 {
-		maps.DeleteFunc(o.outlined, func(_ outline, at *stamp) bool { return !at.isUnconfirmed() })
-		c.tidy(o)
+		o.outlined, o.writing = nil, nil
+		c.freeIfIdleLocked(o)
 	}
 }

@@ -155,13 +155,12 @@ func TestRepliesOutOfCommitOrder(t *testing.T) {
 	finish := held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "first") })
 	z.set(alice, "k", "second")
 	must(t, finish())
-	z.wantAt(1, alice, "k", "second")
 	z.wantAt(0, alice, "k", "second")
 
 	finish = held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "sent first") })
 	z.set(alice, "k", "committed first")
 	must(t, finish())
-	z.wantAt(1, alice, "k", "sent first")
+	z.wantAt(0, alice, "k", "sent first")
 }
 
 func TestReadsNeverGoBackwards(t *testing.T) {

@@ -1,91 +1,92 @@
 package databucket
 
-import "slices"
+// An arrival is one owner's part in a Load or Acquire. Several may be under way
+// for one owner, and Unload may come between their steps.
+type arrival struct {
+	bulkRead
+	began uint64
+	hold  *hold // what grant gave it
+}
+
+// ownerLeftLocked reports whether the owner has been unloaded since the arrival began.
+func (a *arrival) ownerLeftLocked() bool { return a.owner.leftAt > a.began }
 
 // beginLoad clears owners that arrive, and begins a bulk read of each. Bots are
-// tied to client, unless that is the zero Scope.
-func (c *cache) beginLoad(scopes []Scope, client Scope) []bulkRead {
+// tied to client, unless that is the zero Scope. The caller must call endLoad.
+func (c *cache) beginLoad(scopes []Scope, client Scope) []arrival {
 	c.mu.Lock()
 	defer c.unlock()
 	for _, scope := range scopes {
 		if o := c.findOwner(scope); o != nil {
 			for bot := range o.bots {
-				if o.hold != nil {
-					c.empty(bot) // its writes stay covered by the hold
+				if o.hold != nil || bot.hold != nil {
+					c.emptyLocked(bot) // it stays tied, since a Load never ends a hold
 				} else {
-					c.drop(bot)
+					c.dropLocked(bot)
 				}
 			}
 		}
 	}
-	reads := make([]bulkRead, len(scopes))
+	arrivals := make([]arrival, len(scopes))
 	for i, scope := range scopes {
-		o := c.owner(scope)
+		o := c.ownerLocked(scope)
 		o.pending++
+		o.loading++
 		if client != (Scope{}) {
-			c.tie(o, c.owner(client))
+			c.tieLocked(o, c.ownerLocked(client))
 		}
-		reads[i] = c.arrive(o)
+		read := c.arriveLocked(o)
+		arrivals[i] = arrival{bulkRead: read, began: read.asked}
 	}
-	return reads
+	return arrivals
 }
 
-// grant records the holds that the database has given for some bulk reads, and
-// dates those anew: nothing that was read before the holds may be kept.
-func (c *cache) grant(reads []bulkRead, holds []*hold) (renewed []bool) {
+// endLoad ends arrivals. If they failed, their owners are not loaded, unless
+// another Load of them has succeeded meanwhile or may yet.
+func (c *cache) endLoad(arrivals []arrival, succeeded bool) {
 	c.mu.Lock()
 	defer c.unlock()
-	renewed = make([]bool, len(reads))
-	for i, r := range reads {
-		if o := r.owner; o.leftAt < r.asked {
-			renewed[i] = o.hold != nil
-			c.setHold(o, holds[i])
-			reads[i] = c.arrive(o)
+	for _, a := range arrivals {
+		o := a.owner
+		if !a.ownerLeftLocked() {
+			o.loading--
+			if succeeded {
+				o.succeededAt = c.nextTickLocked()
+			}
+			if a.hold != nil {
+				c.endAcquireLocked(o, a.hold, succeeded)
+			}
+			switch {
+			case o.loading > 0:
+			case o.succeededAt < a.began || c.match == matchUnknown:
+				c.emptyLocked(o)
+			case o.loaded && o.exceptions.Load() == nil:
+				// A later Load made this one's rows too old to keep, and then failed.
+				c.readAgainLocked(o)
+			}
 		}
-	}
-	return renewed
-}
-
-// revoke takes back a hold whose Acquire went on to fail.
-func (c *cache) revoke(h *hold) {
-	c.mu.Lock()
-	defer c.unlock()
-	if o := c.findOwner(h.scope); o != nil && o.hold == h {
-		c.setHold(o, nil)
-		c.tidy(o)
+		c.releaseLocked(o)
 	}
 }
 
-// failLoad leaves owners not loaded, unless a later Load has begun.
-func (c *cache) failLoad(reads []bulkRead) {
-	c.mu.Lock()
-	defer c.unlock()
-	for _, r := range reads {
-		if o := r.owner; o.loadedAt == r.asked {
-			c.empty(o)
-			c.tidy(o)
-		}
-	}
-}
-
-// beginRefresh begins a bulk read of an owner, if it is still loaded.
+// beginRefresh begins a bulk read of an owner, if it is still loaded. The caller
+// must call endRefresh.
 func (c *cache) beginRefresh(scope Scope) (r bulkRead, loaded bool) {
 	c.mu.Lock()
 	defer c.unlock()
 	o := c.findOwner(scope)
-	if o == nil || !o.loaded() {
+	if o == nil || !o.loaded {
 		return bulkRead{}, false
 	}
 	o.pending++
-	return bulkRead{o, c.nextTick()}, true
+	return bulkRead{o, c.nextTickLocked()}, true
 }
 
-// abandon ends bulk reads that have no answer.
-func (c *cache) abandon(reads []bulkRead) {
+func (c *cache) endRefresh(reads []bulkRead) {
 	c.mu.Lock()
 	defer c.unlock()
 	for _, r := range reads {
-		c.release(r.owner)
+		c.releaseLocked(r.owner)
 	}
 }
 
@@ -94,15 +95,14 @@ func (c *cache) abandon(reads []bulkRead) {
 func (c *cache) forgetUnloaded() (loaded []Scope) {
 	c.mu.Lock()
 	defer c.unlock()
+	now := c.clock()
 	for o := range c.owners.All() {
-		if o.unconfirmed != nil && c.clock().Sub(o.unconfirmed.latest) > unconfirmedFor {
-			c.endUnconfirmed(o)
-		}
-		if o.loaded() {
+		c.expireDoubtsLocked(o, now)
+		if o.loaded {
 			loaded = append(loaded, o.scope)
 		} else {
-			c.forgetRows(o)
-			c.tidy(o)
+			c.forgetRowsLocked(o)
+			c.freeIfIdleLocked(o)
 		}
 	}
 	return loaded
@@ -114,7 +114,7 @@ func (c *cache) unload(scopes []Scope) (dropped int) {
 	defer c.unlock()
 	for _, scope := range scopes {
 		if o := c.findOwner(scope); o != nil {
-			dropped += c.drop(o)
+			dropped += c.dropLocked(o)
 		}
 	}
 	return dropped
@@ -132,71 +132,8 @@ func (c *cache) scopes(match func(Scope) bool) (scopes []Scope) {
 	return scopes
 }
 
-// holdsOn returns the holds that a write to scope depends on: its own, and for
-// a bot its client's.
-func (c *cache) holdsOn(scope Scope) []*hold {
-	if !scope.CanCache() {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.unlock()
-	return c.findOwner(scope).holds()
-}
-
-// lose drops the rows of an owner that another store has acquired, and of its
-// bots. The hold stays, to refuse their writes. It reports whether this is news.
-func (c *cache) lose(h *hold) bool {
-	c.mu.Lock()
-	defer c.unlock()
-	if h.lost.Swap(true) {
-		return false
-	}
-	if o := c.findOwner(h.scope); o != nil && o.hold == h {
-		c.empty(o)
-		for bot := range o.bots {
-			c.empty(bot)
-		}
-	}
-	return true
-}
-
-// A holdView shows a transaction the holds as they were when it began, since it
-// may first write to an owner after that has been unloaded or acquired again.
-type holdView struct {
-	cache  *cache
-	before map[Scope][]*hold // of the owners whose holds have changed since
-}
-
-func (c *cache) viewHolds() *holdView {
-	c.mu.Lock()
-	defer c.unlock()
-	v := &holdView{cache: c, before: map[Scope][]*hold{}}
-	if c.transactions == nil {
-		c.transactions = map[*holdView]struct{}{}
-	}
-	c.transactions[v] = struct{}{}
-	return v
-}
-
-func (v *holdView) holdsOn(scope Scope) []*hold {
-	v.cache.mu.Lock()
-	defer v.cache.unlock()
-	if holds, changed := v.before[scope]; changed {
-		return holds
-	}
-	return v.cache.findOwner(scope).holds()
-}
-
-func (v *holdView) close() {
-	v.cache.mu.Lock()
-	defer v.cache.unlock()
-	delete(v.cache.transactions, v)
-}
-
-// The functions below need c.mu.
-
-// owner finds an owner, or adds it. The caller must give it something to remember.
-func (c *cache) owner(scope Scope) *owner {
+// ownerLocked finds an owner, or adds it. The caller must give it something to remember.
+func (c *cache) ownerLocked(scope Scope) *owner {
 	o := c.findOwner(scope)
 	if o == nil {
 		o = &owner{scope: scope}
@@ -205,104 +142,64 @@ func (c *cache) owner(scope Scope) *owner {
 	return o
 }
 
-// tidy frees an owner that has nothing left to remember.
-func (c *cache) tidy(o *owner) {
-	idle := !o.loaded() && o.pending == 0 && o.entries.Len() == 0 && o.unconfirmed == nil &&
+// isIdleLocked reports whether an owner has nothing left to remember.
+func (o *owner) isIdleLocked() bool {
+	return !o.loaded && o.pending == 0 && o.entries.Len() == 0 && !o.hasDoubts.Load() &&
 		o.hold == nil && o.client == nil && len(o.bots) == 0
-	if idle && c.findOwner(o.scope) == o {
-		c.uncount(o)
+}
+
+func (c *cache) freeIfIdleLocked(o *owner) {
+	if o.isIdleLocked() && c.findOwner(o.scope) == o {
+		c.resetEvictableLocked(o)
 		c.owners.Remove(hashOfOwner(o), o)
 	}
 }
 
-// forgetRows makes every key unknown, and outranks the requests under way. Only
-// the marks of unconfirmed writes stay.
-func (c *cache) forgetRows(o *owner) {
-	c.beginChange()
+// forgetRowsLocked makes every key unknown, and outranks the requests under way.
+func (c *cache) forgetRowsLocked(o *owner) {
+	c.beginChangeLocked(o)
 	o.exceptions.Store(nil)
 	for e := range o.entries.All() {
-		if !e.stamp.isUnconfirmed() {
-			c.remove(o, e)
-		}
+		c.removeLocked(o, e)
 	}
-	o.stamp = *c.now()
-	c.uncount(o)
+	o.stamp = *c.newStampLocked()
+	c.resetEvictableLocked(o)
 }
 
-// empty leaves an owner with no rows, and not loaded.
-func (c *cache) empty(o *owner) {
-	o.loadedAt = 0
-	c.forgetRows(o)
+// readAgainLocked forgets a loaded owner's rows, and has them read in the background.
+func (c *cache) readAgainLocked(o *owner) {
+	c.forgetRowsLocked(o)
+	o.exceptions.Store(allExceptions)
+	c.onGap(wholeOwner(o.scope))
 }
 
-// arrive starts an owner afresh, as loaded.
-func (c *cache) arrive(o *owner) bulkRead {
-	c.endUnconfirmed(o)
-	c.forgetRows(o)
-	o.loadedAt = c.nextTick()
-	return bulkRead{o, o.loadedAt}
+// emptyLocked leaves an owner with no rows, and not loaded.
+func (c *cache) emptyLocked(o *owner) {
+	o.loaded = false
+	c.forgetRowsLocked(o)
 }
 
-func (c *cache) drop(o *owner) (dropped int) {
-	dropped = o.size()
-	c.setHold(o, nil)
-	c.tie(o, nil)
+// arriveLocked starts an owner afresh, as loaded.
+func (c *cache) arriveLocked(o *owner) bulkRead {
+	c.clearDoubtsLocked(o)
+	c.forgetRowsLocked(o)
+	o.loaded = true
+	return bulkRead{o, c.nextTickLocked()}
+}
+
+func (c *cache) dropLocked(o *owner) (dropped int) {
+	dropped = o.sizeLocked()
+	// The bots go first, so that a write to one has all its holds or none.
 	for bot := range o.bots {
-		dropped += c.drop(bot)
+		dropped += c.dropLocked(bot)
 	}
-	c.endUnconfirmed(o)
-	c.empty(o)
-	o.leftAt = c.nextTick()
-	c.tidy(o)
+	c.changeHoldsLocked(o, func() {
+		o.hold = nil
+		c.setClientLocked(o, nil)
+	})
+	c.clearDoubtsLocked(o)
+	c.emptyLocked(o)
+	o.loading, o.leftAt = 0, c.nextTickLocked()
+	c.freeIfIdleLocked(o)
 	return dropped
-}
-
-func (o *owner) holds() (holds []*hold) {
-	for ; o != nil; o = o.client {
-		if o.hold != nil {
-			holds = append(holds, o.hold)
-		}
-	}
-	return holds
-}
-
-func (c *cache) setHold(o *owner, h *hold) {
-	c.keepViews(o)
-	for bot := range o.bots {
-		c.keepViews(bot)
-	}
-	o.hold = h
-}
-
-// tie gives a bot to a client, or with nil to none.
-func (c *cache) tie(bot, client *owner) {
-	old := bot.client
-	if old == client {
-		return
-	}
-	c.keepViews(bot)
-	bot.client = client
-	if client != nil {
-		if client.bots == nil {
-			client.bots = map[*owner]struct{}{}
-		}
-		client.bots[bot] = struct{}{}
-	}
-	if old != nil {
-		delete(old.bots, bot)
-		c.tidy(old)
-	}
-}
-
-// keepViews comes before any change to the holds on an owner.
-func (c *cache) keepViews(o *owner) {
-	holds := o.holds()
-	if len(holds) == 0 {
-		return
-	}
-	for v := range c.transactions {
-		if _, kept := v.before[o.scope]; !kept {
-			v.before[o.scope] = slices.Clone(holds)
-		}
-	}
 }

@@ -120,7 +120,7 @@ func (q *Queue) accept(scope Scope, key, value string, o writeOptions, kind queu
 	if w.write, err = q.store.table.text.checkWrite(scope, key, value, o, w.now); err != nil {
 		return err
 	}
-	if w.holds, err = q.holdsFor(scope, o); err != nil {
+	if w.holds, err = q.store.holdsForWrite(scope, o.unheld); err != nil {
 		return err
 	}
 	q.mu.Lock()

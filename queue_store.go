@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -105,17 +106,12 @@ func (q *Queue) takeWaitingSlot() bool {
 func (q *Queue) freeWaitingSlot() { q.store.family.waitingBatches.Add(-1) }
 
 func deletionAsWrite(o readOptions) writeOptions {
-	return writeOptions{literal: o.literal, hasNil: o.hasNil}
-}
-
-func (q *Queue) holdsFor(scope Scope, _ writeOptions) ([]*hold, error) {
-	holds := q.store.cache.holdsOn(scope)
-	return holds, knownLost(holds)
+	return writeOptions{literal: o.literal, unheld: o.unheld, hasNil: o.hasNil}
 }
 
 // cachedRow returns what CachedOnly would go by, even if it has expired.
 func (q *Queue) cachedRow(k rowKey) row {
-	if e, _ := q.store.cache.get(k.scope, k.key, true); e != nil {
+	if e, _, _ := q.store.cache.get(k.scope, k.key, true); e != nil {
 		return e.row()
 	}
 	return row{}
@@ -126,10 +122,13 @@ func (q *Queue) cachedRow(k rowKey) row {
 func (q *Queue) transact(body func(*Tx) error) (confirm func() error, err error) {
 	s := q.store
 	var commit *request
-	err = s.call(func() (err error) {
+	err = s.call(func() error {
 		view := s.cache.viewHolds()
 		defer view.close()
-		commit, err = s.runTx(q.life, view, body)
+		lost, err := s.runTx(q.life, view, body)
+		if lost != nil {
+			commit = lost.request
+		}
 		return err
 	})
 	once := sync.OnceFunc(func() { s.cache.confirm(commit) })
@@ -157,7 +156,7 @@ func (q *Queue) rehearse(b *batch) error {
 		locked, err := b.lock(tx, false)
 		if err == nil {
 			b.apply(locked)
-			tx.holds = newHolds([]Scope{Client(1)}) // nobody has this hold, so the commit fails last
+			tx.holds = []*hold{{scope: Client(1), token: math.MaxUint64}} // nobody has this hold, so the commit fails last
 		}
 		return err
 	})

@@ -99,7 +99,8 @@ func (f *family) refresh(ctx context.Context, stores []*Store, patience time.Dur
 			residents[scope] = append(residents[scope], s)
 		}
 	}
-	failures := f.reread(ctx, residents, patience)
+	failures := f.reread(ctx, backend.load, residents, patience)
+	findLostHolds(ctx, stores, failures, patience)
 	for _, s := range stores {
 		switch {
 		case s.closed.Load():
@@ -118,13 +119,45 @@ func (f *family) refresh(ctx context.Context, stores []*Store, patience time.Dur
 	return err
 }
 
+// findLostHolds tells stores which of their holds are lost, so that a zone which
+// only reads learns of it too. A store whose holds it cannot read gets a failure.
+func findLostHolds(ctx context.Context, stores []*Store, failures map[*Store]error, patience time.Duration) {
+	holder := map[*hold]*Store{}
+	for _, s := range stores {
+		for _, h := range s.cache.heldOwners() {
+			holder[h] = s
+		}
+	}
+	holds := slices.Collect(maps.Keys(holder))
+	if len(holds) == 0 {
+		return
+	}
+	if len(failures) > 0 { // the database may be away, and has had its timeout
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	lost, err := holder[holds[0]].backend.findLost(ctx, holds)
+	for _, h := range lost {
+		holder[h].lose(h)
+	}
+	for _, s := range holder {
+		if err != nil && failures[s] == nil {
+			failures[s] = err
+		}
+	}
+}
+
+// A loadFunc is backend.load or backend.loadAgain.
+type loadFunc func(backend, context.Context, []Scope) (map[Scope][]keyedRow, error)
+
 // reread reads owners again for the stores that have them loaded, and returns
 // the failures of each store.
 //
 // A batch that fails is halved and tried again after the others, until the owner
 // at fault stands alone. From then on that owner is read last and by itself.
 // But if the table gives no sign of life within patience, all of them fail.
-func (f *family) reread(ctx context.Context, residents map[Scope][]*Store, patience time.Duration) map[*Store]error {
+func (f *family) reread(ctx context.Context, load loadFunc, residents map[Scope][]*Store, patience time.Duration) map[*Store]error {
 	failures := map[*Store]error{}
 	fail := func(batch []Scope, err error) {
 		for _, scope := range batch {
@@ -136,11 +169,11 @@ func (f *family) reread(ctx context.Context, residents map[Scope][]*Store, patie
 	for queue := f.batches(residents); len(queue) > 0; {
 		batch := queue[0]
 		queue = queue[1:]
-		reader := &residents[batch[0]][0].repo
-		err := rereadBatch(ctx, reader, batch, residents, failures)
+		reader := residents[batch[0]][0]
+		err := rereadBatch(ctx, load, reader.backend, batch, residents, failures)
 		switch {
 		case err == nil:
-		case len(batch)+len(queue) > 1 && !reader.reachable(ctx, err, patience):
+		case len(batch)+len(queue) > 1 && !reader.repo.reachable(ctx, err, patience):
 			fail(slices.Concat(append(queue, batch)...), err)
 			return failures
 		case len(batch) > 1:
@@ -189,7 +222,7 @@ func (f *family) batches(residents map[Scope][]*Store) [][]Scope {
 
 // rereadBatch reads the owners that are still loaded in one query. A store
 // whose further query fails has that put in failures.
-func rereadBatch(ctx context.Context, reader *repository, batch []Scope, residents map[Scope][]*Store, failures map[*Store]error) error {
+func rereadBatch(ctx context.Context, load loadFunc, from backend, batch []Scope, residents map[Scope][]*Store, failures map[*Store]error) error {
 	reads := map[*Store][]bulkRead{}
 	var scopes []Scope
 	for _, scope := range batch {
@@ -202,17 +235,18 @@ func rereadBatch(ctx context.Context, reader *repository, batch []Scope, residen
 	if len(scopes) == 0 {
 		return nil
 	}
-	found, err := reader.load(ctx, slices.Compact(scopes))
+	found, err := load(from, ctx, slices.Compact(scopes))
 	unanswered := map[*Store][]rowKey{}
 	for s, own := range reads {
-		if err != nil {
-			s.cache.abandon(own)
-		} else if keys := s.cache.finishBulk(own, found); len(keys) > 0 {
-			unanswered[s] = keys
+		if err == nil {
+			if keys := s.cache.acceptBulk(own, found); len(keys) > 0 {
+				unanswered[s] = keys
+			}
 		}
+		s.cache.endRefresh(own)
 	}
 	for s, keys := range unanswered {
-		if _, err := s.fetchRows(ctx, keys); err != nil {
+		if err := s.readAgain(ctx, keys, s.cache.beginRead(keys...)); err != nil {
 			failures[s] = err
 		}
 	}

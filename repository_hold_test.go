@@ -100,7 +100,7 @@ func TestAcquireSeesACommitThatWasUnderWay(t *testing.T) {
 func TestHoldsAreOptIn(t *testing.T) {
 	z := newZone(t)
 	mail := z.fork()
-	z.costs(2, func() { z.acquire(alice, bob) })
+	z.costs(3, func() { z.acquire(alice, bob) })
 	mail.set(alice, "gift", "hat")
 	z.load(alice) // which keeps the hold
 	z.wantAt(0, alice, "gift", "hat")

@@ -211,12 +211,8 @@ func (r *repository) sweep(ctx context.Context, holds []*hold, where string, arg
 
 // deleteIDs is one step of a sweep.
 func (r *repository) deleteIDs(ctx context.Context, holds []*hold, ids []uint64, where string, args []any) (int64, error) {
-	result, err := r.exec(ctx, holds, sqlconn.Statement{
-		Query: "DELETE data_buckets FROM " + byID + " WHERE id IN " + idList(ids) + " AND " + where + stillHeld(holds),
+	return r.change(ctx, holds, sqlconn.Statement{
+		Query: "DELETE data_buckets FROM " + byID + " WHERE id IN " + idList(ids) + " AND " + where,
 		Args:  args, ManyRows: len(ids) > 1,
 	})
-	if err == nil && result.Rows == 0 {
-		return 0, r.checkHolds(ctx, holds)
-	}
-	return result.Rows, r.failed(err)
 }

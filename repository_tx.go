@@ -2,8 +2,6 @@ package databucket
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,56 +10,134 @@ import (
 
 // A transaction locks rows, lets its caller change their drafts, and writes
 // back those that differ.
+//
+// FOR UPDATE cannot lock a row that is absent, so such a key gets a placeholder.
+// When a placeholder is rolled back or deleted, those who wait for it each get a
+// lock on its gap, and deadlock when they insert their own. So a placeholder
+// commits and stays until Purge, wherever staying is safe: see mayStay.
 type transaction struct {
 	ctx  context.Context
 	repo *repository
 	conn *sqlconn.Tx
 	rows []*lockedRow
 	byID map[uint64]*lockedRow // two keys may be one row
-	// foreign says that the caller's own SQL has failed, so that the server's
-	// error is not about our table.
-	foreign bool
+
+	// mayStay, unless nil, says in which scopes a new placeholder stays.
+	mayStay func(Scope) bool
+	// contended has the keys whose placeholders could not be inserted. The next
+	// run commits those first, in any scope, or a crowd would never get past them.
+	contended []rowKey
+
+	mustCommit      bool // even if no row has changed
+	callerSQLFailed bool // so the server's error is not about our table
+
+	standIn standInSession // nil but under buckettest.Mock
 }
 
 // A lockedRow is a row that a transaction holds.
 type lockedRow struct {
-	key    rowKey
-	id     uint64 // 0 for a row that the commit will insert
-	before row
-	draft  draft
-	exists bool // if only as a placeholder
-	lossy  bool // the connection's character set could not spell its value
+	key      rowKey
+	id       uint64 // 0 for a row that the commit will insert
+	before   row
+	draft    draft
+	reserved bool // it was absent, and this transaction has inserted a placeholder
+	lossy    bool // the connection's character set could not spell its value
 }
 
 func (r *lockedRow) changed() bool { return r.draft.row() != r.before }
+
+// after is the row as the commit will leave it.
+func (t *transaction) after(r *lockedRow) row {
+	if t.keepsPlaceholder(r) {
+		return placeholder
+	}
+	return r.draft.row()
+}
+
+func (t *transaction) keepsPlaceholder(r *lockedRow) bool {
+	return r.reserved && r.draft.base.state == absent && t.mayStay != nil && t.mayStay(r.key.scope)
+}
 
 // transact runs body in a transaction, and again while it loses conflicts.
 // Unless body calls finish, the transaction is rolled back.
 func (r *repository) transact(ctx context.Context, body func(*transaction) error) error {
 	var t *transaction
+	var contended []rowKey
 	var statementErr error
 	err := r.client.Transact(ctx, func(tx *sqlconn.Tx) error {
 		t = &transaction{ctx: ctx, repo: r, conn: tx, byID: map[uint64]*lockedRow{}}
 		defer func() { statementErr = tx.Err() }()
-		return body(t)
+		if err := t.commitPlaceholders(contended); err != nil {
+			return err
+		}
+		err := body(t)
+		contended = t.contended
+		return err
 	})
 	switch {
 	case t != nil && statementErr == nil:
 		return err // body's own
-	case t != nil && t.foreign:
+	case t != nil && t.callerSQLFailed:
 		r.failures.Add(1)
 		return err
 	}
 	return r.failed(err)
 }
 
+// commitPlaceholders makes sure that each key has a committed row, and starts the
+// transaction anew. Nothing else is in it yet, so a lost reply leaves no doubt.
+func (t *transaction) commitPlaceholders(keys []rowKey) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	missing, err := t.lockExisting(keys, make([]*lockedRow, len(keys)))
+	if err != nil {
+		return err
+	}
+	t.insertPlaceholders(keys, missing, " ON DUPLICATE KEY UPDATE expires = expires")
+	t.exec("COMMIT")
+	t.exec("START TRANSACTION")
+	return t.conn.Err()
+}
+
 // lock takes rows for the rest of the transaction, and returns one for each key.
 //
-// FOR UPDATE cannot hold a row that is absent. With reserve, such a row gets a
-// placeholder that expired long ago. Without, the caller must store a value in
-// it, and the transaction runs again if its INSERT then meets a duplicate.
+// With reserve, an absent row gets a placeholder. Without, nothing keeps it
+// absent. If the caller stores a value in it and that INSERT meets a duplicate,
+// the transaction runs again.
 func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow, error) {
-	rows, all := make([]*lockedRow, len(keys)), make([]int, len(keys))
+	rows, match := make([]*lockedRow, len(keys)), t.repo.db.table.match
+	if t.standIn != nil {
+		t.lockStandIn(keys, rows)
+	} else {
+		missing, err := t.lockExisting(keys, rows)
+		// Only the server can tell whether two new keys are one, unless both are ASCII.
+		mayBeOne := len(missing) > 1 && slices.ContainsFunc(missing, func(i int) bool { return !match.isASCII(keys[i].key) })
+		if err == nil && (reserve || mayBeOne) {
+			err = t.reserve(keys, missing, rows)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	withoutID := map[rowKey]*lockedRow{}
+	for i, r := range rows {
+		if r == nil {
+			r = &lockedRow{before: row{state: absent}}
+		}
+		r.key = keys[i]
+		if r.id == 0 {
+			rows[i] = remember(t, withoutID, match.canonical(keys[i]), r, now)
+		} else {
+			rows[i] = remember(t, t.byID, r.id, r, now)
+		}
+	}
+	return rows, nil
+}
+
+// lockExisting puts each key's row in rows, and returns the places of those that have none.
+func (t *transaction) lockExisting(keys []rowKey, rows []*lockedRow) (missing []int, err error) {
+	all := make([]int, len(keys))
 	for i := range all {
 		all[i] = i
 	}
@@ -77,24 +153,7 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 	if err := t.selectRows(keys, existing, " FOR UPDATE", rows); err != nil {
 		return nil, err
 	}
-	missing := slices.DeleteFunc(all, func(i int) bool { return !isAbsent(i) })
-	// Only the server can tell whether two new keys are one, unless both are ASCII.
-	match := t.repo.db.table.match
-	if reserve || slices.ContainsFunc(missing, func(i int) bool { return !match.isASCII(keys[i].key) }) {
-		if err := t.reserve(keys, missing, rows); err != nil {
-			return nil, err
-		}
-	}
-	fresh := map[rowKey]*lockedRow{}
-	for i, r := range rows {
-		if r == nil {
-			rows[i] = remember(t, fresh, match.canonical(keys[i]), &lockedRow{key: keys[i], before: row{state: absent}}, now)
-		} else {
-			r.key = keys[i]
-			rows[i] = remember(t, t.byID, r.id, r, now)
-		}
-	}
-	return rows, nil
+	return slices.DeleteFunc(all, func(i int) bool { return !isAbsent(i) }), nil
 }
 
 // remember adds r to the transaction, unless known has that row already.
@@ -106,24 +165,56 @@ func remember[K comparable](t *transaction, known map[K]*lockedRow, name K, r *l
 	return known[name]
 }
 
-// reserve gives placeholders to the keys at some places. An upsert, unlike a
-// refused INSERT, locks a row that has appeared meanwhile for writing.
+// reserve gives placeholders to the keys at some places. If a row has appeared
+// meanwhile, the transaction runs again. It could lock that row and go on, but
+// it would then also have the gap beside it, and block other owners' inserts.
 func (t *transaction) reserve(keys []rowKey, places []int, rows []*lockedRow) error {
-	size := func(i int) int { return rowOverhead + escapedSize(keys[i].key) }
-	for part := range thatFit(places, maxRowsPerStatement, t.repo.db.table.server.MaxPacket, size) {
-		var args []any
-		for _, i := range part {
-			args = append(keys[i].appendArgs(args), nil, 1)
+	distinct, seen := make([]int, 0, len(places)), map[rowKey]bool{}
+	for _, i := range places {
+		if k := t.repo.db.table.match.canonical(keys[i]); !seen[k] {
+			seen[k], distinct = true, append(distinct, i)
 		}
-		t.exec(insertInto+placeholders(rowValues, len(part))+" ON DUPLICATE KEY UPDATE expires = expires", args...)
+	}
+	t.insertPlaceholders(keys, distinct, "")
+	if err := t.conn.Err(); err != nil {
+		for _, i := range distinct {
+			t.contended = append(t.contended, keys[i])
+		}
+		return err
 	}
 	if err := t.selectRows(keys, places, " FOR UPDATE", rows); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(places, func(i int) bool { return rows[i] == nil }) {
-		return t.conn.Fail(needsMigration("a new row gets the id of another"))
+	for _, i := range places {
+		if rows[i] == nil {
+			return t.conn.Fail(needsMigration("a new row cannot be found by its key"))
+		}
+		rows[i].before, rows[i].reserved = row{state: absent}, true
 	}
 	return nil
+}
+
+func (t *transaction) insertPlaceholders(keys []rowKey, places []int, onDuplicate string) {
+	size := func(i int) int { return rowOverhead + escapedSize(keys[i].key) }
+	for part := range thatFit(places, maxRowsPerStatement, t.repo.db.table.server.MaxPacket, size) {
+		var args []any
+		for _, i := range part {
+			args = append(keys[i].appendArgs(args), nil, int64(placeholder.expires))
+		}
+		t.execInsert(insertInto+placeholders(rowValues, len(part))+onDuplicate, args)
+	}
+}
+
+// execInsert is exec that runs the transaction again if another zone has just
+// created one of the rows.
+func (t *transaction) execInsert(query string, args []any) {
+	if t.conn.Err() != nil {
+		return
+	}
+	_, err := t.conn.Exec(t.ctx, query, args...)
+	if sqlconn.ServerError(err, sqlconn.Duplicate) && !strings.Contains(err.Error(), "PRIMARY'") {
+		t.conn.Restart()
+	}
 }
 
 // selectRows reads the keys at some places into the same places of rows.
@@ -142,11 +233,7 @@ func (t *transaction) selectRows(keys []rowKey, places []int, lock string, rows 
 			var r lockedRow
 			var s stored
 			return selectByKey(db, q, part, columns, lock, []any{&r.id, &s.Value, &s.Expires, &r.lossy}, nil, func() *lockedRow {
-				locked := &lockedRow{id: r.id, before: s.row(), exists: true, lossy: r.lossy}
-				if s == (stored{Expires: sql.NullInt64{Int64: 1, Valid: true}}) {
-					locked.before = row{state: absent}
-				}
-				return locked
+				return &lockedRow{id: r.id, before: s.row(), lossy: r.lossy}
 			})
 		})
 		if err != nil {
@@ -176,116 +263,3 @@ func (t *transaction) keysOf(scope Scope) ([]rowKey, error) {
 
 // exec leaves its failure for the next step to report.
 func (t *transaction) exec(query string, args ...any) { _, _ = t.conn.Exec(t.ctx, query, args...) }
-
-// finish writes the changed rows back, removes the placeholders left over,
-// checks the holds, and commits. With nothing to commit it rolls back, which
-// cannot end in doubt.
-func (t *transaction) finish(holds []*hold, mustCommit bool) error {
-	var inserts, updates []*lockedRow
-	var gone, unchanged []uint64
-	for _, r := range t.rows {
-		if err := t.checkEdits(r); err != nil {
-			return err
-		}
-		mustCommit = mustCommit || r.changed()
-		switch isAbsent := r.draft.row().state == absent; {
-		case isAbsent && !r.exists:
-		case isAbsent:
-			gone = append(gone, r.id)
-		case !r.exists:
-			inserts = append(inserts, r)
-		case r.changed():
-			updates = append(updates, r)
-		default:
-			unchanged = append(unchanged, r.id)
-		}
-	}
-	if mustCommit {
-		t.update(updates)
-		t.insert(inserts)
-		t.eachIDList(gone, "DELETE data_buckets FROM "+byID+" WHERE id IN ")
-		if t.repo.db.table.server.Cluster {
-			// A cluster certifies writes only, so two nodes could each change what the
-			// other had read. Changing a row and changing it back makes the read a
-			// write. It moves the expiry by 34 years, which a trigger can tell from a
-			// real change. (NULL comes back as 0, which means the same.)
-			for range 2 {
-				t.eachIDList(unchanged, "UPDATE "+byID+" SET expires = COALESCE(expires, 0) ^ (1 << 30) WHERE id IN ")
-			}
-		}
-	}
-	// The holds come last, so that a zone which stalls earlier cannot delay an Acquire.
-	if err := t.repo.lockHolds(t.ctx, t.conn, holds); err != nil {
-		return err
-	}
-	if !mustCommit {
-		return t.conn.Rollback(t.ctx)
-	}
-	return t.conn.Commit(t.ctx)
-}
-
-// checkEdits vets a row whose JSON has been rewritten.
-func (t *transaction) checkEdits(r *lockedRow) error {
-	text := t.repo.db.table.text
-	switch {
-	case !r.draft.edited:
-		return nil
-	case r.lossy:
-		return fmt.Errorf("%w: %s has text that the connection's character set, %s, cannot spell", ErrInvalidValue, quote(r.key.key), text.connCharset)
-	}
-	return text.checkValue(r.draft.row().value)
-}
-
-// rowOverhead bounds the bytes of SQL around one row's text.
-const rowOverhead = 120
-
-func (r *lockedRow) size() int {
-	return rowOverhead + escapedSize(r.key.key) + escapedSize(r.draft.row().value)
-}
-
-// maxRowsPerUpdate bounds CASE, whose work is the square of its rows.
-const maxRowsPerUpdate = 200
-
-// update changes rows in place, because C++ zones hold on to a row's id.
-func (t *transaction) update(rows []*lockedRow) {
-	for part := range thatFit(rows, maxRowsPerUpdate, t.repo.db.table.server.MaxPacket, (*lockedRow).size) {
-		var cases strings.Builder
-		ids, args := make([]uint64, len(part)), make([]any, 2*len(part))
-		for i, r := range part {
-			cases.WriteString(" WHEN " + itoa(r.id) + " THEN ?")
-			after := r.draft.row()
-			ids[i], args[i], args[len(part)+i] = r.id, after.value, int64(after.expires)
-		}
-		pick := "CASE id" + cases.String() + " END"
-		t.exec("UPDATE "+byID+" SET value = "+pick+", expires = "+pick+" WHERE id IN "+idList(ids), args...)
-	}
-}
-
-func (t *transaction) insert(rows []*lockedRow) {
-	for part := range thatFit(rows, maxRowsPerStatement, t.repo.db.table.server.MaxPacket, (*lockedRow).size) {
-		var args []any
-		for _, r := range part {
-			after := r.draft.row()
-			args = append(r.key.appendArgs(args), after.value, int64(after.expires))
-		}
-		_, err := t.conn.Exec(t.ctx, insertInto+placeholders(rowValues, len(part)), args...)
-		if sqlconn.ServerError(err, sqlconn.Duplicate) && !strings.Contains(err.Error(), "PRIMARY'") {
-			t.conn.Restart() // another zone has just created one of them
-			return
-		}
-	}
-}
-
-func (t *transaction) eachIDList(ids []uint64, query string) {
-	for part := range slices.Chunk(ids, maxRowsPerStatement) {
-		t.exec(query + idList(part))
-	}
-}
-
-func idList(ids []uint64) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = itoa(id)
-	}
-	return "(" + strings.Join(texts, ", ") + ")"
-}

@@ -13,6 +13,20 @@ import (
 // succeeded or met a duplicate, and that a WHERE matched or did not. They update
 // first and insert only what seems absent, because even an INSERT that is
 // refused uses up an id, and C++ zones lose writes once ids pass 32 bits.
+//
+// Which path serves a write to one row ("blind" is an owner that is neither
+// loaded nor held, so that nobody needs the row back):
+//
+//	call                             path     statements
+//	Set on a store from New, unheld  upsert   INSERT … ON DUPLICATE KEY UPDATE
+//	any other Set                    set      UPDATE; INSERT if there is no row
+//	Delete                           delete   DELETE
+//	blind Incr                       incr     UPDATE that adds in SQL
+//	blind CompareAndSwap             swap     UPDATE if the value matches
+//	all else, and every nested key   modify   guess or read the row; write it if unchanged
+//	modify, after three lost races   a transaction that locks the row
+//
+// A Set with KeepExpiry that is not blind also goes to modify.
 
 const (
 	insertInto = "INSERT INTO data_buckets (`key`, " + scopeColumns + ", value, expires) VALUES "
@@ -30,111 +44,130 @@ const (
 // says "no" where a WHERE cannot, or where 0 rows already means something else.
 func failUnless(condition string) string { return "(~0 + ((" + condition + ") IS NOT TRUE))" }
 
-// An attempt is what one call knows before it writes one row.
-type attempt struct {
-	key    rowKey
-	now    int64
-	holds  []*hold
-	loaded bool // the cache wants the whole row back
-	guess  row  // from the cache, for the statement to check; unknown if there is none
+// write makes one call's change, and returns the row as it now is.
+func (r *repository) write(ctx context.Context, a attempt) (row, error) {
+	if a.shortcut != nil && !a.nested() {
+		if after, done, err := a.shortcut(&a); done || err != nil {
+			return after, err
+		}
+	}
+	return r.modify(ctx, &a)
 }
 
-// blind reports whether a statement may change the row without knowing it.
-func (a attempt) blind() bool { return !a.loaded && len(a.holds) == 0 }
+// These are 0, and make a statement lock its holds only after its row.
+const (
+	afterOwnRow = "(data_buckets.id & 0)"
+	// afterAnyRow is for an INSERT, which would otherwise wait later, on the duplicate.
+	afterAnyRow = "(SELECT COUNT(*) & 0 FROM (SELECT 1 FROM " + byKey + " WHERE " + atRow + " LIMIT 1" + shareLock + ") AS existing)"
+)
 
 // insert returns false if the row exists.
-func (r *repository) insert(ctx context.Context, a attempt, next row) (bool, error) {
-	values := rowValues
-	if len(a.holds) > 0 {
+func (r *repository) insert(ctx context.Context, a *attempt, next row) (bool, error) {
+	s := sqlconn.Statement{Query: insertInto + rowValues, Args: a.args(next.value, int64(next.expires))}
+	var err error
+	switch server := r.db.table.server; {
+	case len(a.holds) == 0:
+		_, err = r.client.Exec(ctx, s)
+	case server.Cluster || !server.ReadCommitted: // in the second case, afterAnyRow would lock a gap
+		_, err = r.execThenCheck(ctx, a.holds, s)
+	default:
 		// INSERT ... SELECT would do, but on MariaDB it locks out all other inserts.
-		values = "(?, ?, ?, ?, ?, ?, ?, ?, " + failUnless("TRUE"+stillHeld(a.holds)) + " & ?)"
+		s.Query = insertInto + "(?, ?, ?, ?, ?, ?, ?, ?, ? & " + failUnless("TRUE"+stillHeld(a.holds, afterAnyRow)) + ")"
+		for range a.holds {
+			s.Args = a.appendArgs(s.Args)
+		}
+		if _, err = r.client.Exec(ctx, s); sqlconn.ServerError(err, errOutOfRange) {
+			return false, r.checkHolds(ctx, a.holds)
+		}
 	}
-	_, err := r.exec(ctx, a.holds, sqlconn.Statement{Query: insertInto + values, Args: a.key.args(next.value, int64(next.expires))})
-	switch {
-	case sqlconn.ServerError(err, sqlconn.Duplicate):
+	if sqlconn.ServerError(err, sqlconn.Duplicate) {
 		return false, nil
-	case sqlconn.ServerError(err, errOutOfRange) && len(a.holds) > 0:
-		return false, r.checkHolds(ctx, a.holds)
 	}
 	return err == nil, r.failed(err)
 }
 
-// change runs an UPDATE or DELETE that ends in a WHERE, and returns how many rows it matched.
-func (r *repository) change(ctx context.Context, holds []*hold, query string, args ...any) (int64, error) {
-	result, err := r.exec(ctx, holds, sqlconn.Statement{Query: query + stillHeld(holds), Args: args})
-	if err == nil && result.Rows == 0 {
-		return 0, r.checkHolds(ctx, holds)
+// changeRow runs an UPDATE or DELETE of one row that ends in a WHERE, and reports whether it matched.
+func (r *repository) changeRow(ctx context.Context, holds []*hold, query string, args ...any) (matched bool, err error) {
+	if r.db.table.server.Cluster {
+		// A statement's own check takes a lock that other nodes do not see.
+		n, err := r.change(ctx, holds, sqlconn.Statement{Query: query, Args: args})
+		return n > 0, err
 	}
+	result, err := r.client.Exec(ctx, sqlconn.Statement{Query: query + stillHeld(holds, afterOwnRow), Args: args})
+	if err == nil && result.Rows == 0 {
+		return false, r.checkHolds(ctx, holds)
+	}
+	return err == nil, r.failed(err)
+}
+
+// change runs an UPDATE or DELETE of any rows, and returns how many it matched.
+func (r *repository) change(ctx context.Context, holds []*hold, s sqlconn.Statement) (int64, error) {
+	if len(holds) > 0 {
+		n, err := r.execThenCheck(ctx, holds, s)
+		return n, r.failed(err)
+	}
+	result, err := r.client.Exec(ctx, s)
 	return result.Rows, r.failed(err)
 }
 
-// exec runs one write. On a cluster a statement's own check of a hold is not
-// enough, since it takes a lock that other nodes do not see.
-func (r *repository) exec(ctx context.Context, holds []*hold, s sqlconn.Statement) (result sqlconn.Result, err error) {
-	if len(holds) == 0 || !r.db.table.server.Cluster {
-		return r.client.Exec(ctx, s)
-	}
+// execThenCheck runs a write in a transaction, which commits if the holds are good.
+func (r *repository) execThenCheck(ctx context.Context, holds []*hold, s sqlconn.Statement) (matched int64, err error) {
 	err = r.client.Transact(ctx, func(tx *sqlconn.Tx) error {
-		if err := r.lockHolds(ctx, tx, holds); err != nil {
-			return err
-		}
 		reply, err := tx.Exec(ctx, s.Query, s.Args...)
 		if err != nil {
 			return err
 		}
-		if result.Rows, err = reply.RowsAffected(); err != nil {
+		if matched, err = reply.RowsAffected(); err != nil {
+			return err
+		}
+		if err := r.lockHolds(ctx, tx, holds); err != nil {
 			return err
 		}
 		return tx.Commit(ctx)
 	})
 	if err != nil {
-		return sqlconn.Result{}, err
+		return 0, err
 	}
-	return result, nil
+	return matched, nil
 }
 
-// set stores a flat key, and returns the row as it now is. That is unknown if
-// it may have kept an old expiry.
-func (r *repository) set(ctx context.Context, a attempt, w write) (row, error) {
-	after := w.row()
-	if w.keep {
-		after = row{}
+// set stores a flat key. The row that it returns is unknown if it may have kept an old expiry.
+func (r *repository) set(ctx context.Context, a *attempt) (after row, done bool, err error) {
+	if !a.keep {
+		after = a.row()
 	}
 	switch {
 	case !r.db.table.inspected && len(a.holds) == 0:
-		return after, r.upsert(ctx, a, w)
-	case w.keep && !a.blind():
-		return r.modify(ctx, a, func(d *draft) error { return d.set(w) })
+		return after, true, r.upsert(ctx, a)
+	case a.keep && !a.blind():
+		return row{}, false, nil
 	}
 	if a.guess.state != absent {
-		if matched, err := r.update(ctx, a, w, ""); matched || err != nil {
-			return after, err
+		if done, err = r.update(ctx, a, a.write, ""); done || err != nil {
+			return after, done, err
 		}
 	}
-	if inserted, err := r.insert(ctx, a, w.row()); inserted || err != nil {
-		return w.row(), err
-	}
-	if matched, err := r.update(ctx, a, w, ""); matched || err != nil {
-		return after, err
+	if done, err = r.insert(ctx, a, a.row()); done || err != nil {
+		return a.row(), done, err
 	}
 	a.guess = row{}
-	return r.modify(ctx, a, func(d *draft) error { return d.set(w) })
+	done, err = r.update(ctx, a, a.write, "")
+	return after, done, err
 }
 
-// update stores a flat key in a row that exists, if it meets a further condition.
-func (r *repository) update(ctx context.Context, a attempt, w write, condition string, more ...any) (matched bool, err error) {
+// update stores w's value in the attempt's row, if that exists and meets a further condition.
+func (r *repository) update(ctx context.Context, a *attempt, w write, condition string, more ...any) (matched bool, err error) {
 	query, args := setRow, []any{w.value, int64(w.expires)}
 	if w.keep {
 		query, args = keepRow, []any{w.value, a.now - 1, int64(w.expires)}
 	}
-	n, err := r.change(ctx, a.holds, query+condition, append(a.key.appendArgs(args), more...)...)
-	return n > 0, err
+	return r.changeRow(ctx, a.holds, query+condition, append(a.appendArgs(args), more...)...)
 }
 
 // upsert is the Set of a store from New, whose users' sqlmock tests match it.
-func (r *repository) upsert(ctx context.Context, a attempt, w write) error {
-	expires, args := "VALUES(expires)", a.key.args(w.value, int64(w.expires))
-	if w.keep {
+func (r *repository) upsert(ctx context.Context, a *attempt) error {
+	expires, args := "VALUES(expires)", a.args(a.value, int64(a.expires))
+	if a.keep {
 		expires, args = "IF("+liveSQL+", data_buckets.expires, "+expires+")", append(args, a.now-1)
 	}
 	query := insertInto + rowValues + " ON DUPLICATE KEY UPDATE value = VALUES(value), expires = " + expires
@@ -143,20 +176,20 @@ func (r *repository) upsert(ctx context.Context, a attempt, w write) error {
 }
 
 // delete leaves an expired row to Purge, so that the count says what existed.
-func (r *repository) delete(ctx context.Context, a attempt) (existed bool, after row, err error) {
-	n, err := r.change(ctx, a.holds, "DELETE FROM data_buckets WHERE "+atRow+" AND "+liveSQL, a.key.args(a.now-1)...)
-	if n == 0 && a.guess.state == present && !a.guess.live(a.now) {
+func (r *repository) delete(ctx context.Context, a *attempt) (existed bool, after row, err error) {
+	existed, err = r.changeRow(ctx, a.holds, "DELETE FROM data_buckets WHERE "+atRow+" AND "+liveSQL, a.args(a.now-1)...)
+	if !existed && a.guess.state == present && !a.guess.live(a.now) {
 		return false, a.guess, err
 	}
-	return n > 0, row{state: absent}, err
+	return existed, row{state: absent}, err
 }
 
 // swap is a blind compare-and-swap of a flat key. If the row did not hold old,
 // what it holds stays unknown.
-func (r *repository) swap(ctx context.Context, a attempt, w write, old string) (swapped bool, after row, err error) {
-	swapped, err = r.update(ctx, a, w, " AND "+liveSQL+" AND "+hasValue, a.now-1, old)
-	if swapped && !w.keep {
-		after = w.row()
+func (r *repository) swap(ctx context.Context, a *attempt, old string) (swapped bool, after row, err error) {
+	swapped, err = r.update(ctx, a, a.write, " AND "+liveSQL+" AND "+hasValue, a.now-1, old)
+	if swapped && !a.keep {
+		after = a.row()
 	}
 	return swapped, after, err
 }
@@ -175,37 +208,34 @@ const (
 	topBitSQL = "9223372036854775808"
 )
 
-// incr adds delta to a counter.
-func (r *repository) incr(ctx context.Context, a attempt, w write, delta int64) (sum int64, after row, err error) {
-	if a.blind() && !w.nested() && delta != 0 {
-		over := a.now - 1
-		result, err := r.client.Exec(ctx, sqlconn.Statement{
-			Query: incrRow, Args: a.key.appendArgs([]any{over, over, delta, over, int64(w.expires)}), SetsID: true,
-		})
-		switch {
-		case sqlconn.ServerError(err, errOutOfRange, errTruncatedNumber): // modify finds out what is unusual
-		case err != nil || result.Rows > 0:
-			return int64(result.ID ^ topBit), row{}, r.failed(err)
-		default:
-			a.guess = row{state: absent}
-		}
+// incr adds delta to a counter blindly. It leaves whatever is unusual to modify.
+func (r *repository) incr(ctx context.Context, a *attempt, delta int64) (sum int64, done bool, err error) {
+	if !a.blind() || delta == 0 {
+		return 0, false, nil
 	}
-	after, err = r.modify(ctx, a, func(d *draft) (err error) {
-		sum, err = d.incr(w, delta)
-		return err
+	over := a.now - 1
+	result, err := r.client.Exec(ctx, sqlconn.Statement{
+		Query: incrRow, Args: a.appendArgs([]any{over, over, delta, over, int64(a.expires)}), SetsID: true,
 	})
-	return sum, after, err
+	switch {
+	case sqlconn.ServerError(err, errOutOfRange, errTruncatedNumber):
+	case err != nil || result.Rows > 0:
+		return int64(result.ID ^ topBit), true, r.failed(err)
+	default:
+		a.guess = row{state: absent}
+	}
+	return 0, false, nil
 }
 
 // maxGuesses is how often a write may lose a race before it locks its row.
 const maxGuesses = 3
 
-// modify applies edit to a row atomically, and returns the row as it now is,
-// also with edit's own error. It may call edit several times; the last counts.
+// modify applies the attempt's edit to its row atomically, and returns the row
+// as it now is, also with the edit's own error.
 //
 // It writes on condition that the row is still what edit was given. If edit
 // changes nothing there is no statement to check that, so it needs a real read.
-func (r *repository) modify(ctx context.Context, a attempt, edit func(*draft) error) (row, error) {
+func (r *repository) modify(ctx context.Context, a *attempt) (row, error) {
 	before := a.guess
 	for range maxGuesses {
 		guessed := before.state != unknown
@@ -216,7 +246,7 @@ func (r *repository) modify(ctx context.Context, a attempt, edit func(*draft) er
 			}
 		}
 		d := draft{base: before, now: a.now}
-		err := edit(&d)
+		err := a.edit(&d, a.write)
 		after := d.row()
 		if err == nil && d.edited {
 			err = r.db.table.text.checkValue(after.value)
@@ -234,15 +264,15 @@ func (r *repository) modify(ctx context.Context, a attempt, edit func(*draft) er
 	}
 	var after row
 	err := r.transact(ctx, func(t *transaction) error {
-		locked, err := t.lock([]rowKey{a.key}, true, a.now)
+		locked, err := t.lock([]rowKey{a.rowKey}, true, a.now)
 		if err != nil {
 			return err
 		}
-		if err := edit(&locked[0].draft); err != nil {
+		if err := a.edit(&locked[0].draft, a.write); err != nil {
 			return err
 		}
 		after = locked[0].draft.row()
-		return t.finish(a.holds, false)
+		return t.finish(a.holds, nil)
 	})
 	if err != nil {
 		return row{}, err
@@ -251,27 +281,26 @@ func (r *repository) modify(ctx context.Context, a attempt, edit func(*draft) er
 }
 
 // replace turns a row from before into after, and returns false if it was not before.
-func (r *repository) replace(ctx context.Context, a attempt, before, after row) (bool, error) {
+func (r *repository) replace(ctx context.Context, a *attempt, before, after row) (bool, error) {
 	switch {
 	case before.state == absent:
 		return r.insert(ctx, a, after)
 	case after.state == absent:
-		n, err := r.change(ctx, a.holds, "DELETE data_buckets FROM "+byKey+" WHERE "+atRow+" AND "+hasRow, a.key.args(before.value, int64(before.expires))...)
-		return n > 0, err
+		return r.changeRow(ctx, a.holds, "DELETE data_buckets FROM "+byKey+" WHERE "+atRow+" AND "+hasRow, a.args(before.value, int64(before.expires))...)
 	}
 	return r.update(ctx, a, write{value: after.value, expires: after.expires}, " AND "+hasRow, before.value, int64(before.expires))
 }
 
 // getHeld is get that also checks the attempt's holds.
-func (r *repository) getHeld(ctx context.Context, a attempt) (row, error) {
+func (r *repository) getHeld(ctx context.Context, a *attempt) (row, error) {
 	if len(a.holds) == 0 {
-		return r.get(ctx, a.key)
+		return r.get(ctx, a.rowKey)
 	}
 	found, err := sqlconn.Select[struct {
 		stored
 		Lost int
 		ID   sql.Null[uint64]
-	}](ctx, r.client, "SELECT "+firstLost(a.holds, "")+" AS lost, id, value, expires FROM (SELECT 1) AS one LEFT JOIN "+byKey+" ON "+atRow, a.key.args()...)
+	}](ctx, r.client, "SELECT "+firstLost(a.holds)+" AS lost, id, value, expires FROM (SELECT 1) AS one LEFT JOIN "+byKey+" ON "+atRow, a.args()...)
 	switch {
 	case err != nil:
 		return row{}, r.failed(err)

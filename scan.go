@@ -115,141 +115,24 @@ func (s *Store) All(ctx context.Context) iter.Seq2[Bucket, error] {
 	}
 }
 
-// Check returns the error that [Store.Restore] would give for b, without
-// asking the database, so that a whole file can be vetted before any write.
-func (s *Store) Check(b Bucket) error {
-	_, err := s.checkBuckets("check", []Bucket{b})
-	return err
-}
-
-// checkBuckets returns the writes for buckets, less those that have expired.
-func (s *Store) checkBuckets(op string, buckets []Bucket) ([]write, error) {
-	if s.closed.Load() {
-		return nil, opError(op, errStoreClosed)
-	}
-	writes, now := make([]write, 0, len(buckets)), s.now()
-	for _, b := range buckets {
-		w, err := s.table.text.checkWrite(b.Scope, b.Key, b.Value, writeOptions{expiry: ExpiresAt(b.Expires), literal: true}, now)
-		if err != nil {
-			return nil, keyError(op, b.Scope, b.Key, err)
-		}
-		if w.row().live(now) {
-			writes = append(writes, w)
-		}
-	}
-	return writes, nil
-}
-
-// Restore stores buckets as [Store.All] and [Store.List] yield them: of any
-// scopes, each with its own expiry, and with dots as ordinary characters. It
-// writes all or none, so give it about a thousand at a time.
-//
-// A live bucket is left alone unless overwrite is set, and one that has
-// expired on the way is passed over. It returns how many it created or changed.
-func (s *Store) Restore(ctx context.Context, buckets []Bucket, overwrite bool) (int64, error) {
-	writes, err := s.checkBuckets("restore", buckets)
-	if err != nil || len(writes) == 0 {
-		return 0, err
-	}
-	var written int64
-	err = s.transact(ctx, func(tx *Tx) error {
-		written = 0
-		rows, err := tx.lockForWrites(writes)
-		for i, r := range rows {
-			if next := writes[i].row(); next != r.draft.row() && (overwrite || !r.draft.live()) {
-				r.draft.replace(next)
-				written++
-			}
-		}
-		return err
-	})
-	if err != nil {
-		return 0, opError("restore", err)
-	}
-	return written, nil
-}
-
-// Replace makes a scope hold exactly these buckets, in one transaction. It takes
-// them as [Store.Restore] does, but each one's Scope must be scope or zero. Rows
-// that stay keep their ids, which C++ zones hold on to.
-func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) error {
-	op := "replace " + scope.String()
-	if err := scope.check(); err != nil {
-		return opError(op, err)
-	}
-	own := make([]Bucket, len(buckets))
-	for i, b := range buckets {
-		if b.Scope != scope && b.Scope != (Scope{}) {
-			return opError(op, fmt.Errorf("%w: %s is a bucket of %s", ErrInvalidScope, quote(b.Key), b.Scope))
-		}
-		own[i], own[i].Scope = b, scope
-	}
-	writes, err := s.checkBuckets("replace", own)
-	if err != nil {
-		return err
-	}
-	s.sortWrites(writes)
-	return opError(op, s.transact(ctx, func(tx *Tx) error {
-		if err := tx.lockScope(scope); err != nil {
-			return err
-		}
-		for _, r := range tx.rows {
-			r.draft.replace(row{state: absent})
-		}
-		return tx.setAll(writes)
-	}))
-}
-
-// lockScope locks every row of a scope, so that of two calls one waits for the
-// other, and then finds that one's rows. A scope with no rows has nothing to
-// wait on, so there it locks the empty key, which no bucket has.
-func (tx *Tx) lockScope(scope Scope) error {
-	if err := tx.willWrite(scope); err != nil {
-		return err
-	}
-	for lockedAny := false; ; {
-		keys, err := tx.sql.keysOf(scope)
-		if err != nil {
-			return err
-		}
-		var more []rowKey
-		for _, k := range keys {
-			if tx.rows[tx.store.table.match.canonical(k)] == nil {
-				more = append(more, k)
-			}
-		}
-		switch {
-		case len(more) > 0:
-			rows, err := tx.lockAll(more, true)
-			if err != nil {
-				return err
-			}
-			for _, r := range rows {
-				lockedAny = lockedAny || r.before.state == present
-			}
-		case lockedAny:
-			return nil
-		default:
-			if _, err := tx.sql.lock([]rowKey{{scope, ""}}, true, 0); err != nil {
-				return err
-			}
-			lockedAny = true
-		}
-	}
-}
-
 // DeletePrefix deletes the buckets that [Store.List] would yield, and returns
 // how many there were. An empty prefix deletes the whole scope.
 //
 // Like DeleteInstance and Purge it works in small steps that each commit, so
-// after an error the count says how far it got, and it can be run again.
+// after an error the count says how far it got, and it can be run again. It is
+// not atomic: a reader can see it half done, and the cache changes only at its
+// end. To delete all or nothing, use [Store.Transact] or [Store.Replace].
 func (s *Store) DeletePrefix(ctx context.Context, scope Scope, prefix string) (int64, error) {
 	var n int64
-	err := s.call(func() (err error) {
+	err := s.call(func() error {
 		if err := s.checkPrefix(scope, prefix); err != nil {
 			return err
 		}
-		n, err = s.repo.deletePrefix(ctx, s.cache.holdsOn(scope), scope, prefix, s.now())
+		holds, err := s.holdsForWrite(scope, false)
+		if err != nil {
+			return err
+		}
+		n, err = s.repo.deletePrefix(ctx, holds, scope, prefix, s.now())
 		s.afterSweep(ctx, []Scope{scope}, prefix, n, err)
 		return err
 	})
@@ -276,18 +159,25 @@ func (s *Store) DeleteInstance(ctx context.Context, instanceID uint16) (int64, e
 	return n, opError("delete instance "+strconv.Itoa(int(instanceID)), err)
 }
 
-// afterSweep tells the cache of a sweep, unless it failed before deleting anything.
+// afterSweep tells the cache that any key with a prefix may have changed.
 func (s *Store) afterSweep(ctx context.Context, scopes []Scope, prefix string, deleted int64, err error) {
-	if err != nil && deleted == 0 && !errors.Is(err, ErrUnknownOutcome) {
+	keys, owners := make([]rowKey, len(scopes)), make([]rowKey, len(scopes))
+	for i, scope := range scopes {
+		keys[i], owners[i] = everyKeyWith(scope, prefix), wholeOwner(scope)
+	}
+	if errors.Is(err, ErrUnknownOutcome) {
+		s.cache.finish(s.cache.beginWrite(keys...), nil, err)
+	}
+	if err != nil && deleted == 0 {
 		return
 	}
-	keys := make([]rowKey, len(scopes))
-	for i, scope := range scopes {
-		keys[i] = everyKeyWith(scope, prefix)
+	s.cache.finish(s.cache.beginWrite(keys...), make([]row, len(keys)), nil)
+	if err == nil {
+		s.fillGaps(ctx, owners)
+		return
 	}
-	s.cache.finish(s.cache.beginWrite(keys...), make([]row, len(keys)), err)
-	if !errors.Is(err, ErrUnknownOutcome) {
-		s.recache(ctx, scopes)
+	for _, k := range owners {
+		s.fillGapLater(k) // the database may be away, and has had its timeout
 	}
 }
 

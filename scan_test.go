@@ -319,7 +319,7 @@ func TestReplace(t *testing.T) {
 			z.together(6, func(i int, s *databucket.Store) error {
 				return s.Replace(t.Context(), alice, []databucket.Bucket{{Key: fmt.Sprint("k", i)}})
 			})
-			testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE character_id = 42"), "1")
+			testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE character_id = 42 AND "+noPlaceholder), "1")
 		}
 	})
 }

@@ -8,47 +8,45 @@ type bulkRead struct {
 	asked uint64
 }
 
-// finishBulk ends bulk reads that one query answered. It returns the cached
-// keys that the rows cannot answer for, since a stored key that is not ASCII
-// may equal them. They keep their old answers, and should be read again.
-func (c *cache) finishBulk(reads []bulkRead, found map[Scope][]keyedRow) (unanswered []rowKey) {
+// acceptBulk takes in the rows that one query found for some bulk reads. It
+// returns the cached keys that they cannot answer for, which the caller should
+// read again: those that crossed another answer, and those that a stored key
+// which is not ASCII may equal. The second kind keep their old answers meanwhile.
+func (c *cache) acceptBulk(reads []bulkRead, found map[Scope][]keyedRow) (unanswered []rowKey) {
 	c.mu.Lock()
 	defer c.unlock()
-	merged := make(map[Scope]*snapshot, len(reads))
+	merged, owners := make(map[Scope]*snapshot, len(reads)), make(map[Scope]*owner, len(reads))
 	for _, r := range reads {
 		// The owner may have left, come again or been re-read while r was away.
 		if o := r.owner; o.stamp.asked < r.asked {
-			merged[o.scope] = c.merge(r, found[o.scope])
+			merged[o.scope], owners[o.scope] = c.mergeLocked(r, found[o.scope]), o
 		}
 	}
-	c.keepCommitsWhole(func(k rowKey) (answered, news bool) {
+	c.keepCommitsWholeLocked(owners, func(k rowKey) (answered, news bool) {
 		next := merged[k.scope]
 		if next == nil {
 			return false, false
 		}
-		held := c.row(next.owner, k.key)
-		return true, held.state == unknown || held != next.row(c, k.key)
+		cached := c.rowLocked(next.owner, k.key)
+		return true, cached.state == unknown || cached != next.row(c, k.key)
 	})
-	c.beginChange()
-	for _, r := range reads {
-		o := r.owner
-		if next := merged[o.scope]; next != nil {
-			o.entries.Adopt(&next.entries)
-			o.exceptions.Store(next.exceptions)
-			o.stamp = stamp{r.asked, c.nextTick()}
-			c.uncount(o)
-			o.evictable = len(next.unanswered)
-			c.evictable += o.evictable
-			unanswered = append(unanswered, next.unanswered...)
-		}
-		c.release(o)
+	for _, next := range merged {
+		o := next.owner
+		c.beginChangeLocked(o)
+		o.entries.Adopt(&next.entries)
+		o.exceptions.Store(next.exceptions)
+		o.stamp = stamp{next.asked, c.nextTickLocked()}
+		c.resetEvictableLocked(o)
+		o.evictable = len(next.unanswered)
+		c.evictable += o.evictable
+		unanswered = append(unanswered, next.unanswered...)
 	}
 	return unanswered
 }
 
 // A snapshot is what an owner will hold after a bulk read.
 type snapshot struct {
-	owner      *owner
+	bulkRead
 	entries    hashtable.Table[entry]
 	exceptions *[]outline
 	unanswered []rowKey
@@ -61,60 +59,64 @@ func (s *snapshot) row(c *cache, key string) row {
 	return withoutEntry(s.exceptions, key)
 }
 
-// merge settles each of an owner's keys against a bulk read's rows.
-func (c *cache) merge(r bulkRead, rows []keyedRow) *snapshot {
+// mergeLocked resolves each of an owner's keys against a bulk read's rows.
+func (c *cache) mergeLocked(r bulkRead, rows []keyedRow) *snapshot {
 	o := r.owner
-	next := &snapshot{owner: o, exceptions: noExceptions}
+	next := &snapshot{bulkRead: r, exceptions: noExceptions}
 	next.entries.Resize(len(rows), hashOfEntry)
 	for written, at := range o.outlined {
 		if at.arrived > r.asked {
 			next.exceptions = withException(next.exceptions, written)
 		}
 	}
-	keep := func(key string, e *entry, answer row) {
-		held := o.otherwise(key)
-		if e != nil {
-			held = e.row()
-		}
-		settled := settle(held, o.stampOf(key, e), answer, r.asked, true)
-		if e == nil || settled != held {
-			changed := newEntry(key, settled)
-			if e != nil {
-				changed.stamp = e.stamp
-			}
-			e = changed
-		}
-		// An absent key needs an entry only for a stamp that the owner's will not cover.
-		if settled.state != absent || !lacks(next.exceptions, key) || e.stamp != nil && e.stamp.asked > r.asked {
-			next.entries.Add(e, hashOfEntry)
+	for _, stored := range rows {
+		if !c.match.isASCII(stored.key) {
+			next.exceptions = withException(next.exceptions, outlineOf(stored.key))
 		}
 	}
 	answered := make(map[*entry]bool, o.entries.Len())
 	for _, stored := range rows {
-		if !c.match.isASCII(stored.key) || len(stored.key) > MaxKeyLength {
-			next.exceptions = withException(next.exceptions, outlineOf(stored.key))
-		}
-	}
-	for _, stored := range rows {
-		if c.match.isASCII(stored.key) && len(stored.key) <= MaxKeyLength {
+		if c.match.isASCII(stored.key) {
 			e := c.findEntry(&o.entries, stored.key)
 			if e != nil {
 				answered[e] = true
 			}
-			keep(stored.key, e, stored.row)
+			next.addLocked(stored.key, e, stored.row)
 		}
 	}
 	for e := range o.entries.All() {
 		switch {
 		case answered[e]:
 		case lacks(next.exceptions, e.key()):
-			keep(e.key(), e, row{state: absent})
+			next.addLocked(e.key(), e, row{state: absent})
 		default:
 			next.entries.Add(e, hashOfEntry)
-			if !e.stamp.isUnconfirmed() {
-				next.unanswered = append(next.unanswered, rowKey{o.scope, e.key()})
-			}
+			next.unanswered = append(next.unanswered, rowKey{o.scope, e.key()})
 		}
 	}
 	return next
+}
+
+// addLocked resolves the bulk read's answer for one key against its entry, which may be nil.
+func (s *snapshot) addLocked(key string, e *entry, answer row) {
+	o := s.owner
+	cached := o.defaultRow(key)
+	if e != nil {
+		cached = e.row()
+	}
+	resolved := resolveAnswer(cached, o.stampOfLocked(key, e), answer, s.asked, true)
+	if e == nil || resolved != cached || e.key() != key {
+		changed := newEntry(key, resolved)
+		if e != nil {
+			changed.stamp = e.stamp
+		}
+		e = changed
+	}
+	// An absent key needs an entry only for a stamp that the owner's will not cover.
+	if resolved.state != absent || !lacks(s.exceptions, key) || e.stamp != nil && e.stamp.asked > s.asked {
+		s.entries.Add(e, hashOfEntry)
+	}
+	if resolved.state == unknown {
+		s.unanswered = append(s.unanswered, rowKey{o.scope, key})
+	}
 }

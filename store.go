@@ -10,8 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/databucket/databucket/internal/intercept"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/tally"
+	"github.com/databucket/databucket/internal/turns"
 )
 
 // A Store is one zone's view of the table. It is safe for concurrent use.
@@ -22,8 +24,16 @@ type Store struct {
 	family   *family // this store and its forks
 	closed   atomic.Bool
 
-	cache cache
-	repo  repository
+	life context.Context // ends when Close begins
+	end  context.CancelFunc
+
+	cache   cache
+	repo    repository
+	backend backend // &repo, but under buckettest.Mock
+
+	tokens tokenSource
+	turns  turns.Lines[rowKey]
+	gaps   openGaps
 
 	queues queueSet
 
@@ -72,6 +82,10 @@ func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 // of a store from New uses up an id, even on a row that exists, and C++ zones
 // lose writes once ids pass 32 bits.
 //
+// Plain sqlmock suits Load, and Get, Set and Delete of flat keys, which each send
+// one statement that stays the same. It does not suit Incr or any other call,
+// whose statements depend on what is cached: use buckettest.Mock for those.
+//
 // New does no I/O, so it cannot arrange or check what it needs:
 //   - interpolateParams=true, or each statement costs two round trips;
 //   - sql_mode='STRICT_ALL_TABLES', autocommit=1 and no READ UNCOMMITTED, or
@@ -90,6 +104,7 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, opError("new", err)
 	}
+	set.mock, _ = db.Driver().(intercept.Database[Scope])
 	return firstStore(sqlconn.Borrow(db, cmp.Or(set.timeout, sqlconn.DefaultTimeout)), assumedTable(), set), nil
 }
 
@@ -102,8 +117,13 @@ func firstStore(pool *sqlconn.Pool, table *table, set *settings) *Store {
 
 func newStore(f *family) *Store {
 	s := &Store{settings: f.settings, table: f.db.table, family: f}
-	s.cache.match, s.cache.clock = s.table.match, s.settings.clock
+	s.life, s.end = context.WithCancel(context.Background())
+	s.cache.match, s.cache.clock, s.cache.onGap = s.table.match, s.settings.clock, s.fillGapLater
 	s.repo.db, s.repo.client = f.db, f.db.pool.NewClient()
+	s.backend, s.tokens.start = &s.repo, randomStart()
+	if mock := s.settings.mock; mock != nil {
+		s.backend = &standIn{mock, &s.repo}
+	}
 	s.lastRefresh.Store(new(s.settings.clock()))
 	return s
 }
@@ -131,6 +151,7 @@ func (s *Store) Close() error {
 	if wasClosed {
 		return left
 	}
+	s.end()
 	s.family.poller.endAll(s)
 	finished := make(chan struct{})
 	go func() {
@@ -159,10 +180,16 @@ func (s *Store) call(work func() error) error {
 	}
 	defer s.calls.Done()
 	err := work()
-	if lost, ok := errors.AsType[lostHoldError](err); ok && s.cache.lose(lost.hold) {
-		s.lostHolds.Add(1)
+	if lost, ok := errors.AsType[lostHoldError](err); ok {
+		s.lose(lost.hold)
 	}
 	return err
+}
+
+func (s *Store) lose(h *hold) {
+	if s.cache.lose(h) {
+		s.lostHolds.Add(1)
+	}
 }
 
 // now is the store's clock, in the table's unit.
@@ -182,8 +209,8 @@ type Stats struct {
 	RefreshAge      time.Duration // since the last good refresh began, or the store was made
 
 	Retries         uint64 // writes and transactions run again, as after a deadlock
-	UnknownOutcomes uint64 // writes that were sent and not confirmed, even if Once then settled them
-	LostHolds       uint64 // holds that a write found taken by another store
+	UnknownOutcomes uint64 // writes that were sent and not confirmed, even if their outcome was found out later
+	LostHolds       uint64 // holds that a write or a refresh found taken by another store
 
 	QueuedWrites  int           // calls that the store's queues have accepted, and not yet committed
 	QueueAge      time.Duration // of the oldest of those

@@ -2,13 +2,11 @@ package databucket
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -21,11 +19,17 @@ type Tx struct {
 	sql   *transaction // nil once the function has returned
 	rows  map[rowKey]*lockedRow
 
-	view    *holdView
-	written map[Scope]struct{}
-	holds   []*hold // on the scopes written
-	ranSQL  bool    // the game's own, which may have changed anything
-	recache []Scope // loaded owners to read again afterwards
+	view *holdView
+	// The commit checks holds. It checks readHolds too, unless it changes nothing.
+	holds, readHolds []*hold
+	touched          map[scopeUse]struct{}
+
+	gaps []rowKey // to fill once the transaction has ended
+}
+
+type scopeUse struct {
+	scope  Scope
+	writes bool
 }
 
 // Transact runs fn as one serializable transaction over any keys and scopes,
@@ -37,12 +41,16 @@ type Tx struct {
 // After a conflict fn runs again from the start, so it must have no other
 // effects that cannot be repeated. Every key it touches stays locked until it
 // returns: keep it short, and use the Tx, not the Store, inside it.
+//
+// If it commits anything, it depends on this store's hold on every owner that it
+// reads or writes. See [Store.Acquire] and [Tx.RequireHold].
 func (s *Store) Transact(ctx context.Context, fn func(*Tx) error) error {
 	if fn == nil && !s.closed.Load() {
 		return opError("transact", errNilFunction)
 	}
 	var own error
 	err := s.transact(ctx, func(tx *Tx) error {
+		tx.sql.mayStay = s.placeholderMayStay
 		own = fn(tx)
 		return own
 	})
@@ -59,85 +67,6 @@ func txError(op string, err, own error) error {
 	return opError(op, err)
 }
 
-// Once is [Store.Transact], unless the bucket receipt is live. It stores that
-// bucket in the same transaction, with the expiry that opts give. ran is true
-// for exactly the one call whose fn committed.
-//
-// That makes it safe to repeat, so Once settles a lost reply itself. Only if the
-// database stays away for the timeout, or ctx ends, is it [ErrUnknownOutcome],
-// and then calling again is safe.
-func (s *Store) Once(ctx context.Context, scope Scope, receipt string, fn func(*Tx) error, opts ...WriteOption) (ran bool, err error) {
-	// The receipt's value tells this call's commit from any other's.
-	w, err := s.table.text.checkWrite(scope, receipt, rand.Text(), forWrite(opts), s.now())
-	if fn == nil {
-		err = errNilFunction
-	}
-	if err != nil {
-		return false, keyError("once", scope, receipt, err)
-	}
-	var own error
-	committed := false // as the receipt shows, after a lost reply
-	err = s.call(func() error {
-		view := s.cache.viewHolds()
-		defer view.close()
-		return s.settle(ctx, view, w.rowKey, func(tx *Tx, r *lockedRow) error {
-			own = nil
-			ignoringExpiry := draft{base: r.before}
-			if value, _ := ignoringExpiry.get(w.path); value == w.value {
-				committed = true
-				return nil
-			}
-			_, exists := r.draft.get(w.path)
-			ran = !exists
-			if exists {
-				return nil
-			}
-			own = fn(tx)
-			if own != nil {
-				return own
-			}
-			return tx.set(w)
-		})
-	})
-	if committed {
-		return true, nil
-	}
-	return ran && err == nil, txError("once "+scope.String()+" "+quote(receipt), err, own)
-}
-
-// settle runs body with a row locked, and again after a commit of unknown
-// outcome. That commit has the same row locked, so once the lock is ours it has
-// either happened, which body will see, or never will.
-func (s *Store) settle(ctx context.Context, view *holdView, k rowKey, body func(*Tx, *lockedRow) error) error {
-	var doubt error
-	var unconfirmed *request
-	var giveUp time.Time
-	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		request, err := s.runTx(ctx, view, func(tx *Tx) error {
-			r, err := tx.lock(k)
-			if err != nil {
-				return err
-			}
-			if doubt != nil {
-				tx.recache, doubt = s.cache.confirm(unconfirmed), nil
-			}
-			return body(tx, r)
-		})
-		if errors.Is(err, ErrUnknownOutcome) {
-			doubt, unconfirmed = err, request
-		}
-		if doubt == nil {
-			return err
-		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(s.repo.db.pool.Timeout())
-		}
-		if time.Now().After(giveUp) || sqlconn.Sleep(ctx, pause) != nil {
-			return doubt
-		}
-	}
-}
-
 func (s *Store) transact(ctx context.Context, fn func(*Tx) error) error {
 	return s.call(func() error {
 		view := s.cache.viewHolds()
@@ -147,35 +76,79 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) error {
 	})
 }
 
-// runTx also returns the cache's request for the last commit that it tried.
-func (s *Store) runTx(ctx context.Context, view *holdView, fn func(*Tx) error) (commit *request, err error) {
-	var reread []Scope
-	err = s.repo.transact(ctx, func(t *transaction) error {
-		tx := &Tx{store: s, sql: t, rows: map[rowKey]*lockedRow{}, view: view, written: map[Scope]struct{}{}}
-		defer func() { tx.sql, reread = nil, append(reread, tx.recache...) }()
+// A lostCommit is a commit of unknown outcome. A function's own error never makes
+// one, whatever that error wraps.
+type lostCommit struct {
+	err     error
+	request *request // for cache.confirm
+}
+
+// runTx runs fn in a transaction. lost is nil unless its outcome is unknown.
+func (s *Store) runTx(ctx context.Context, view *holdView, fn func(*Tx) error) (lost *lostCommit, err error) {
+	if mock, ok := s.backend.(*standIn); ok {
+		fn = mock.around(fn)
+	}
+	var gaps []rowKey
+	err = s.repo.transact(ctx, func(t *transaction) (err error) {
+		tx := &Tx{store: s, sql: t, rows: map[rowKey]*lockedRow{}, view: view, touched: map[scopeUse]struct{}{}}
+		defer func() { tx.sql, gaps = nil, append(gaps, tx.gaps...) }()
 		if err := fn(tx); err != nil {
+			tx.commitOnlyPlaceholders()
 			return err
 		}
-		var keys []rowKey
-		var rows []row
-		for k, r := range tx.rows {
-			if r.changed() {
-				keys, rows = append(keys, k), append(rows, r.draft.row())
-			}
+		request, err := tx.commit()
+		if errors.Is(err, ErrUnknownOutcome) {
+			lost = &lostCommit{err, request}
 		}
-		// The rows stay locked until the commit, so the request need begin no sooner.
-		commit = s.cache.beginWrite(keys...)
-		err := t.finish(tx.holds, tx.ranSQL)
-		if err != nil {
-			rows = nil
-		}
-		tx.recache = append(tx.recache, s.cache.finish(commit, rows, err)...)
 		return err
 	})
-	if !errors.Is(err, ErrUnknownOutcome) {
-		s.recache(ctx, reread)
+	if lost == nil {
+		s.fillGaps(ctx, gaps)
 	}
-	return commit, err
+	return lost, err
+}
+
+// placeholderMayStay is for functions that may leave a key absent, time after
+// time. It is false where a C++ zone may have the owner. That zone may have cached
+// the key as absent, and its INSERT would then fail on our placeholder.
+func (s *Store) placeholderMayStay(scope Scope) bool {
+	return scope.kind == KindGlobal || scope.kind == KindNPC || s.cache.isFilled(scope)
+}
+
+// commit ends the transaction, and tells the cache what it has changed.
+func (tx *Tx) commit() (*request, error) {
+	var keys []rowKey
+	var rows []row
+	for k, r := range tx.rows {
+		if after := tx.sql.after(r); after != r.before {
+			if k == tx.store.table.match.canonical(r.key) {
+				k = r.key // as a new row is spelled
+			}
+			keys, rows = append(keys, k), append(rows, after)
+		}
+	}
+	// The rows stay locked until the commit, so the request need begin no sooner.
+	cache := &tx.store.cache
+	request := cache.beginWrite(keys...)
+	err := tx.sql.finish(tx.holds, tx.readHolds)
+	if err != nil {
+		rows = nil
+	}
+	tx.gaps = append(tx.gaps, cache.finish(request, rows, err)...)
+	return request, err
+}
+
+// commitOnlyPlaceholders follows a function that has failed. The buckets are not
+// written yet, so unless the game's SQL has run, the placeholders can commit alone.
+func (tx *Tx) commitOnlyPlaceholders() {
+	t := tx.sql
+	for _, r := range t.rows {
+		r.draft.replace(r.before)
+	}
+	if !t.mustCommit && t.conn.Err() == nil && t.ctx.Err() == nil && slices.ContainsFunc(t.rows, t.keepsPlaceholder) {
+		tx.holds = nil
+		_, _ = tx.commit() // t.conn keeps any failure
+	}
 }
 
 func (tx *Tx) check() error {
@@ -219,11 +192,11 @@ func (tx *Tx) lockAll(keys []rowKey, reserve bool) ([]*lockedRow, error) {
 }
 
 // lockForWrite is lock for a row whose owner's holds the commit must check.
-func (tx *Tx) lockForWrite(k rowKey) (*lockedRow, error) {
-	if err := tx.willWrite(k.scope); err != nil {
+func (tx *Tx) lockForWrite(t target) (*lockedRow, error) {
+	if err := tx.willWrite(t); err != nil {
 		return nil, err
 	}
-	return tx.lock(k)
+	return tx.lock(t.rowKey)
 }
 
 // lockForWrites locks a row for each write. The caller must leave none absent.
@@ -231,28 +204,62 @@ func (tx *Tx) lockForWrites(writes []write) ([]*lockedRow, error) {
 	keys := make([]rowKey, len(writes))
 	for i, w := range writes {
 		keys[i] = w.rowKey
-		if err := tx.willWrite(w.scope); err != nil {
+		if err := tx.willWrite(w.target); err != nil {
 			return nil, err
 		}
 	}
 	return tx.lockAll(keys, false)
 }
 
-func (tx *Tx) willWrite(scope Scope) error {
-	if err := tx.check(); err != nil {
+// willWrite makes the transaction depend on the holds that a write needs.
+func (tx *Tx) willWrite(t target) error {
+	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, true}) {
 		return err
 	}
-	if _, known := tx.written[scope]; known || !scope.CanCache() {
+	holds := tx.view.holdsOn(t.scope)
+	tx.holds = append(tx.holds, holds...)
+	return tx.sql.conn.Fail(tx.store.settings.checkWritable(t.scope, holds))
+}
+
+// willRead makes whatever the transaction commits depend on the holds on an owner.
+func (tx *Tx) willRead(t target) error {
+	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, false}) {
+		return err
+	}
+	holds := tx.view.holdsOn(t.scope)
+	tx.readHolds = append(tx.readHolds, holds...)
+	if !tx.store.settings.needsHold(t.scope) {
 		return nil
 	}
-	tx.written[scope] = struct{}{}
-	holds := tx.view.holdsOn(scope)
-	for _, h := range holds {
-		if !slices.Contains(tx.holds, h) {
-			tx.holds = append(tx.holds, h)
-		}
+	return tx.sql.conn.Fail(requireHeld(t.scope, holds))
+}
+
+func (tx *Tx) isFirstUse(use scopeUse) bool {
+	_, seen := tx.touched[use]
+	tx.touched[use] = struct{}{}
+	return !seen
+}
+
+// RequireHold lets the transaction commit only if this store holds these owners,
+// whatever else it touches. It is for one that changes a player's rows in the
+// game's own tables, and none of their buckets. An owner that the store has not
+// acquired, or has lost, is [ErrNotOwner], here or at the commit. After any
+// error from it, nothing commits.
+func (tx *Tx) RequireHold(scopes ...Scope) error {
+	if err := tx.check(); err != nil {
+		return opError("require hold", err)
 	}
-	return tx.sql.conn.Fail(knownLost(holds))
+	for _, scope := range scopes {
+		holds, err := tx.view.holdsOn(scope), checkCacheable(scope)
+		if err == nil {
+			err = requireHeld(scope, holds)
+		}
+		if err != nil {
+			return opError("require hold "+scope.String(), tx.sql.conn.Fail(err))
+		}
+		tx.holds = append(tx.holds, holds...)
+	}
+	return nil
 }
 
 // Get is [Store.Get] within the transaction.
@@ -261,6 +268,9 @@ func (tx *Tx) Get(scope Scope, key string, opts ...ReadOption) (value string, ok
 	t, err := tx.store.table.text.checkKey(scope, key, o)
 	if err == nil && o.cachedOnly {
 		err = ErrNotCached
+	}
+	if err == nil {
+		err = tx.willRead(t)
 	}
 	var r *lockedRow
 	if err == nil {
@@ -283,7 +293,7 @@ func (tx *Tx) Set(scope Scope, key, value string, opts ...WriteOption) error {
 }
 
 func (tx *Tx) set(w write) error {
-	r, err := tx.lockForWrite(w.rowKey)
+	r, err := tx.lockForWrite(w.target)
 	if err != nil {
 		return err
 	}
@@ -295,7 +305,7 @@ func (tx *Tx) Delete(scope Scope, key string, opts ...DeleteOption) (existed boo
 	t, err := tx.store.table.text.checkKey(scope, key, forDelete(opts))
 	var r *lockedRow
 	if err == nil {
-		r, err = tx.lockForWrite(t.rowKey)
+		r, err = tx.lockForWrite(t)
 	}
 	if err == nil {
 		_, existed = r.draft.take(t.path)
@@ -308,7 +318,7 @@ func (tx *Tx) Incr(scope Scope, key string, delta int64, opts ...WriteOption) (s
 	w, err := tx.store.table.text.checkWrite(scope, key, "", forWrite(opts), tx.store.now())
 	var r *lockedRow
 	if err == nil {
-		r, err = tx.lockForWrite(w.rowKey)
+		r, err = tx.lockForWrite(w.target)
 	}
 	if err == nil {
 		sum, err = r.draft.incr(w, delta)
@@ -358,8 +368,11 @@ func (tx *Tx) runSQL(statement func(*transaction) error) error {
 	if err := tx.check(); err != nil {
 		return err
 	}
-	tx.ranSQL = true
+	if mock := tx.store.settings.mock; mock != nil {
+		defer mock.PassSQL()()
+	}
+	tx.sql.mustCommit = true // the statement may change anything
 	err := statement(tx.sql)
-	tx.sql.foreign = err != nil
+	tx.sql.callerSQLFailed = err != nil
 	return err
 }

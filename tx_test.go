@@ -108,7 +108,7 @@ func TestTransactHasNoWriteSkew(t *testing.T) {
 			})
 		})
 	}
-	testkit.Equal(t, "rows and scopes", z.sql.Text("SELECT COUNT(*), COUNT(DISTINCT npc_id) FROM data_buckets"), "50|50")
+	testkit.Equal(t, "rows and scopes", z.sql.Text("SELECT COUNT(*), COUNT(DISTINCT npc_id) FROM data_buckets WHERE "+noPlaceholder), "50|50")
 }
 
 func TestTransactReportsBothErrors(t *testing.T) {

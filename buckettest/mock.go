@@ -9,15 +9,16 @@ import (
 	"testing"
 
 	"github.com/DATA-DOG/go-sqlmock"
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest/internal/standin"
+	"github.com/databucket/databucket/internal/intercept"
 )
 
 // A Mock is a store that needs no server. The test says, in order, which calls
 // must reach the database and what each finds there. A call that is not
-// expected, or an expected one that is never made, fails the test by name.
+// expected, or an expected one that is never made, fails the test by name. So a
+// Get and then a Set cannot pass for an Incr or a claim.
 //
 // The store is the real one, so it checks its input and has its cache: a read
 // that the cache answers reaches no database, and must not be expected. Expiries
@@ -54,59 +55,60 @@ func NewMock(tb testing.TB, opts ...databucket.Option) *Mock {
 // An Expectation is one call. It succeeds unless it is told otherwise.
 type Expectation struct{ call *standin.Call }
 
-// Fails makes the call fail definitely, with an error that wraps err.
-func (e Expectation) Fails(err error) { e.call.Err = standin.Refusal(err) }
+// Fails makes the call fail definitely, with an error that wraps err. For a write
+// to an acquired owner, [databucket.ErrNotOwner] acts as a real loss does: the store
+// drops that owner's cache, and refuses its later writes.
+func (e Expectation) Fails(err error) { e.call.Err, e.call.LoseReply = err, false }
 
 // UnknownOutcome loses the reply to a write, which then returns [databucket.ErrUnknownOutcome].
-func (e Expectation) UnknownOutcome() { e.call.Err, e.call.ErrOnWrite = mysql.ErrInvalidConn, true }
+func (e Expectation) UnknownOutcome() { e.call.Err, e.call.LoseReply = nil, true }
 
-func (m *Mock) expect(kind standin.Kind, verb string, b standin.Bucket) Expectation {
-	name := fmt.Sprintf("%s of %s %q", verb, b.Scope, b.Key)
-	return Expectation{m.db.Expect(&standin.Call{Kind: kind, Name: name, Scope: b.Scope, Buckets: []*standin.Bucket{&b}})}
+func (m *Mock) expect(name string, b standin.Bucket) Expectation {
+	return Expectation{m.db.Expect(&standin.Call{Name: name, Label: standin.Label(name, b.Scope, b.Key), Scope: b.Scope, Buckets: []standin.Bucket{b}})}
 }
 
 // ExpectGet expects a Get or Lookup that finds value.
 func (m *Mock) ExpectGet(scope databucket.Scope, key, value string) Expectation {
-	return m.expect(standin.Read, "Get", standin.Bucket{Scope: scope, Key: key, Before: standin.Is(value)})
+	return m.expect(intercept.Get, standin.Bucket{Scope: scope, Key: key, Before: standin.Is(value)})
 }
 
 // ExpectMiss expects a Get or Lookup that finds nothing.
 func (m *Mock) ExpectMiss(scope databucket.Scope, key string) Expectation {
-	return m.expect(standin.Read, "Get", standin.Bucket{Scope: scope, Key: key, Before: standin.Absent})
+	return m.expect(intercept.Get, standin.Bucket{Scope: scope, Key: key, Before: standin.Absent})
 }
 
-// ExpectSet expects a Set of value.
+// ExpectSet expects a Set of value, or a CompareAndSwap that stores it.
 func (m *Mock) ExpectSet(scope databucket.Scope, key, value string) Expectation {
-	return m.expect(standin.Write, "Set", standin.Bucket{Scope: scope, Key: key, After: standin.Is(value)})
+	return m.expect(intercept.Set, standin.Bucket{Scope: scope, Key: key, After: standin.Is(value)})
 }
 
-// ExpectDelete expects a Delete that returns existed.
+// ExpectDelete expects a Delete or Take that finds a bucket, or does not.
 func (m *Mock) ExpectDelete(scope databucket.Scope, key string, existed bool) Expectation {
 	b := standin.Bucket{Scope: scope, Key: key, Before: standin.Absent, After: standin.Absent}
 	if existed {
 		b.Before = standin.Present
 	}
-	return m.expect(standin.Write, "Delete", b)
+	return m.expect(intercept.Delete, b)
 }
 
 // ExpectIncr expects an Incr by delta that returns sum.
 func (m *Mock) ExpectIncr(scope databucket.Scope, key string, delta, sum int64) Expectation {
 	text := func(n int64) standin.Value { return standin.Is(strconv.FormatInt(n, 10)) }
-	return m.expect(standin.Write, "Incr", standin.Bucket{Scope: scope, Key: key, Before: text(sum - delta), After: text(sum)})
+	return m.expect(intercept.Incr, standin.Bucket{Scope: scope, Key: key, Before: text(sum - delta), After: text(sum)})
 }
 
 // ExpectClaim expects a SetIfAbsent of value that returns won.
 func (m *Mock) ExpectClaim(scope databucket.Scope, key, value string, won bool) Expectation {
 	if !won {
-		return m.expect(standin.LostClaim, "SetIfAbsent", standin.Bucket{Scope: scope, Key: key, Before: standin.Present})
+		return m.expect(intercept.SetIfAbsent, standin.Bucket{Scope: scope, Key: key, Before: standin.Present})
 	}
-	return m.expect(standin.Write, "SetIfAbsent", standin.Bucket{Scope: scope, Key: key, Before: standin.Absent, After: standin.Is(value)})
+	return m.expect(intercept.SetIfAbsent, standin.Bucket{Scope: scope, Key: key, Before: standin.Absent, After: standin.Is(value)})
 }
 
 // ExpectLoad expects a Load, LoadBots or Acquire of an owner that has these
 // rows. A call with several owners needs an expectation for each.
 func (m *Mock) ExpectLoad(scope databucket.Scope, rows map[string]string) Expectation {
-	return Expectation{m.db.Expect(&standin.Call{Kind: standin.Load, Name: "Load of " + scope.String(), Scope: scope, Rows: rows})}
+	return Expectation{m.db.Expect(&standin.Call{Name: intercept.Load, Label: standin.Label(intercept.Load, scope, ""), Scope: scope, Rows: rows})}
 }
 
 // A Transaction is the expectation of one Transact, Once or SetMany. It finds
@@ -116,12 +118,12 @@ type Transaction struct{ Expectation }
 
 // ExpectTransaction expects a transaction. With no change named, it may roll back.
 func (m *Mock) ExpectTransaction() Transaction {
-	return Transaction{Expectation{m.db.Expect(&standin.Call{Kind: standin.Transaction, Name: "transaction"})}}
+	return Transaction{Expectation{m.db.Expect(&standin.Call{Name: intercept.Transaction, Label: intercept.Transaction})}}
 }
 
 func (t Transaction) with(b standin.Bucket) Transaction {
-	t.call.Buckets = append(t.call.Buckets, &b)
-	t.call.Name += fmt.Sprintf(", with %s %q", b.Scope, b.Key)
+	t.call.Buckets = append(t.call.Buckets, b)
+	t.call.Label += fmt.Sprintf(", with %s %q", b.Scope, b.Key)
 	return t
 }
 

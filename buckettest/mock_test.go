@@ -152,6 +152,23 @@ func TestMockFailsTheTestByName(t *testing.T) {
 			m.ExpectGet(seller, "k", "v")
 			_, _ = m.Store.Delete(ctx, seller, "k")
 		},
+		`unexpected Set of client:1 "k"; expected a SetIfAbsent`: func(m *buckettest.Mock) {
+			m.ExpectClaim(seller, "k", "me", true)
+			_ = m.Store.Set(ctx, seller, "k", "me")
+		},
+		`unexpected Get of client:1 "k"; expected a SetIfAbsent`: func(m *buckettest.Mock) {
+			m.ExpectClaim(seller, "k", "me", false)
+			_, _, _ = m.Store.Get(ctx, seller, "k")
+		},
+		`unexpected Get of client:1 "k"; expected a Incr`: func(m *buckettest.Mock) {
+			m.ExpectIncr(seller, "k", 1, 2)
+			_, _, _ = m.Store.Get(ctx, seller, "k")
+			_ = m.Store.Set(ctx, seller, "k", "2")
+		},
+		`unexpected Set of client:1 "k.b"; expected a Set of client:1 "k.a"`: func(m *buckettest.Mock) {
+			m.ExpectSet(seller, "k.a", "1")
+			_ = m.Store.Set(ctx, seller, "k.b", "1")
+		},
 		`leaves client:1 "k" "w", not "v"`: func(m *buckettest.Mock) {
 			m.ExpectSet(seller, "k", "v")
 			_ = m.Store.Set(ctx, seller, "k", "w")
@@ -169,5 +186,60 @@ func TestMockFailsTheTestByName(t *testing.T) {
 		use(buckettest.NewMock(r))
 		r.end()
 		testkit.Contains(t, strings.Join(r.failures, "\n"), want)
+	}
+}
+
+func TestMockPassesCorrectCode(t *testing.T) {
+	m, ctx := buckettest.NewMock(t), t.Context()
+	m.ExpectLoad(seller, map[string]string{"k": "v"})
+	testkit.Must(t, m.Store.Load(ctx, seller))
+	for _, key := range []string{"k", "k", "new", "a.b"} {
+		m.ExpectSet(seller, key, "v")
+		testkit.Must(t, m.Store.Set(ctx, seller, key, "v", databucket.KeepExpiry()))
+	}
+	m.ExpectSet(seller, "k", "w")
+	swapped, err := m.Store.CompareAndSwap(ctx, seller, "k", "v", "w")
+	testkit.Equal(t, "swapped", swapped && err == nil, true)
+	m.ExpectDelete(seller, "k", true)
+	value, _, _ := m.Store.Take(ctx, seller, "k")
+	testkit.Equal(t, "taken", value, "w")
+	m.ExpectSet(seller, "é", "1")
+	testkit.Must(t, m.Store.Set(ctx, seller, "é", "1"))
+
+	m.ExpectTransaction()
+	m.SQL.ExpectExec("INSERT INTO data_buckets_audit").WillReturnResult(sqlmock.NewResult(1, 1))
+	testkit.Must(t, m.Store.Transact(ctx, func(tx *databucket.Tx) error {
+		_, err := tx.Exec("INSERT INTO data_buckets_audit VALUES (?)", 1)
+		return err
+	}))
+
+	// After a lost reply, Once looks at its receipt in a second transaction.
+	m.ExpectTransaction().SetsAny(seller, "receipt").UnknownOutcome()
+	m.ExpectTransaction()
+	ran, err := m.Store.Once(ctx, seller, "receipt", func(*databucket.Tx) error { return nil })
+	testkit.Equal(t, "ran", ran && err == nil, true)
+}
+
+func TestMockLosesAHoldAsAServerDoes(t *testing.T) {
+	ctx := t.Context()
+	for name, lose := range map[string]func(*buckettest.Mock) error{
+		"a write": func(m *buckettest.Mock) error {
+			m.ExpectSet(seller, "k", "w").Fails(databucket.ErrNotOwner)
+			return m.Store.Set(ctx, seller, "k", "w")
+		},
+		"a transaction": func(m *buckettest.Mock) error {
+			m.ExpectTransaction().Fails(databucket.ErrNotOwner)
+			return trade(ctx, m.Store)
+		},
+	} {
+		m := buckettest.NewMock(t)
+		m.ExpectLoad(seller, map[string]string{"k": "v"})
+		m.ExpectLoad(buyer, nil)
+		testkit.Must(t, m.Store.Acquire(ctx, seller, buyer))
+		testkit.Is(t, lose(m), databucket.ErrNotOwner)
+		testkit.Equal(t, name, fmt.Sprint(m.Store.Held(seller), m.Store.Held(buyer), m.Store.Stats().LostHolds), "false true 1")
+		testkit.Is(t, m.Store.Set(ctx, seller, "k", "again"), databucket.ErrNotOwner)
+		_, _, err := m.Store.Get(ctx, seller, "k", databucket.CachedOnly())
+		testkit.Is(t, err, databucket.ErrNotCached)
 	}
 }

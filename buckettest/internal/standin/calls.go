@@ -1,9 +1,7 @@
-// Package standin answers a store's statements from a list of expected calls.
+// Package standin answers a store's calls from a list of those that a test expects.
 //
-// Which statements a call sends depends on what the store has cached, so they
-// cannot be listed beforehand. Instead each call says what its buckets hold
-// before and after. The statements run against those rows, and a call is met
-// once it has read them or left them as it should.
+// The store names each call. The expectation says what its buckets hold before
+// and after, and the store's own code gets from the one to the other.
 package standin
 
 import (
@@ -11,41 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/intercept"
 )
-
-// A Value is what a bucket holds. The zero Value is unstated, and fits anything.
-type Value struct {
-	text                   string
-	stated, present, exact bool
-}
-
-// Absent is no bucket, and Present is one with any text.
-var (
-	Absent  = Value{stated: true}
-	Present = Value{text: "1", stated: true, present: true}
-)
-
-// Is returns the value that is exactly text.
-func Is(text string) Value { return Value{text, true, true, true} }
-
-func (v Value) fits(text string, present bool) bool {
-	return !v.stated || v.present == present && (!v.exact || v.text == text)
-}
-
-func describe(text string, present bool) string {
-	if !present {
-		return "absent"
-	}
-	return strconv.Quote(text)
-}
 
 // A Bucket is one of those that a call concerns.
 type Bucket struct {
@@ -54,99 +27,38 @@ type Bucket struct {
 	Before, After Value
 }
 
-// A Kind says when a call is met.
-type Kind uint8
-
-// The kinds of call.
-const (
-	Read Kind = iota
-	Write
-	LostClaim // a read, which a refused INSERT may precede
-	Load
-	Transaction
-)
-
 // A Call is one that the test expects.
 type Call struct {
-	Kind    Kind
-	Name    string
+	Name    string // one of package intercept's
+	Label   string // for messages
 	Scope   databucket.Scope
-	Buckets []*Bucket
+	Buckets []Bucket
 	Rows    map[string]string // of a Load
-	// Err answers its first statement, or with ErrOnWrite the one that commits.
-	Err        error
-	ErrOnWrite bool
+
+	Err       error // refuses it
+	LoseReply bool
 }
 
-// Refusal returns an error that wraps err, and that a store takes for definite.
-func Refusal(err error) error {
-	return fmt.Errorf("%w (%w)", err, &mysql.MySQLError{Number: 1644, Message: "refused by the mock"})
-}
+// alsoMeets has the calls that have no expectation of their own, and the one that
+// each meets. Both are safer than that one, so no race gets through.
+var alsoMeets = map[string]string{intercept.CompareAndSwap: intercept.Set, intercept.Take: intercept.Delete}
 
-type rowKey struct {
-	scope databucket.Scope
-	key   string // in lower case
-}
-
-type row struct {
-	value   string
-	expires int64
-}
-
-type table map[rowKey]row
-
-// place returns a bucket's row and its path there. A dot nests, unless the
-// store has named the whole key.
-func (d *Database) place(b *Bucket) (k rowKey, path string) {
-	k = rowKey{b.Scope, strings.ToLower(b.Key)}
-	if i := strings.IndexByte(b.Key, '.'); i >= 0 && d.ids[k] == 0 {
-		return rowKey{b.Scope, strings.ToLower(b.Key[:i])}, b.Key[i:]
-	}
-	return k, ""
-}
-
-func (t table) get(k rowKey, path string) (string, bool) {
-	r, ok := t[k]
-	if !ok || path == "" {
-		return r.value, ok
-	}
-	return jsontree.Parse(r.value).Get(path)
-}
-
-func (t table) put(k rowKey, path string, v Value) {
-	if path != "" {
-		tree := jsontree.New()
-		if r, ok := t[k]; ok {
-			tree = jsontree.Parse(r.value)
-		}
-		if v.present {
-			_ = tree.Set(path, v.text, false, databucket.MaxValueSize) // the call then meets the same conflict
-		} else {
-			tree.Delete(path)
-		}
-		v = Value{text: tree.String(), present: !tree.Empty()}
-	}
-	delete(t, k)
-	if v.present {
-		t[k] = row{value: v.text}
-	}
-}
-
-// A Database is a [driver.Connector].
+// A Database is a [driver.Connector] and an [intercept.Database].
 type Database struct {
 	game     driver.Driver // answers the statements that are not the store's
 	gameName string
 	report   func(error)
+	passing  atomic.Int32
 
 	mu    sync.Mutex
 	calls []*Call
 	rows  table
-	ids   map[rowKey]int // of every row that a statement has named
+	named map[rowKey]bool // every row that a call has asked for
 }
 
 // New returns a database that tells report of each unexpected call.
 func New(game driver.Driver, gameName string, report func(error)) *Database {
-	return &Database{game: game, gameName: gameName, report: report, rows: table{}, ids: map[rowKey]int{}}
+	return &Database{game: game, gameName: gameName, report: report, rows: table{}, named: map[rowKey]bool{}}
 }
 
 // Expect adds a call, and returns it.
@@ -162,89 +74,162 @@ func (d *Database) Unmet() (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, c := range d.calls {
-		err = errors.Join(err, fmt.Errorf("expected a %s, which never reached the database", c.Name))
+		err = errors.Join(err, fmt.Errorf("expected a %s, which never reached the database", c.Label))
 	}
 	return err
 }
 
-// The methods below need d.mu.
+// Rows implements [intercept.Database].
+func (d *Database) Rows(scope databucket.Scope) (rows []row) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for k, r := range d.rows {
+		if k.scope == scope {
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
 
-func (d *Database) unexpected(format string, args ...any) error {
+// Begin implements [intercept.Database].
+func (d *Database) Begin(made intercept.Call[databucket.Scope]) (intercept.Session[databucket.Scope], error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.named[keyOf(made.Scope, made.Key)] = true
+	i := 0
+	// A Load's owners may be expected in any order.
+	for made.Name == intercept.Load && i < len(d.calls) && d.calls[i].Name == intercept.Load && d.calls[i].Scope != made.Scope {
+		i++
+	}
+	if i == len(d.calls) || !d.meetsLocked(made, d.calls[i]) {
+		return nil, d.unexpectedLocked("%s", Label(made.Name, made.Scope, made.Key+made.Path))
+	}
+	c := d.calls[i]
+	d.calls = slices.Delete(d.calls, i, i+1)
+	if c.Name == intercept.Load {
+		maps.DeleteFunc(d.rows, func(k rowKey, _ row) bool { return k.scope == c.Scope })
+		for key, value := range c.Rows {
+			d.rows.store(row{Scope: c.Scope, Key: key, Value: value, Present: true})
+		}
+	}
+	return &session{d, c, made.Name}, nil
+}
+
+// Label describes a call.
+func Label(name string, scope databucket.Scope, key string) string {
+	switch name {
+	case intercept.Transaction:
+		return name
+	case intercept.Load:
+		return name + " of " + scope.String()
+	}
+	return fmt.Sprintf("%s of %s %q", name, scope, key)
+}
+
+func (d *Database) meetsLocked(made intercept.Call[databucket.Scope], c *Call) bool {
+	switch {
+	case c.Name != made.Name && c.Name != alsoMeets[made.Name] || c.Scope != made.Scope:
+		return false
+	case c.Name == intercept.Load || c.Name == intercept.Transaction:
+		return true
+	}
+	// A read fetches the whole row, whichever path it wants.
+	k, path := d.placeLocked(c.Buckets[0])
+	return k == keyOf(made.Scope, made.Key) && (path == made.Path || c.Name == intercept.Get)
+}
+
+// placeLocked returns a bucket's row and its path there. A dot nests, unless the
+// store has named the whole key.
+func (d *Database) placeLocked(b Bucket) (k rowKey, path string) {
+	k = keyOf(b.Scope, b.Key)
+	if i := strings.IndexByte(b.Key, '.'); i >= 0 && !d.named[k] {
+		return keyOf(b.Scope, b.Key[:i]), b.Key[i:]
+	}
+	return k, ""
+}
+
+func (d *Database) unexpectedLocked(format string, args ...any) error {
 	next := "nothing more"
 	if len(d.calls) > 0 {
-		next = "a " + d.calls[0].Name
+		next = "a " + d.calls[0].Label
 	}
-	err := fmt.Errorf("unexpected %s; expected %s", fmt.Sprintf(format, args...), next)
+	return d.fail(fmt.Sprintf(format, args...), next)
+}
+
+// fail fails the test, and returns an error that a store takes for definite.
+func (d *Database) fail(got, want string) error {
+	err := fmt.Errorf("unexpected %s; expected %s", got, want)
 	d.report(err)
-	return Refusal(err)
+	return fmt.Errorf("%w (%w)", err, &mysql.MySQLError{Number: 1644, Message: "refused by the mock"})
 }
 
-// met ends the next call, and returns its error.
-func (d *Database) met() error {
-	err := d.calls[0].Err
-	d.calls = d.calls[1:]
-	return err
+// A session is an expected call that has begun.
+type session struct {
+	db   *Database
+	call *Call
+	made string // the name of the call that the store is making
 }
 
-// prepare gives a call's buckets the values that it must find.
-func (d *Database) prepare(c *Call, rows table, k rowKey) {
-	for _, b := range c.Buckets {
-		switch at, path := d.place(b); {
-		case at != k:
-		case !b.Before.fits(rows.get(k, path)):
-			rows.put(k, path, b.Before)
-		case c.Kind == Write && !b.Before.stated && b.After.fits(rows.get(k, path)):
-			rows.put(k, path, Absent) // or else a nested Set would have nothing to send
+func (s *session) Refusal() error { return s.call.Err }
+
+// Row first gives the call's buckets in that row the values that it must find.
+func (s *session) Row(scope databucket.Scope, key string) row {
+	d, k := s.db, keyOf(scope, key)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.named[k] = true
+	for _, b := range s.call.Buckets {
+		if at, path := d.placeLocked(b); at == k && !b.Before.fits(d.rows.get(k, path)) {
+			d.rows.put(k, path, b.Before)
 		}
 	}
+	return d.rows[k]
 }
 
-// next returns the next call if it is about one row, or else reports what came instead.
-func (d *Database) next(k rowKey, what string) (*Call, error) {
-	if len(d.calls) > 0 && d.calls[0].Kind != Load && d.calls[0].Kind != Transaction {
-		c := d.calls[0]
-		if at, _ := d.place(c.Buckets[0]); at == k && (c.Kind != Read || what == "Get") {
-			if c.Err != nil && !c.ErrOnWrite {
-				return nil, d.met()
-			}
-			d.prepare(c, d.rows, k)
-			return c, nil
-		}
+func (s *session) End(changed []row, commits bool) error {
+	d := s.db
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	after := maps.Clone(d.rows)
+	for _, r := range changed {
+		after.store(r)
 	}
-	return nil, d.unexpected("%s of %s %q", what, k.scope, k.key)
+	what := s.made
+	if what == intercept.Transaction {
+		what = map[bool]string{true: "commit", false: "rollback"}[commits]
+	}
+	if wrong := s.differenceLocked(after); wrong != "" {
+		return d.fail(what+" that leaves "+wrong, "a "+s.call.Label)
+	}
+	d.rows = after
+	switch {
+	case s.call.LoseReply && commits:
+		return fmt.Errorf("%w: %w", databucket.ErrUnknownOutcome, mysql.ErrInvalidConn)
+	case s.call.LoseReply && s.made != intercept.Transaction:
+		return mysql.ErrInvalidConn
+	}
+	return nil
 }
 
-// read meets a call that has nothing to write.
-func (d *Database) read(k rowKey) error {
-	c, err := d.next(k, "Get")
-	if err != nil {
-		return err
-	}
-	if b := c.Buckets[0]; c.Kind != Write || b.Before == b.After {
-		return d.met()
-	}
-	return nil // its write is to come
-}
-
-// commit meets the next call, if it leaves the rows as that should.
-func (d *Database) commit(what string, after table) error {
-	c, want := d.calls[0], maps.Clone(d.rows)
-	for _, b := range c.Buckets {
-		k, path := d.place(b)
+// differenceLocked describes a bucket that the call has not left as expected, if there is one.
+func (s *session) differenceLocked(after table) string {
+	d := s.db
+	want := maps.Clone(d.rows)
+	for _, b := range s.call.Buckets {
+		k, path := d.placeLocked(b)
 		text, present := after.get(k, path)
 		if !b.After.fits(text, present) {
-			return d.unexpected("%s that leaves %s %q %s, not %s", what, b.Scope, b.Key, describe(text, present), describe(b.After.text, b.After.present))
+			return fmt.Sprintf("%s %q %s, not %s", b.Scope, b.Key, describe(text, present), describe(b.After.text, b.After.present))
 		}
 		if b.After.stated {
 			want.put(k, path, Value{text: text, present: present})
 		}
 	}
-	for k := range d.ids {
+	for k := range d.named {
 		text, present := after.get(k, "")
-		if wanted, ok := want.get(k, ""); c.Kind == Transaction && (text != wanted || present != ok) {
-			return d.unexpected("%s that leaves %s %q %s", what, k.scope, k.key, describe(text, present))
+		if wanted, ok := want.get(k, ""); s.made == intercept.Transaction && (text != wanted || present != ok) {
+			return fmt.Sprintf("%s %q %s", k.scope, k.key, describe(text, present))
 		}
 	}
-	d.rows = after
-	return d.met()
+	return ""
 }
