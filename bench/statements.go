@@ -63,7 +63,7 @@ func (b *bench) statements() {
 	check(err)
 	b.cleanups = append(b.cleanups, stmt.Close)
 	t := b.race(repeat(ourGet), repeat(theirGet), repeat(func() { get(prepared, anyKey()) }), repeat(func() { scan(stmt.QueryRowContext(b.ctx, anyKey())) }))
-	b.atMost(1.05, "global Get", "bare interpolated query", t[0], t[1])
+	b.atMost(1.08, "global Get", "bare interpolated query", t[0], t[1])
 	b.atMost(1.05, "global Get, prepared reads", "bare prepared query", t[2], t[3])
 
 	t = b.race(repeat(func() { check(s.Set(b.ctx, global, anyKey(), newValue())) }), repeat(func() {

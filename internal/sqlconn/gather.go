@@ -138,12 +138,13 @@ func (g *Gatherer[K, V]) takeBatch(p *Pool) (batch []*readGroup[K, V], keys []K)
 	defer g.mu.Unlock()
 	taken := 0
 	for _, group := range g.waiting {
-		if group.callers == 0 {
-			group.timer.Stop()
-		} else if len(keys)+len(group.keys) > maxGathered {
+		if group.callers > 0 && len(keys)+len(group.keys) > maxGathered {
 			break
-		} else {
+		}
+		if group.callers > 0 {
 			batch, keys = append(batch, group), append(keys, group.keys...)
+		} else {
+			group.timer.Stop()
 		}
 		taken++
 	}
@@ -152,25 +153,33 @@ func (g *Gatherer[K, V]) takeBatch(p *Pool) (batch []*readGroup[K, V], keys []K)
 	return batch, keys
 }
 
+// takeSharedSlot waits for a place in p.sharing, and then for a slot.
+func (p *Pool) takeSharedSlot() error {
+	for _, tokens := range [...]chan struct{}{p.sharing, p.slots} {
+		select {
+		case tokens <- struct{}{}:
+		case <-p.life.Done():
+			return p.life.Err()
+		}
+	}
+	return nil
+}
+
 // send runs under the pool's context, so no caller's cancellation stops it.
 func (g *Gatherer[K, V]) send(p *Pool) {
 	growStack(0)
 	var values []V
-	var err error
-	select {
-	case p.slots <- struct{}{}:
-		// Callers that the last batch has woken may be about to read again.
-		runtime.Gosched()
-	case <-p.life.Done():
-		err = p.life.Err()
-	}
+	err := p.takeSharedSlot()
+	// Callers that the last batch has woken may be about to read again.
+	runtime.Gosched()
 	batch, keys := g.takeBatch(p)
-	switch {
-	case err != nil:
-	case len(batch) == 0:
-		p.freeSlot()
-	default:
-		values, err = quickly(p.life, batch[0].client, g.Many, keys)
+	if err == nil {
+		if len(batch) == 0 {
+			p.freeSlot()
+		} else {
+			values, err = quickly(p.life, batch[0].client, g.Many, keys)
+		}
+		defer func() { <-p.sharing }()
 	}
 	// Callers in a loop are about to read again. After a batch of several, this
 	// sender still counts until they have had a chance to, so that they share again.

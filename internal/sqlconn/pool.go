@@ -34,6 +34,9 @@ type Pool struct {
 	// database/sql lets waiting reads go together. It is nil if db has no limit.
 	slots  chan struct{}
 	parked atomic.Int64 // slots set aside because the server refuses more connections
+	// sharing has a token for each shared read. They get half of the connections:
+	// fewer and larger queries cost the server less, and writes keep the other half.
+	sharing chan struct{}
 
 	opened            time.Time
 	noQuickReadsUntil atomic.Int64 // a time.Duration since opened
@@ -49,7 +52,7 @@ func Borrow(db *sql.DB, timeout time.Duration) *Pool {
 	p := &Pool{db: sqlx.NewDb(db, "mysql"), timeout: timeout, opened: time.Now()}
 	p.life, p.end = context.WithCancel(context.Background())
 	if n := db.Stats().MaxOpenConnections; n > 0 {
-		p.slots = make(chan struct{}, n)
+		p.slots, p.sharing = make(chan struct{}, n), make(chan struct{}, max(2, n/2))
 	}
 	return p
 }
