@@ -117,6 +117,6 @@ func (b *bench) lua() {
 	w = b.newWorld(s, multistate.Multistate, 1)
 	before := liveBytes()
 	w.populate(states).tick()
-	b.amount(64_000, "memory of an idle state, with a player", (liveBytes()-before)/states, "bytes")
+	b.amount(68_000, "memory of an idle state, with a player", (liveBytes()-before)/states, "bytes")
 	w.close()
 }

@@ -92,13 +92,6 @@ func optInt(L *lua.LState, n, otherwise int) int {
 	return checkInt(L, n)
 }
 
-// numberArgument converts a numeric string, for a function of gopher-lua's.
-func numberArgument(L *lua.LState, n int) {
-	if x, ok := AsNumber(L.Get(n)); ok {
-		L.Replace(n, x)
-	}
-}
-
 // maxResults is how many values one call may return.
 const maxResults = 1 << 17
 

@@ -1,6 +1,7 @@
 package luavm
 
 import (
+	"math"
 	"math/bits"
 	"reflect"
 	"slices"
@@ -67,7 +68,7 @@ func RawSet(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 	case *lua.LNilType:
 		fail(L, "table index is nil")
 	case lua.LNumber:
-		if k != k { //nolint:gocritic,staticcheck // the test for NaN
+		if math.IsNaN(float64(k)) {
 			fail(L, "table index is NaN")
 		}
 	case lua.LString:

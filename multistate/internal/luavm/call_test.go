@@ -82,8 +82,10 @@ func TestErrorsHaveATraceback(t *testing.T) {
 	[C]: in function 'guard'
 	t.lua:5: in main chunk`)
 
-	_, err = run(t, vm, "local function f() f() end f()")
-	testkit.Equal(t, "lines of an overflow", strings.Count(err.Traceback, "\n"), tracebackHead+1+tracebackTail)
+	for _, deep := range []string{"local function f() f() end f()", "local function f(n) assert(n < 1e4) return f(n + 1) end f(1)"} {
+		_, err = run(t, vm, deep)
+		testkit.Equal(t, deep, strings.Count(err.Traceback, "\n"), tracebackHead+1+tracebackTail)
+	}
 }
 
 func TestLibrariesCanProbeForDump(t *testing.T) {

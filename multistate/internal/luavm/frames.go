@@ -70,17 +70,14 @@ type level struct {
 // levels yields the stack that Lua 5.1 would have, innermost first. It goes on
 // from a protected call's thread to its caller's, and leaves out what only we have:
 // the functions that stand for operators, and the one that starts a coroutine.
-func levels(L *lua.LState) iter.Seq[level] {
-	return func(yield func(level) bool) {
+// With each level comes how many times it stands there, as tail calls can be millions.
+func levels(L *lua.LState) iter.Seq2[level, int] {
+	return func(yield func(level, int) bool) {
 		emit := func(f, caller frame) bool {
 			if f.fn == nil || isOperator(f.fn) {
 				return true
 			}
-			more := yield(level{f, caller})
-			for i := 0; more && i < f.tailCalls; i++ {
-				more = yield(level{})
-			}
-			return more
+			return yield(level{f, caller}, 1) && (f.tailCalls == 0 || yield(level{}, f.tailCalls))
 		}
 		var inner frame
 		for thread := L; thread != nil; {
@@ -113,11 +110,11 @@ func protectedCallOn(thread *lua.LState) (protectedCall, bool) {
 
 // levelAt counts as error does: 0 is the function that is running.
 func levelAt(L *lua.LState, n int) (level, bool) {
-	for l := range levels(L) {
-		if n == 0 {
+	for l, times := range levels(L) {
+		if n >= 0 && n < times {
 			return l, true
 		}
-		n--
+		n -= times
 	}
 	return level{}, false
 }

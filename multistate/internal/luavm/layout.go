@@ -228,6 +228,10 @@ func (l *layout) home(key lua.LValue) *node {
 // maxArrayBits limits Lua's array, not gopher-lua's.
 const maxArrayBits = 26
 
+// Lua leaves no spare nodes, so a table that loses a key for each one that it gains
+// can need a rehash at every store. One with more keys than this gets some.
+const maxTightKeys = 128
+
 // rehash makes room for one more key. The array becomes the largest power of two
 // that would be more than half full.
 func (l *layout) rehash(extra lua.LValue) {
@@ -246,10 +250,13 @@ func (l *layout) rehash(extra lua.LValue) {
 		}
 	}
 	var hashed []lua.LValue
+	removals := false
 	for i := range slices.Backward(l.nodes) {
 		if n := &l.nodes[i]; l.hasValue(n) {
 			hashed = append(hashed, n.key)
 			count(wholeKey(n.key, 1<<maxArrayBits))
+		} else {
+			removals = true
 		}
 	}
 
@@ -260,7 +267,11 @@ func (l *layout) rehash(extra lua.LValue) {
 			size, inArray = 1<<power, sum
 		}
 	}
-	l.reset(size, total-inArray)
+	spare := 0
+	if removals && total > maxTightKeys {
+		spare = total / 4
+	}
+	l.reset(size, total-inArray+spare)
 	for i := size + 1; i <= oldSize; i++ {
 		if !isNil(item(l.table, i)) {
 			l.add(integer(i))

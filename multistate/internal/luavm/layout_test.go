@@ -80,3 +80,21 @@ func TestPlainTablesNeedNoLayout(t *testing.T) {
 		}
 	}
 }
+
+func TestASlidingWindowSeldomRehashes(t *testing.T) {
+	const window, steps = 1024, 10_000
+	table, rehashes := newVM(t).L.NewTable(), 0
+	for i := 1; i <= steps; i++ {
+		before := layoutOf(table).nodes
+		setItem(table, 5000+i, lua.LTrue)
+		if i >= window {
+			setItem(table, 5000+i-window+1, lua.LNil)
+		}
+		if len(before) == 0 || &before[0] != &layoutOf(table).nodes[0] {
+			rehashes++
+		}
+	}
+	if rehashes > 50 {
+		t.Errorf("%d rehashes in %d steps", rehashes, steps)
+	}
+}

@@ -117,7 +117,7 @@ func store(L *lua.LState) int {
 	object, key, value := L.Get(1), L.Get(2), L.Get(3)
 	for step := range lua.MaxTableGetLoop {
 		table, isTable := object.(*lua.LTable)
-		handler := lua.LValue(lua.LNil)
+		handler := lua.LNil
 		if !isTable || !isNil(table.Metatable) && isNil(table.RawGet(key)) {
 			handler = L.GetMetaField(object, "__newindex")
 		}

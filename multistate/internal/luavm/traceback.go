@@ -12,26 +12,22 @@ const tracebackHead, tracebackTail = 11, 10
 
 // traceback lists the calls in progress, from level first on, in Lua 5.1's words.
 func traceback(L *lua.LState, first int) string {
-	var head, tail []level
-	n, skipped := 0, false
-	for l := range levels(L) {
-		n++
-		switch {
-		case n <= first:
-		case len(head) < tracebackHead:
-			head = append(head, l)
-		case len(tail) < tracebackTail:
-			tail = append(tail, l)
-		default:
-			tail, skipped = append(tail[1:], l), true
+	var shown []level
+	for l, times := range levels(L) {
+		skipped := min(times, max(0, first))
+		first -= skipped
+		for range min(times-skipped, tracebackHead+tracebackTail+1) { // any more would be cut
+			shown = append(shown, l)
 		}
 	}
 	lines := []string{"stack traceback:"}
-	for i, l := range append(head, tail...) {
-		if skipped && i == len(head) {
+	for i, l := range shown {
+		switch {
+		case i < tracebackHead || i >= len(shown)-tracebackTail:
+			lines = append(lines, l.String())
+		case i == tracebackHead:
 			lines = append(lines, "...")
 		}
-		lines = append(lines, l.String())
 	}
 	return strings.Join(lines, "\n\t")
 }
