@@ -1,6 +1,7 @@
-// Package history records each change to data_buckets, and puts buckets back as
-// they were. Triggers do the recording, so it sees C++ zones and web editors
-// too. It is off until [History.Enable]. See docs/history.md.
+// Package history records each change to data_buckets, takes back chosen
+// changes, and puts buckets back as they were at a time. Triggers do the
+// recording, so it sees C++ zones and web editors too. It is off until
+// [History.Enable]. See docs/history.md.
 package history
 
 import (
@@ -9,32 +10,38 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-// ErrNotCovered reports a time since which history is not whole.
-var ErrNotCovered = errors.New("history does not cover that time")
+var (
+	// ErrNotCovered reports that history is off, or has a gap since the time asked for.
+	ErrNotCovered = errors.New("history does not cover that time")
+	// ErrNotFound reports the id of an operation or a record that history does not have.
+	ErrNotFound = errors.New("not found in history")
+)
 
 // A History is the way to one database's history. It is safe for concurrent use.
 type History struct {
-	pool *sqlconn.Pool
-	db   *sqlconn.Client
+	pool    *sqlconn.Pool
+	db      *sqlconn.Client
+	config  sqlconn.Config
+	charset string // of the connections
 }
 
 // Open connects to the database that dsn names. No statement waits longer than
 // timeout, or than 5 seconds if that is 0.
 func Open(ctx context.Context, dsn string, timeout time.Duration) (*History, error) {
 	// While a CREATE TRIGGER waits for the table, every zone waits behind it.
-	pool, _, err := sqlconn.Dial(ctx, sqlconn.Config{
-		DSN: dsn, Timeout: timeout, MaxConns: 2, TableLockWait: time.Second, Log: slog.New(slog.DiscardHandler),
-	})
+	config := sqlconn.Config{DSN: dsn, Timeout: timeout, MaxConns: 8, TableLockWait: time.Second, Log: slog.New(slog.DiscardHandler)}
+	pool, server, err := sqlconn.Dial(ctx, config)
 	if err != nil {
 		return nil, failed("open", err, "")
 	}
-	return &History{pool, pool.NewClient()}, nil
+	return &History{pool, pool.NewClient(), config, server.Charset}, nil
 }
 
 // Close ends the connections. Recording goes on.
@@ -42,47 +49,26 @@ func (h *History) Close() error { return h.pool.Close() }
 
 // Now returns the time by the database's clock, which dates the records.
 func (h *History) Now(ctx context.Context) (time.Time, error) {
-	now, err := one[int64](ctx, h.db, "SELECT "+micros("UTC_TIMESTAMP(6)"))
-	return time.UnixMicro(now), failed("now", err, "")
+	now, err := clockOf(ctx, h.db)
+	return now, failed("now", err, "")
 }
 
-// Prune deletes the records from before a time, a few at once, and returns how
-// many. It tells progress, unless that is nil, the count after each step.
-func (h *History) Prune(ctx context.Context, before time.Time, progress func(deleted int64)) (deleted int64, err error) {
-	// Coverage shrinks first, so that a prune which is cut short misleads nobody.
-	_, err = h.db.Exec(ctx, sqlconn.Statement{
-		Query: "UPDATE " + table + " SET at = GREATEST(at, LEAST(CAST(? AS datetime(6)), UTC_TIMESTAMP(6))) WHERE id = " + markID, Args: []any{sqlTime(before)},
-	})
-	for err == nil {
-		var ids []string
-		ids, err = sqlconn.Select[string](ctx, h.db, "SELECT id FROM "+table+" FORCE INDEX (by_time) WHERE at < ? AND id > 0 ORDER BY at LIMIT 500", sqlTime(before))
-		if len(ids) == 0 {
-			break
-		}
-		// By primary key, so that it locks no gap into which a trigger must insert.
-		var result sqlconn.Result
-		result, err = h.db.Exec(ctx, sqlconn.Statement{Query: "DELETE " + table + " FROM " + table + " FORCE INDEX (PRIMARY) WHERE id IN (" + strings.Join(ids, ", ") + ")"})
-		deleted += result.Rows
-		if progress != nil {
-			progress(deleted)
-		}
-	}
-	return deleted, failed("prune", unlessNoTable(err), "SELECT, UPDATE, DELETE ON "+table)
-}
-
-// Count returns how many records [History.Prune] would delete.
-func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
-	n, err := one[int64](ctx, h.db, "SELECT COUNT(*) FROM "+table+" WHERE at < ? AND id > 0", sqlTime(before))
-	return n, failed("count", unlessNoTable(err), "SELECT ON "+table)
+func clockOf(ctx context.Context, db sqlconn.Source) (time.Time, error) {
+	now, err := one[int64](ctx, db, "SELECT "+micros("UTC_TIMESTAMP(6)"))
+	return time.UnixMicro(now), err
 }
 
 // The numbers of the servers' errors that have a meaning here.
 const (
 	errDatabaseDenied = 1044
+	errAccessDenied   = 1045
+	errNoColumn       = 1054
 	errTableDenied    = 1142
 	errColumnDenied   = 1143
 	errNeedsPrivilege = 1227
+	errReadOnly       = 1290
 	errBinlogNeeds    = 1419
+	errNoDefiner      = 1449
 )
 
 func denied(err error) bool {
@@ -96,7 +82,7 @@ func unlessNoTable(err error) error {
 	return err
 }
 
-// failed names the operation, and the grant or step that would mend it. It returns nil for nil.
+// failed names the operation, and the grant or step that would cure it. It returns nil for nil.
 func failed(op string, err error, grant string) error {
 	var remedy string
 	switch {
@@ -118,6 +104,26 @@ func failed(op string, err error, grant string) error {
 func one[T any](ctx context.Context, from sqlconn.Source, query string, args ...any) (first T, err error) {
 	rows, err := sqlconn.Select[T](ctx, from, query, args...)
 	return append(slices.Clip(rows), first)[0], err
+}
+
+func exec(ctx context.Context, db *sqlconn.Client, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := db.Exec(ctx, sqlconn.Statement{Query: statement}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func itoa(n int64) string { return strconv.FormatInt(n, 10) }
+
+// idIn is the condition for some rows. There must be at least one.
+func idIn(ids []int64) string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = itoa(id)
+	}
+	return "id IN (" + strings.Join(texts, ", ") + ")"
 }
 
 // Times travel as numbers and as text, which no session's time zone or DSN option changes.

@@ -23,6 +23,8 @@ var (
 	alice, bob = databucket.Client(42), databucket.Client(43)
 )
 
+const patience = time.Minute
+
 // A world has history enabled, a store, and plain SQL.
 type world struct {
 	*history.History
@@ -33,7 +35,7 @@ type world struct {
 
 func open(t *testing.T, dsn string) *history.History {
 	t.Helper()
-	h, err := history.Open(t.Context(), dsn, time.Minute)
+	h, err := history.Open(t.Context(), dsn, patience)
 	must(t, err)
 	t.Cleanup(func() { must(t, h.Close()) })
 	return h
@@ -41,12 +43,18 @@ func open(t *testing.T, dsn string) *history.History {
 
 func newWorld(t *testing.T, dsn string) world {
 	t.Helper()
-	store, err := databucket.Open(t.Context(), dsn, databucket.WithRefreshInterval(0), databucket.WithTimeout(time.Minute))
-	must(t, err)
-	t.Cleanup(func() { must(t, store.Close()) })
-	w := world{open(t, dsn), testkit.Connect(t, dsn), t, store}
+	w := connect(t, dsn)
 	must(t, w.Enable(t.Context()))
 	return w
+}
+
+// connect is newWorld without enabling.
+func connect(t *testing.T, dsn string) world {
+	t.Helper()
+	store, err := databucket.Open(t.Context(), dsn, databucket.WithRefreshInterval(0), databucket.WithLogger(nil), databucket.WithTimeout(patience))
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	return world{open(t, dsn), testkit.Connect(t, dsn), t, store}
 }
 
 func (w world) set(scope databucket.Scope, key, value string) {

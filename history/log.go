@@ -2,205 +2,201 @@ package history
 
 import (
 	"context"
-	"database/sql"
+	"errors"
+	"fmt"
 	"iter"
-	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
-
-// A State is what a bucket held. The zero State is no bucket.
-type State struct {
-	Exists  bool
-	Value   string
-	Expires time.Time // zero: never
-}
-
-func stateOf(value sql.NullString, expires sql.NullInt64) State {
-	s := State{Exists: expires.Valid, Value: value.String}
-	if expires.Int64 != 0 {
-		s.Expires = time.Unix(expires.Int64, 0)
-	}
-	return s
-}
-
-// A Record is one change to one row.
-type Record struct {
-	At       time.Time        // by the database's clock
-	Who      string           // the database account and the host it came from
-	Scope    databucket.Scope // zero for a row with two owners or a NULL account
-	Key      string
-	Old, New State
-
-	id int64
-}
-
-// A Filter chooses records. The zero Filter has them all.
-type Filter struct {
-	// Scope is one owner. Without it, Kind is every owner of a kind.
-	Scope databucket.Scope
-	Kind  databucket.Kind
-	// Key is a whole row's, and is compared as the table compares keys.
-	Key string
-	// Since leaves out the records up to and at this time.
-	Since time.Time
-}
-
-// A search is a Filter in SQL.
-type search struct {
-	from, where string
-	args        []any
-	// asTable makes an expression for a key compare as those of data_buckets do.
-	asTable func(key string) string
-}
-
-func (h *History) search(ctx context.Context, f Filter) (search, error) {
-	collation, err := one[string](ctx, h.db, "SELECT COALESCE(collation_name, 'utf8mb4_bin') FROM information_schema.columns "+
-		"WHERE table_schema = DATABASE() AND table_name = 'data_buckets' AND column_name = 'key'")
-	if collation == "" { // the records can outlive the table
-		collation = "utf8mb4_general_ci"
-	}
-	charset, _, _ := strings.Cut(collation, "_")
-	selection := owners.Selection{Scope: f.Scope, Kind: f.Kind}
-	s := search{
-		from: table, where: "id > 0 AND at > ? AND " + selection.Where(), args: []any{sqlTime(f.Since)},
-		asTable: func(key string) string { return "CONVERT(" + key + " USING " + charset + ") COLLATE " + collation },
-	}
-	if selection.One() {
-		s.from += " FORCE INDEX (by_owner)"
-	}
-	if f.Key != "" {
-		s.where, s.args = s.where+" AND "+s.asTable("`key`")+" = "+s.asTable("?"), append(s.args, f.Key)
-	}
-	return s, err
-}
-
-const pageSize = 500
-
-// page returns the first records that match a further condition.
-func (h *History) page(ctx context.Context, s search, condition string) ([]Record, error) {
-	rows, err := sqlconn.Select[struct {
-		owners.Row
-		ID, At                 int64
-		Who, Key               string
-		OldValue, NewValue     sql.NullString
-		OldExpires, NewExpires sql.NullInt64
-	}](ctx, h.db, "SELECT id, "+micros("at")+" AS at, who, `key`, "+owners.Columns+", old_value AS oldvalue, new_value AS newvalue, "+
-		"old_expires AS oldexpires, new_expires AS newexpires FROM "+s.from+" WHERE "+s.where+" AND "+condition+" ORDER BY id LIMIT "+strconv.Itoa(pageSize), s.args...)
-	records := make([]Record, len(rows))
-	for i, r := range rows {
-		records[i] = Record{time.UnixMicro(r.At), r.Who, r.Scope(), r.Key, stateOf(r.OldValue, r.OldExpires), stateOf(r.NewValue, r.NewExpires), r.ID}
-	}
-	return records, err
-}
 
 const logGrant = "SELECT ON " + table
 
 // Log yields records, oldest first. An error ends it.
 func (h *History) Log(ctx context.Context, f Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		s, err := h.search(ctx, f)
-		var next int64
-		if err == nil && s.from == table {
-			s.from += " FORCE INDEX (PRIMARY)"
-			if !f.Since.IsZero() {
-				next, err = one[int64](ctx, h.db, "SELECT COALESCE(MIN(id), ~0 >> 1) FROM "+table+" FORCE INDEX (by_time) WHERE at > ? AND id > 0", sqlTime(f.Since))
-			}
+		if err := h.scan(ctx, f, walk{size: pageSize}, func(r Record) bool { return yield(r, nil) }); err != nil {
+			yield(Record{}, failed("log", err, logGrant))
 		}
-		for err == nil {
-			var page []Record
-			page, err = h.page(ctx, s, "id >= "+strconv.FormatInt(next, 10))
-			for _, r := range page {
-				if !yield(r, nil) {
-					return
-				}
-				next = r.id + 1
-			}
-			if err == nil && len(page) < pageSize {
-				return
-			}
-		}
-		yield(Record{}, failed("log", err, logGrant))
 	}
 }
 
-// commitLag is how long after its change a transaction may commit, and still be followed.
-const commitLag = time.Minute
+// Page returns up to limit records, newest first. The cursor is 0 at first, and
+// then the next that the last call returned, which is 0 at the end. limit is 1 to 1,000.
+func (h *History) Page(ctx context.Context, f Filter, cursor int64, limit int) (records []Record, next int64, err error) {
+	if err = checkLimit(limit); err == nil {
+		err = h.scan(ctx, f, walk{newestFirst: true, past: cursor, size: limit + 1}, func(r Record) bool {
+			if len(records) == limit {
+				next = records[limit-1].ID
+				return false
+			}
+			records = append(records, r)
+			return true
+		})
+	}
+	if err != nil {
+		return nil, 0, failed("log", err, logGrant)
+	}
+	return records, next, nil
+}
 
-// Follow calls visit with the records of [History.Log], and then with each new
-// one, until ctx ends or something fails. Whenever it has caught up it calls
-// wait, which should pause.
-func (h *History) Follow(ctx context.Context, f Filter, visit func(Record) error, wait func() error) error {
-	// Records commit out of the order of their ids. So each round looks again at
-	// the last minute's, and remembers which of those it has seen.
-	began, err := h.Now(ctx)
+func checkLimit(limit int) error {
+	if limit < 1 || limit > 1000 {
+		return fmt.Errorf("the limit is %d, and must be 1 to 1000", limit)
+	}
+	return nil
+}
+
+// A walk is a way through the records, in the order of their ids.
+type walk struct {
+	newestFirst bool
+	past        int64 // the id at which it stands; 0 before it begins
+	size        int   // of a page
+}
+
+// scan visits records until visit returns false.
+func (h *History) scan(ctx context.Context, f Filter, w walk, visit func(Record) bool) error {
+	s, err := h.search(ctx, f)
+	if err == nil && s.branches[0].index == "" {
+		s, err = h.byPrimaryKey(ctx, s, f)
+	}
 	if err != nil {
 		return err
 	}
-	seen := map[int64]time.Time{}
-	note := func(r Record) error {
-		if r.At.After(began.Add(-commitLag)) {
-			seen[r.id] = r.At
-		}
-		return visit(r)
+	if s.path != "" { // most records may be of other paths
+		w.size = max(w.size, pageSize)
 	}
-	for r, err := range h.Log(ctx, f) {
-		if err == nil {
-			err = note(r)
+	further, order := "id > ?", fmt.Sprint(" ORDER BY id LIMIT ", w.size)
+	if w.newestFirst {
+		further, order = "id < ?", fmt.Sprint(" ORDER BY id DESC LIMIT ", w.size)
+	}
+	for {
+		rest := s
+		if w.past != 0 {
+			rest = s.and(further, w.past)
 		}
+		from, args := rest.from(order)
+		page, err := h.shown(ctx, s.format, from, args...)
 		if err != nil {
 			return err
 		}
-	}
-	for {
-		if from := began.Add(-commitLag); from.After(f.Since) {
-			f.Since = from
+		for _, r := range page {
+			if w.past = r.ID; s.has(r) && !visit(r) {
+				return nil
+			}
 		}
-		maps.DeleteFunc(seen, func(_ int64, at time.Time) bool { return !at.After(f.Since) })
-		if err := wait(); err != nil {
-			return err
-		}
-		if began, err = h.Now(ctx); err != nil {
-			return err
-		}
-		if err := h.unseen(ctx, f, seen, note); err != nil {
-			return err
+		if len(page) < w.size {
+			return nil
 		}
 	}
 }
 
-func (h *History) unseen(ctx context.Context, f Filter, seen map[int64]time.Time, visit func(Record) error) error {
+// byPrimaryKey turns the filter's times into a range of ids, so that no page
+// has to be sorted.
+func (h *History) byPrimaryKey(ctx context.Context, s search, f Filter) (search, error) {
+	s = s.using("PRIMARY")
+	if f.Since.IsZero() && f.Until.IsZero() {
+		return s, nil
+	}
+	ids, err := one[struct{ Lowest, Highest int64 }](ctx, h.db, "SELECT COALESCE(MIN(id), 0) AS lowest, COALESCE(MAX(id), 0) AS highest FROM "+table+
+		" FORCE INDEX (by_time) WHERE at > ? AND at <= ? AND id > 0", sqlTime(f.Since), sqlEnd(f.Until))
+	return s.and("id BETWEEN ? AND ?", ids.Lowest, ids.Highest), err
+}
+
+// sqlEnd is sqlTime for the end of a window, which the zero time leaves open.
+func sqlEnd(t time.Time) string {
+	if t.IsZero() {
+		return "9999-01-01"
+	}
+	return sqlTime(t)
+}
+
+// shown returns the records that the clauses choose, as callers get them.
+func (h *History) shown(ctx context.Context, f format, clauses string, args ...any) ([]Record, error) {
+	records, err := f.read(ctx, h.db, shownColumn, clauses, args...)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]int64, len(records))
+	for i, r := range records {
+		ids[i] = r.ID
+	}
+	chains, err := chainsOf(ctx, h.db, ids)
+	for i, r := range records {
+		records[i].Undone = chains[r.ID].undone
+	}
+	return records, err
+}
+
+// Records returns those of some records that history has, oldest first.
+func (h *History) Records(ctx context.Context, ids []int64) (records []Record, err error) {
+	f, err := h.format(ctx)
+	for part := range slices.Chunk(sortedSet(ids), pageSize) {
+		if err != nil {
+			break
+		}
+		var page []Record
+		page, err = h.shown(ctx, f, withIDs(part))
+		records = append(records, page...)
+	}
+	if err != nil {
+		return nil, failed("log", err, logGrant)
+	}
+	return records, nil
+}
+
+func sortedSet(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }
+
+// CountRecords returns how many records [History.Log] would yield, or 0 if
+// history has never been enabled.
+func (h *History) CountRecords(ctx context.Context, f Filter) (n int64, err error) {
+	s, err := h.search(ctx, f)
+	switch {
+	case err != nil:
+	case s.path != "":
+		err = h.scan(ctx, f, walk{size: pageSize}, func(Record) bool { n++; return true })
+	default:
+		from, args := s.from("")
+		n, err = one[int64](ctx, h.db, "SELECT COUNT(*)"+from, args...)
+	}
+	return n, failed("count", unlessNoTable(err), logGrant)
+}
+
+// A Period is a span of time, and the number of records in it.
+type Period struct {
+	Start   time.Time
+	Records int64
+}
+
+// Activity counts records for a chart, in up to 10,000 periods of one step from
+// f.Since on. It leaves out the empty periods. For a nested key it counts the
+// changes to the whole row.
+func (h *History) Activity(ctx context.Context, f Filter, step time.Duration) ([]Period, error) {
+	periods, err := h.activity(ctx, f, step)
+	return periods, failed("activity", err, logGrant)
+}
+
+func (h *History) activity(ctx context.Context, f Filter, step time.Duration) (_ []Period, err error) {
+	if f.Until.IsZero() {
+		if f.Until, err = h.Now(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if f.Since.IsZero() || step < time.Microsecond || f.Until.Sub(f.Since)/step > 10_000 {
+		return nil, errors.New("it needs a time to start from, and a step that gives at most 10000 periods")
+	}
 	s, err := h.search(ctx, f)
 	if err != nil {
-		return failed("log", err, logGrant)
+		return nil, err
 	}
-	ids, err := sqlconn.Select[int64](ctx, h.db, "SELECT id FROM "+table+" FORCE INDEX (by_time) WHERE "+s.where+" ORDER BY id", s.args...)
-	if err != nil {
-		return failed("log", err, logGrant)
+	from, args := s.from("")
+	start, length := f.Since.UnixMicro(), step.Microseconds()
+	rows, err := sqlconn.Select[struct{ N, Records int64 }](ctx, h.db,
+		"SELECT ("+micros("at")+" - "+itoa(start)+" - 1) DIV "+itoa(length)+" AS n, COUNT(*) AS records"+from+" GROUP BY n ORDER BY n", args...)
+	periods := make([]Period, len(rows))
+	for i, r := range rows {
+		periods[i] = Period{time.UnixMicro(start + r.N*length), r.Records}
 	}
-	var fresh []string
-	for _, id := range ids {
-		if _, ok := seen[id]; !ok {
-			fresh = append(fresh, strconv.FormatInt(id, 10))
-		}
-	}
-	s.from = table
-	for part := range slices.Chunk(fresh, pageSize) {
-		page, err := h.page(ctx, s, "id IN ("+strings.Join(part, ", ")+")")
-		if err != nil {
-			return failed("log", err, logGrant)
-		}
-		for _, r := range page {
-			if err := visit(r); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return periods, err
 }

@@ -1,14 +1,11 @@
 package history
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
-	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -22,25 +19,35 @@ type Change struct {
 	Scope     databucket.Scope
 	Key       string
 	Now, Then State // a bucket that has expired by now does not exist
-	// Left says that it has changed again since the end of the window, and so will not be touched.
+	// Left says that it has changed again since the end of the window, and so will
+	// not be touched. So is a path for which the bucket has no place any more.
 	Left bool
+	// Path, such as "flags.air", says that only this is restored. Key, Now and Then are the whole row's.
+	Path string
+	// Times is how often it changed in the window. A restore takes back every one of those changes.
+	Times int
 }
 
 // A Restore has been previewed, and can be applied. Close it.
 type Restore struct {
-	history *History
-	asTable func(string) string
-	steps   *os.File // so that memory does not grow with their number
+	history  *History
+	search   search
+	steps    *spool[restoreStep]
+	owner    databucket.Scope // of the last step
+	repeated int64
 }
 
-// A step is one Change, in a few bytes.
-type step struct {
+// A restoreStep is one Change, in a few bytes.
+type restoreStep struct {
 	Record  int64  // the first since the time, whose old state is the one wanted
-	Preview string // the fingerprint of the bucket as it was shown
-	First   bool   // of its owner's
+	Preview string // the fingerprint of the bucket, or of the path, as it was shown
+	Nested  bool
+	First   bool // of its owner's
 }
 
 const restoreGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT ON " + table
+
+var errBackwardWindow = errors.New("the window ends before it begins")
 
 // fingerprint is an expression that is equal for equal states, byte for byte,
 // and empty for a bucket that is absent or has expired.
@@ -49,21 +56,24 @@ func fingerprint(key, value, expires string) string {
 		"SHA2(CONVERT(%[2]s USING utf8mb4), 256)), 256), '')", key, value, expires)
 }
 
-const rowExpires = "IF(b.id IS NULL, NULL, COALESCE(b.expires, 0))"
-
 var rowFingerprint = fingerprint("b.`key`", "COALESCE(b.value, '')", rowExpires)
 
 // Preview works out how to put the buckets that f chooses back as they were at
 // f.Since, and calls show on each that differs, owner by owner. It changes nothing.
+// For a nested key, only that path is restored.
 //
-// Unless until is zero, only buckets that changed by then count. If history is
-// not whole from f.Since to now, it is [ErrNotCovered].
+// Unless until is zero, only buckets that changed by then count. If history has
+// a gap between f.Since and now, it is [ErrNotCovered]. A restore returns to a
+// time, so f cannot have Who, Operation or Until: see [History.PlanUndo].
 func (h *History) Preview(ctx context.Context, f Filter, until time.Time, show func(Change) error) (_ *Restore, err error) {
+	if f.Who != "" || f.Operation != 0 || !f.Until.IsZero() {
+		return nil, failed("restore", errors.New("it takes back every change since a time, so its filter cannot have Who, Operation or Until"), "")
+	}
 	r := &Restore{history: h}
 	if err := h.checkCovers(ctx, f.Since, until); err != nil {
 		return nil, failed("restore", err, restoreGrant)
 	}
-	if r.steps, err = os.CreateTemp("", "databucket-restore-"); err != nil {
+	if r.steps, err = newSpool[restoreStep](); err != nil {
 		return nil, failed("restore", err, "")
 	}
 	// A prune may have begun meanwhile, and it shrinks the coverage before it deletes.
@@ -81,7 +91,7 @@ func (h *History) checkCovers(ctx context.Context, at, until time.Time) error {
 	if err != nil {
 		return err
 	}
-	switch s, err := h.status(ctx); {
+	switch s, err := h.inspect(ctx); {
 	case err != nil:
 		return err
 	case len(s.Problems) > 0:
@@ -93,39 +103,60 @@ func (h *History) checkCovers(ctx context.Context, at, until time.Time) error {
 	case at.After(now):
 		return fmt.Errorf("%w: by the database's clock it is in the future", ErrNotCovered)
 	case !until.IsZero() && !until.After(at):
-		return errors.New("the window ends before it begins")
+		return errBackwardWindow
 	}
 	return nil
 }
 
-// plan compares each bucket's first record with its row, in one snapshot. One
-// row's records are in the order of their ids, since each is made under its lock.
-func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func(Change) error) error {
-	s, err := r.history.search(ctx, f)
-	if err != nil {
+func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func(Change) error) (err error) {
+	if r.search, err = r.history.search(ctx, f); err != nil {
 		return err
 	}
-	r.asTable = s.asTable
-	end := "9999-01-01"
-	if !until.IsZero() {
-		end = sqlTime(until)
+	add := func(c Change, step restoreStep) error {
+		if c.Key == "" || c.Scope == (databucket.Scope{}) {
+			return nil
+		}
+		if !c.Left {
+			step.First, r.owner = c.Scope != r.owner, c.Scope
+			if c.Times > 1 {
+				r.repeated++
+			}
+			if err := r.steps.add(step); err != nil {
+				return err
+			}
+		}
+		return show(c)
 	}
-	out := bufio.NewWriter(r.steps)
-	steps := gob.NewEncoder(out)
-	var owner databucket.Scope
-	err = r.history.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
+	if r.search.path == "" {
+		err = r.planRows(ctx, r.search, until, add)
+	} else if err = r.planRows(ctx, r.search.and("LOCATE('.', `key`)"), until, add); err == nil {
+		err = r.planPaths(ctx, r.search.and("NOT LOCATE('.', `key`)"), until, add)
+	}
+	return errors.Join(err, r.steps.finish())
+}
+
+// planRows compares each bucket's first record with its row, in one snapshot. One
+// row's records are in the order of their ids, since each is made under its lock.
+func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add func(Change, restoreStep) error) error {
+	inWindow := "at <= '" + sqlEnd(until) + "'"
+	from, args := s.from("")
+	return r.history.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
 		var o owners.Row
 		var c Change
-		var next step
+		var next restoreStep
 		var then, last string
+		var replayed bool
 		var thenValue, nowValue sql.NullString
 		var thenExpires, nowExpires sql.NullInt64
-		err := rows.Scan(&o.Account, &o.Character, &o.NPC, &o.Bot, &o.Zone, &o.Instance, &next.Record, &c.Left, &c.Key,
+		err := rows.Scan(&o.Account, &o.Character, &o.NPC, &o.Bot, &o.Zone, &o.Instance, &next.Record, &c.Left, &c.Times, &replayed, &c.Key,
 			&thenValue, &thenExpires, &then, &nowValue, &nowExpires, &next.Preview, &last)
-		c.Scope = o.Scope()
-		if err != nil || then == next.Preview || c.Key == "" || c.Scope == (databucket.Scope{}) {
+		if replayed {
+			return false, errReplayed
+		}
+		if err != nil || then == next.Preview {
 			return true, err
 		}
+		c.Scope = o.Scope()
 		if then != "" {
 			c.Then = stateOf(thenValue, thenExpires)
 		}
@@ -134,108 +165,79 @@ func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func
 		}
 		// A row that differs from its last record has changed unseen, and so later.
 		c.Left = c.Left || !until.IsZero() && last != next.Preview
-		if !c.Left {
-			next.First, owner = c.Scope != owner, c.Scope
-			err = steps.Encode(next)
-		}
-		return true, errors.Join(err, show(c))
-	}, "SELECT "+owners.Of("g")+", g.first_id, g.later, f.`key`, f.old_value, f.old_expires, "+fingerprint("f.`key`", "f.old_value", "f.old_expires")+
+		return true, add(c, next)
+	}, "SELECT "+owners.Of("g")+", g.first_id, g.later, g.times, g.replayed, f.`key`, f.old_value, f.old_expires, "+fingerprint("f.`key`", "f.old_value", "f.old_expires")+
 		", b.value, "+rowExpires+", "+rowFingerprint+", "+fingerprint("l.`key`", "l.new_value", "l.new_expires")+
-		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, MAX(at) > '"+end+"' AS later FROM "+s.from+" WHERE "+s.where+
-		" GROUP BY "+owners.Columns+", "+s.asTable("`key`")+" HAVING MIN(at) <= '"+end+"') AS g"+
+		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, NOT MIN("+inWindow+") AS later, SUM("+inWindow+") AS times, MAX("+isReplayed+") AS replayed"+
+		from+" GROUP BY "+owners.Columns+", "+s.asTable("`key`")+" HAVING times > 0 OR replayed) AS g"+
 		" STRAIGHT_JOIN "+table+" AS f ON f.id = g.first_id STRAIGHT_JOIN "+table+" AS l ON l.id = g.last_id"+
 		" LEFT JOIN data_buckets AS b FORCE INDEX (`keys`) ON b.`key` = "+s.asTable("f.`key`")+" AND ("+owners.Of("b")+") = ("+owners.Of("g")+")"+
-		" ORDER BY "+owners.Of("g")+", g.first_id", s.args...)
-	return errors.Join(err, out.Flush())
+		" ORDER BY "+owners.Of("g")+", g.first_id", args...)
 }
+
+// Repeated counts the buckets to be restored that changed more than once in the
+// window. Each may lose an innocent change, which [History.PlanUndo] would keep.
+func (r *Restore) Repeated() int64 { return r.repeated }
 
 // Apply makes the changes, in one transaction for each owner, and history
 // records them like any other. After each it calls done on the owner's buckets,
 // with restored false for one that it left because it has changed since the preview.
 func (r *Restore) Apply(ctx context.Context, done func(scope databucket.Scope, key string, restored bool)) error {
-	steps := gob.NewDecoder(bufio.NewReader(io.NewSectionReader(r.steps, 0, 1<<62)))
-	var owned []step
-	for {
-		var next step
-		err := steps.Decode(&next)
-		if end := errors.Is(err, io.EOF); end || next.First {
-			if err = r.applyOwner(ctx, owned, done); end && err == nil {
-				return nil
-			}
-			owned = owned[:0]
-		}
-		if err != nil {
-			return failed("restore", err, restoreGrant)
-		}
-		owned = append(owned, next)
-	}
+	return r.ApplyAs(ctx, Operation{}, done)
 }
 
-// A target is a record's old state, in bytes that no connection's character set changes.
-type target struct {
-	owners.Row
-	Name       string
-	Key, Value []byte
-	Expires    sql.NullInt64
-	Live       bool
-
-	restored bool
+// ApplyAs is [Restore.Apply] as the operation op, which can then be undone.
+func (r *Restore) ApplyAs(ctx context.Context, op Operation, done func(scope databucket.Scope, key string, restored bool)) error {
+	err := r.steps.eachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
+		return r.applyOwner(ctx, op, steps, done)
+	})
+	return failed("restore", err, restoreGrant)
 }
 
-func (r *Restore) applyOwner(ctx context.Context, steps []step, done func(databucket.Scope, string, bool)) error {
-	if len(steps) == 0 {
-		return nil
-	}
-	targets := make([]target, len(steps))
-	err := r.history.db.Transact(ctx, func(tx *sqlconn.Tx) (err error) {
+func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreStep, done func(databucket.Scope, string, bool)) error {
+	var scope databucket.Scope
+	keys, restored := make([]string, len(steps)), make([]bool, len(steps))
+	err := r.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
 		for i, s := range steps {
-			if targets[i], err = r.applyStep(ctx, tx, s); err != nil {
+			records, err := r.search.format.readExactly(ctx, tx, []int64{s.Record})
+			if err != nil {
+				return err
+			}
+			first, apply := records[s.Record], r.applyRow
+			if s.Nested {
+				apply = r.applyPath
+			}
+			scope, keys[i] = first.Scope, first.Key
+			if restored[i], err = apply(ctx, tx, first, s.Preview); err != nil {
 				return err
 			}
 		}
-		return tx.Commit(ctx)
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	for _, t := range targets {
-		done(t.Scope(), t.Name, t.restored)
+	for i := range keys {
+		err = cmp.Or(err, r.history.toShown(ctx, &keys[i]))
+		done(scope, keys[i], restored[i])
 	}
-	return nil
+	return err
 }
 
-func (r *Restore) applyStep(ctx context.Context, tx *sqlconn.Tx, s step) (target, error) {
-	const text = "CONVERT(? USING utf8mb4)"
-	t, err := one[target](ctx, tx, "SELECT "+owners.Columns+", `key` AS name, CAST(`key` AS BINARY) AS `key`, CAST(COALESCE(old_value, '') AS BINARY) AS value, "+
-		"old_expires AS expires, "+fingerprint("''", "''", "old_expires")+" <> '' AS live FROM "+table+" WHERE id = ?", s.Record)
-	if err != nil {
-		return t, err
-	}
-	if t.Key == nil {
-		return t, fmt.Errorf("%w: it was pruned after the preview", ErrNotCovered)
-	}
+func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, preview string) (restored bool, err error) {
 	row, err := one[struct {
 		ID          uint64
 		Fingerprint string
-	}](ctx, tx, "SELECT b.id, "+rowFingerprint+" AS fingerprint FROM data_buckets AS b FORCE INDEX (`keys`) WHERE b.`key` = "+r.asTable(text)+
-		" AND "+owners.Selection{Scope: t.Scope()}.Where()+" FOR UPDATE", t.Key)
-	if err != nil || row.Fingerprint != s.Preview {
-		return t, err
+	}](ctx, tx, "SELECT b.id, "+rowFingerprint+" AS fingerprint"+r.search.rowForUpdate(first.Scope), []byte(first.Key))
+	if err != nil || row.Fingerprint != preview {
+		return false, err
 	}
-	t.restored, t.Value = true, append([]byte{}, t.Value...) // nil would be NULL
-	switch {
-	case !t.Live:
-		_, err = tx.Exec(ctx, "DELETE FROM data_buckets WHERE id = ?", row.ID)
-	case row.ID != 0: // in place, because C++ zones hold on to a row's id
-		_, err = tx.Exec(ctx, "UPDATE data_buckets SET `key` = "+text+", value = "+text+", expires = ? WHERE id = ?", t.Key, t.Value, t.Expires, row.ID)
-	default:
-		_, err = tx.Exec(ctx, "INSERT INTO data_buckets (`key`, value, expires, "+owners.Columns+") VALUES ("+text+", "+text+", ?, "+t.Values()+")", t.Key, t.Value, t.Expires)
-		if sqlconn.ServerError(err, sqlconn.Duplicate) {
-			tx.Restart() // a zone has just created it
-		}
+	clock, err := clockOf(ctx, tx)
+	if err != nil {
+		return false, err
 	}
-	return t, err
+	return true, writeRow(ctx, tx, row.ID, first, first.Old.asOf(clock), true)
 }
 
 // Close frees the preview.
-func (r *Restore) Close() error { return errors.Join(r.steps.Close(), os.Remove(r.steps.Name())) }
+func (r *Restore) Close() error { return r.steps.close() }

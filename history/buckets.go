@@ -1,0 +1,145 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/sqlconn"
+)
+
+var errPruned = fmt.Errorf("%w: a record has been pruned or erased meanwhile", ErrNotCovered)
+
+// rowExpires is NULL for a row b that is absent. A placeholder has expired.
+const rowExpires = "IF(b.id IS NULL, NULL, COALESCE(b.expires, 0))"
+
+// rowState selects the id and the state of a row b, as UTF-8.
+const rowState = "COALESCE(b.id, 0) AS id, CAST(CONVERT(COALESCE(b.value, '') USING utf8mb4) AS BINARY) AS value, " + rowExpires + " AS expires"
+
+// A bucket is one bucket's chosen records, and what it holds now.
+type bucket struct {
+	records []int64 // newest first
+	now     State
+}
+
+// batchSize is how many records a plan works on at once. It has their values in memory.
+const batchSize = 200
+
+// eachBucket visits the buckets that have records in s, owner by owner and a few
+// at once. Of the records it keeps those that keep accepts.
+func (h *History) eachBucket(ctx context.Context, s search, keep func(id int64) bool, visit func(batch []bucket, now time.Time) error) (err error) {
+	type entry struct{ Bucket, Record int64 }
+	// Through a file, so that no connection is held while others are needed.
+	entries, err := newSpool[entry]()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, entries.close()) }()
+	from, args := s.from("")
+	// Only the server knows which keys are one.
+	err = h.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
+		var e entry
+		var replayed bool
+		if err := rows.Scan(&e.Bucket, &e.Record, &replayed); err != nil || !keep(e.Record) {
+			return true, err
+		}
+		if replayed {
+			return false, errReplayed
+		}
+		return true, entries.add(e)
+	}, "SELECT DENSE_RANK() OVER (ORDER BY "+owners.Columns+", "+s.asTable("`key`")+") AS bucket, id, "+isReplayed+from+" ORDER BY bucket, id DESC", args...)
+	if err = errors.Join(err, entries.finish()); err != nil {
+		return err
+	}
+	full := func(run []entry, next entry) bool {
+		return len(run) >= batchSize && next.Bucket != run[len(run)-1].Bucket
+	}
+	return entries.eachRun(full, func(run []entry) error {
+		var batch []bucket
+		for i, e := range run {
+			if i == 0 || e.Bucket != run[i-1].Bucket {
+				batch = append(batch, bucket{})
+			}
+			b := &batch[len(batch)-1]
+			b.records = append(b.records, e.Record)
+		}
+		now, err := h.readRows(ctx, s, batch)
+		if err != nil {
+			return err
+		}
+		return visit(batch, now)
+	})
+}
+
+// readRows fills in what each bucket holds, and returns the database's time.
+func (h *History) readRows(ctx context.Context, s search, batch []bucket) (now time.Time, err error) {
+	ids, places := make([]int64, len(batch)), map[int64]int{}
+	for i, b := range batch {
+		ids[i], places[b.records[0]] = b.records[0], i
+	}
+	rows, err := sqlconn.Select[struct {
+		row
+		Record, Clock int64
+	}](ctx, h.db, "SELECT r.id AS record, UNIX_TIMESTAMP() AS clock, "+rowState+" FROM "+table+" AS r LEFT JOIN data_buckets AS b FORCE INDEX (`keys`)"+
+		" ON b.`key` = "+s.asTable("r.`key`")+" AND ("+owners.Of("b")+") = ("+owners.Of("r")+") WHERE r."+idIn(ids))
+	if err == nil && len(rows) < len(batch) {
+		err = errPruned
+	}
+	for _, r := range rows {
+		now = time.Unix(r.Clock, 0)
+		batch[places[r.Record]].now = r.state().asOf(now)
+	}
+	return now, err
+}
+
+// A row is one of data_buckets. Its ID is 0 if it is absent.
+type row struct {
+	ID      uint64
+	Value   sql.NullString
+	Expires sql.NullInt64
+}
+
+func (r row) state() State {
+	if !r.Expires.Valid {
+		return State{}
+	}
+	return stateOf(r.Value, r.Expires)
+}
+
+// lockRow reads and locks the row that a record is about. Its key is UTF-8.
+func (s search) lockRow(ctx context.Context, tx *sqlconn.Tx, r Record) (row, error) {
+	return one[row](ctx, tx, "SELECT "+rowState+s.rowForUpdate(r.Scope), []byte(r.Key))
+}
+
+func (s search) rowForUpdate(scope databucket.Scope) string {
+	return " FROM data_buckets AS b FORCE INDEX (`keys`) WHERE b.`key` = " + s.asTable(utf8Text) + " AND " + owners.Selection{Scope: scope}.Where() + " FOR UPDATE"
+}
+
+// writeRow gives a state to the row that lockRow returned. With respell, the
+// row's key also gets the record's spelling.
+func writeRow(ctx context.Context, tx *sqlconn.Tx, id uint64, r Record, to State, respell bool) (err error) {
+	var expires int64
+	if !to.Expires.IsZero() {
+		expires = to.Expires.Unix()
+	}
+	key, value := []byte(r.Key), append([]byte{}, to.Value...) // nil would be NULL
+	switch {
+	case !to.Exists:
+		_, err = tx.Exec(ctx, "DELETE FROM data_buckets WHERE id = ?", id)
+	case id != 0: // in place, because C++ zones hold on to a row's id
+		_, err = tx.Exec(ctx, "UPDATE data_buckets SET `key` = IF(?, "+utf8Text+", CONVERT(`key` USING utf8mb4)), value = "+utf8Text+", expires = ? WHERE id = ?",
+			respell, key, value, expires, id)
+	default:
+		owner := strings.ReplaceAll(owners.Selection{Scope: r.Scope}.Where(), " AND ", ", ")
+		_, err = tx.Exec(ctx, "INSERT INTO data_buckets SET `key` = "+utf8Text+", value = "+utf8Text+", expires = ?, "+owner, key, value, expires)
+		if sqlconn.ServerError(err, sqlconn.Duplicate) {
+			tx.Restart() // a zone has just created it
+		}
+	}
+	return err
+}

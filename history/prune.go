@@ -1,0 +1,83 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/databucket/databucket/internal/sqlconn"
+)
+
+// Prune deletes the records from before a time, a few at once, and returns how
+// many. It tells progress, unless that is nil, the count after each step.
+func (h *History) Prune(ctx context.Context, before time.Time, progress func(deleted int64)) (deleted int64, err error) {
+	// Coverage shrinks first, so that a prune which is cut short misleads nobody.
+	_, err = h.db.Exec(ctx, sqlconn.Statement{
+		Query: "UPDATE " + table + " SET at = GREATEST(at, LEAST(CAST(? AS datetime(6)), UTC_TIMESTAMP(6))) WHERE id = " + markID, Args: []any{sqlTime(before)},
+	})
+	old := func(rows string) string {
+		return " FROM " + table + " FORCE INDEX (by_time) WHERE at < ? AND " + rows + " ORDER BY at LIMIT " + itoa(pageSize)
+	}
+	if err == nil {
+		deleted, err = h.deleteAll(ctx, progress, old("id > 0"), sqlTime(before))
+	}
+	if err == nil { // a link is younger than the record that it is about
+		_, err = h.deleteAll(ctx, nil, old("id < "+markID), sqlTime(before))
+	}
+	return deleted, failed("prune", unlessNoTable(err), "SELECT, UPDATE, DELETE ON "+table)
+}
+
+// Count returns how many records [History.Prune] would delete.
+func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
+	n, err := one[int64](ctx, h.db, "SELECT COUNT(*) FROM "+table+" WHERE at < ? AND id > 0", sqlTime(before))
+	return n, failed("count", unlessNoTable(err), logGrant)
+}
+
+// Erase deletes every record of a player, and returns how many. That cannot be
+// undone. Delete the player's buckets first, since deleting them makes records.
+// It tells progress, unless that is nil, the count after each step.
+//
+// It leaves a note of op, so that [History.Operations] lists it. The note has
+// op's texts, and nothing else about the player.
+func (h *History) Erase(ctx context.Context, op Operation, p Player, progress func(deleted int64)) (deleted int64, err error) {
+	s, err := h.search(ctx, Filter{Player: &p})
+	if err == nil {
+		from, args := s.from(" ORDER BY id LIMIT " + itoa(pageSize))
+		deleted, err = h.deleteAll(ctx, progress, from, args...)
+	}
+	if err == nil && op.ID != 0 && s.format.labelled {
+		err = h.note(ctx, op)
+	}
+	return deleted, failed("erase", unlessNoTable(err), "SELECT, INSERT, DELETE ON "+table)
+}
+
+// note makes sure that an operation is listed, even if it has no records.
+func (h *History) note(ctx context.Context, op Operation) error {
+	if _, err := h.operation(ctx, op.ID); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	_, err := h.db.Exec(ctx, sqlconn.Statement{
+		Query: "INSERT INTO " + table + " (at, who, key_head, operation, author, reason, command) VALUES (UTC_TIMESTAMP(6), USER(), NULL, ?, " +
+			utf8Text + ", " + utf8Text + ", " + utf8Text + ")",
+		Args: []any{op.ID, []byte(op.Author), []byte(op.Reason), []byte(op.Command)},
+	})
+	return err
+}
+
+// deleteAll deletes the rows that the clauses choose, until they choose none.
+func (h *History) deleteAll(ctx context.Context, progress func(int64), clauses string, args ...any) (deleted int64, err error) {
+	for {
+		ids, err := sqlconn.Select[int64](ctx, h.db, "SELECT id"+clauses, args...)
+		if len(ids) == 0 {
+			return deleted, err
+		}
+		// By primary key, so that it locks no gap into which a trigger must insert.
+		result, err := h.db.Exec(ctx, sqlconn.Statement{Query: "DELETE " + table + " FROM " + table + " FORCE INDEX (PRIMARY) WHERE " + idIn(ids)})
+		if err != nil {
+			return deleted, err
+		}
+		if deleted += result.Rows; progress != nil {
+			progress(deleted)
+		}
+	}
+}

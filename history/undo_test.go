@@ -1,0 +1,388 @@
+package history_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+var plain, subtract = history.UndoOptions{}, history.UndoOptions{Subtract: true}
+
+func describe(s history.UndoStep) string {
+	return strings.TrimSpace(fmt.Sprint(s.Record.Key, " ", show(s.Now), ">", show(s.Then), " ", s.Outcome, " ", strings.Join(s.LeftPaths, " ")))
+}
+
+func (w world) plan(f history.Filter, o history.UndoOptions) *history.Undo {
+	w.t.Helper()
+	u, err := w.PlanUndo(w.t.Context(), f, o)
+	must(w.t, err)
+	w.t.Cleanup(func() { must(w.t, u.Close()) })
+	return u
+}
+
+func (w world) apply(u *history.Undo, op history.Operation) string {
+	w.t.Helper()
+	var steps []string
+	_, err := u.Apply(w.t.Context(), op, func(s history.UndoStep) { steps = append(steps, describe(s)) })
+	must(w.t, err)
+	return strings.Join(steps, ", ")
+}
+
+// undo plans and applies, checks that the two agree, and returns the plan.
+func (w world) undo(f history.Filter, o history.UndoOptions) string {
+	w.t.Helper()
+	return w.undoAs(w.begin("undo"), f, o)
+}
+
+func (w world) undoAs(op history.Operation, f history.Filter, o history.UndoOptions) string {
+	w.t.Helper()
+	var steps, writes []string
+	o.Show = func(s history.UndoStep) error {
+		if steps = append(steps, describe(s)); s.Outcome.Writes() {
+			writes = append(writes, describe(s))
+		}
+		return nil
+	}
+	testkit.Equal(w.t, "applied", w.apply(w.plan(f, o), op), strings.Join(writes, ", "))
+	return strings.Join(steps, ", ")
+}
+
+// put stores a state, written as show writes it.
+func (w world) put(key, state string) {
+	w.t.Helper()
+	if state == "-" {
+		w.Do("DELETE FROM data_buckets WHERE `key` = ?", key)
+		return
+	}
+	value, expires, _ := strings.Cut(state, "@")
+	w.Do("INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, ?, ?, 42) ON DUPLICATE KEY UPDATE value = ?, expires = ?",
+		key, value, "0"+expires, value, "0"+expires)
+}
+
+// during returns the filter for what happens while change runs.
+func (w world) during(change func()) history.Filter {
+	w.t.Helper()
+	since := w.now()
+	change()
+	return history.Filter{Since: since, Until: w.now()}
+}
+
+func (w world) values() string {
+	return w.Text("SELECT GROUP_CONCAT(`key`, '=', value ORDER BY `key`, character_id SEPARATOR ' ') FROM data_buckets")
+}
+
+func TestUndoRules(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	const day1, day2, day3 = "@4000000001", "@4000000002", "@4000000003"
+	big := strings.Repeat("x", 40000)
+	for i, c := range []struct {
+		old, new, now string
+		options       history.UndoOptions
+		then, outcome string
+	}{
+		{"a", "b", "b", plain, "a", "put back"},
+		{"-", "b", "b", plain, "-", "put back"},
+		{"", "-", "-", plain, "", "put back"},
+		{"a" + day1, "a", "a", plain, "a" + day1, "put back"},
+		{"a", "b", "B", plain, "B", "changed again"},
+		{"a", "b", "b" + day1, plain, "b" + day1, "changed again"},
+		{"a", "-", "c", plain, "c", "changed again"},
+		{"a", "b", "-", plain, "-", "changed again"},
+		{"a", "a@5", "-", plain, "a", "put back"},
+		{"a@5", "b", "b", plain, "-", "put back"},
+		{"a@5", "-", "c", plain, "c", "nothing to undo"},
+		{"-", "a@5", "c", plain, "c", "nothing to undo"},
+
+		{"10", "20", "25", plain, "25", "changed again, and subtracting was not asked for"},
+		{"10", "20", "25", subtract, "15", "difference subtracted"},
+		{"10", "20", "10", subtract, "0", "difference subtracted"},
+		{"10", "20", "9", subtract, "9", "would fall below zero"},
+		{"10", "0", "3", subtract, "13", "difference subtracted"},
+		{"10", "0", "9223372036854775800", subtract, "9223372036854775800", "would be too large"},
+		{"10", "20", "025", subtract, "025", "changed again"},
+		{"10", "20", "25.0", subtract, "25.0", "changed again"},
+		{"-", "20", "25", subtract, "25", "changed again"},
+		{"50@5", "1", "2", subtract, "2", "changed again"},
+		{"10" + day1, "20" + day2, "25" + day2, subtract, "15" + day1, "difference subtracted"},
+		{"10" + day1, "20" + day2, "25" + day3, subtract, "15" + day3, "difference subtracted"},
+		{"10" + day1, "10" + day2, "15" + day3, subtract, "15" + day3, "changed again"},
+
+		{`{"a":1}`, `{"a":2}`, `{"a":2,"b":1.50}`, plain, `{"a":1,"b":1.50}`, "paths put back"},
+		{`{"f":{"air":"1"}}`, `{"f":{}}`, `{"f":{"fire":"1"}}`, plain, `{"f":{"air":"1","fire":"1"}}`, "paths put back"},
+		{`{}`, `{"f":{"air":"1"}}`, `{"f":{"air":"1","fire":"1"}}`, plain, `{"f":{"fire":"1"}}`, "paths put back"},
+		{`{}`, `{"f":{"air":"1"}}`, `{"f":{"air":"1"},"g":1}`, plain, `{"g":1}`, "paths put back"},
+		{`{"a.b":[1]}`, `{"a.b":[1,2]}`, `{"a":{"b":1},"a.b":[1,2]}`, plain, `{"a":{"b":1},"a.b":[1]}`, "paths put back"},
+		{`{"a":1,"b":1}`, `{"a":2,"b":2}`, `{"a":2,"b":3}`, plain, `{"a":1,"b":3}`, "some paths changed again b"},
+		{`{"a":"x"}`, `{"a":"y"}`, `{"a":"z"}`, subtract, `{"a":"z"}`, "changed again a"},
+		{`{"f":{"a":1}}`, `{"f":{"a":2}}`, `{"f":"gone"}`, plain, `{"f":"gone"}`, "changed again f"},
+		{`{"a":"10","b":10}`, `{"a":"20","b":20}`, `{"a":"25","b":25}`, subtract, `{"a":"15","b":15}`, "paths put back"},
+		{`{"a":10}`, `{"a":20}`, `{"a":5}`, subtract, `{"a":5}`, "would fall below zero a"},
+		{`{"a":1}` + day1, `{"a":1}`, `{"a":2}`, plain, `{"a":2}` + day1, "paths put back"},
+		{`{ "a":1}`, `{"a":1}`, `{"a":2}`, plain, `{"a":2}`, "nothing to undo"},
+		{`{"a":"` + big + `"}`, `{}`, `{"b":"` + big + `"}`, plain, `{"b":"` + big + `"}`, "would be too large"},
+		{`{"a":1}`, `{"a":2}`, `[2]`, plain, `[2]`, "changed again"},
+	} {
+		key := fmt.Sprint("case", i)
+		w.put(key, c.old)
+		f := w.during(func() { w.put(key, c.new) })
+		w.put(key, c.now)
+		testkit.Equal(t, "plan", w.undo(f, c.options), key+" "+c.now+">"+c.then+" "+c.outcome)
+		testkit.Equal(t, key, w.Text("SELECT COALESCE(MAX(CONCAT(value, IF(expires, CONCAT('@', expires), ''))), '-') FROM data_buckets WHERE `key` = ?", key), c.then)
+	}
+}
+
+func TestNoRecordIsUndoneTwice(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	w.put("n", "100")
+	bad := w.during(func() { w.put("n", "110") })
+	w.put("n", "115")
+	undo, redo := w.begin("undo"), w.begin("redo")
+	stale := w.plan(bad, subtract)
+	testkit.Equal(t, "undo", w.undoAs(undo, bad, subtract), "n 115>105 difference subtracted")
+	testkit.Equal(t, "an older plan", w.apply(stale, w.begin("late")), "n 105>105 already undone")
+	testkit.Equal(t, "again", w.undo(bad, subtract), "n 105>105 already undone")
+	testkit.Equal(t, "marked", w.records(bad)[0].Undone, true)
+	testkit.Equal(t, "redo", w.undoAs(redo, history.Filter{Operation: undo.ID}, plain), "n 105>115 put back")
+	testkit.Equal(t, "marked", w.records(bad)[0].Undone, false)
+	testkit.Equal(t, "undo after the redo", w.undo(bad, plain), "n 115>105 put back")
+	testkit.Equal(t, "the redo went with it", w.undo(history.Filter{Operation: redo.ID}, subtract), "n 105>105 already undone")
+
+	// A window without an end also holds the first run's own records.
+	open := history.Filter{Since: w.now()}
+	w.put("n", "1")
+	w.put("n", "2")
+	testkit.Equal(t, "window", w.undo(open, subtract), "n 2>1 put back, n 1>105 put back")
+	testkit.Equal(t, "window again", strings.Count(w.undo(open, subtract), "already undone"), 4)
+	testkit.Equal(t, "values", w.values(), "n=105")
+}
+
+func TestUndosAtOnceSubtractOnce(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	w.put("gone", "1")
+	w.put("n", "100")
+	bad := w.during(func() { w.put("gone", "-"); w.put("n", "110") })
+	w.put("n", "115")
+	var group sync.WaitGroup
+	for _, u := range []*history.Undo{w.plan(bad, subtract), w.plan(bad, subtract), w.plan(bad, subtract), w.plan(bad, subtract)} {
+		group.Go(func() {
+			if _, err := u.Apply(t.Context(), history.Operation{}, nil); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	testkit.Equal(t, "values", w.values(), "gone=1 n=105")
+}
+
+func TestUndoAppliesOnlyWhatItPlanned(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	each := func(values ...string) {
+		for i, key := range []string{"flag", "json", "left", "n"} {
+			w.put(key, values[i])
+		}
+	}
+	each("a", `{"a":1}`, "a", "10")
+	bad := w.during(func() { each("b", `{"a":2}`, "b", "20") })
+	w.put("left", "c")
+	u := w.plan(history.Filter{Since: bad.Since, Until: bad.Until}, subtract)
+	testkit.Equal(t, "totals", u.Totals(), history.UndoTotals{Undone: 3, Left: 1, Owners: 1})
+	each("c", `{"a":2,"b":1}`, "b", "25")
+	totals, err := u.Apply(t.Context(), w.begin("gm"), nil)
+	must(t, err)
+	testkit.Equal(t, "totals", totals, history.UndoTotals{Undone: 2, Left: 1, Owners: 1})
+	testkit.Equal(t, "values", w.values(), `flag=c json={"a":1,"b":1} left=b n=15`)
+}
+
+func TestUndoIsAllOrNothingForAnOwnerAndCanBeResumed(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	u := w.plan(w.during(func() {
+		for _, scope := range []databucket.Scope{alice, bob} {
+			w.set(scope, "a", "1")
+			w.set(scope, "z", "1")
+		}
+	}), plain)
+	w.Do("CREATE TRIGGER guard BEFORE DELETE ON data_buckets FOR EACH ROW IF OLD.character_id = 43 AND OLD.`key` = 'z' THEN SIGNAL SQLSTATE '45000'; END IF")
+	totals, err := u.Apply(t.Context(), w.begin("gm"), nil)
+	testkit.Fails(t, err, "1644")
+	testkit.Equal(t, "totals", totals, history.UndoTotals{Undone: 2, Owners: 1})
+	testkit.Equal(t, "values", w.values(), "a=1 z=1")
+	w.Do("DROP TRIGGER guard")
+	testkit.Equal(t, "again", w.apply(u, w.begin("gm")), "a ->- already undone, z ->- already undone, a 1>- put back, z 1>- put back")
+}
+
+func TestUndoOfChosenRecords(t *testing.T) {
+	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
+	f := w.during(func() {
+		w.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id) VALUES ('a', 1, 42, 0), ('b', 1, 42, 0), ('c', 1, 42, 0), ('two', 1, 42, 7)")
+	})
+	records := w.records(f)
+	byID := func(ids ...int64) string {
+		u, err := w.PlanUndoRecords(ctx, ids, plain)
+		if err != nil {
+			testkit.Is(t, err, history.ErrNotFound)
+			return err.Error()
+		}
+		defer func() { must(t, u.Close()) }()
+		return w.apply(u, w.begin("gm"))
+	}
+	testkit.Equal(t, "none", byID(), "")
+	testkit.Contains(t, byID(records[0].ID, 999), "record 999")
+	testkit.Contains(t, byID(-1), "record -1")
+	testkit.Equal(t, "one, twice", byID(records[0].ID, records[0].ID), "a 1>- put back")
+	testkit.Equal(t, "except", w.undo(f, history.UndoOptions{Except: []int64{records[1].ID}}),
+		"a ->- already undone, c 1>- put back, two 1>1 the row has no single owner, or no key")
+
+	_, err := w.PlanUndo(ctx, history.Filter{Scope: alice}, plain)
+	testkit.Fails(t, err, "needs an operation, or a time")
+	_, err = w.PlanUndo(ctx, history.Filter{Since: f.Until, Until: f.Since}, plain)
+	testkit.Fails(t, err, "ends before it begins")
+	_, err = w.PlanUndo(ctx, history.Filter{Operation: 5}, plain)
+	testkit.Is(t, err, history.ErrNotFound, "operation 5")
+	_, err = w.PlanUndo(ctx, f, history.UndoOptions{Show: func(history.UndoStep) error { return context.Canceled }})
+	testkit.Is(t, err, context.Canceled)
+
+	u := w.plan(f, plain)
+	must(t, w.Disable(ctx))
+	_, err = u.Apply(ctx, history.Operation{}, nil)
+	testkit.Is(t, err, history.ErrNotCovered, "not recording")
+	_, err = w.PlanUndo(ctx, f, plain)
+	testkit.Is(t, err, history.ErrNotCovered, "not recording")
+	_, err = w.Prune(ctx, w.now(), nil)
+	must(t, err)
+	_, err = u.Apply(ctx, history.Operation{}, nil)
+	testkit.Is(t, err, history.ErrNotCovered, "pruned")
+	testkit.Equal(t, "values", w.values(), "b=1 two=1")
+	testkit.Equal(t, "links after a prune", w.Text("SELECT COUNT(*) FROM databucket_history"), "0")
+}
+
+func TestPlaceholdersAreAbsent(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	const placeholder = "INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, NULL, 1, 42) ON DUPLICATE KEY UPDATE value = NULL, expires = 1"
+	w.put("Flag", "1")
+	f := w.during(func() {
+		w.Do(placeholder, "idle")
+		w.Do("UPDATE data_buckets SET `key` = 'moved' WHERE `key` = 'idle'")
+		w.Do("DELETE FROM data_buckets WHERE `key` = 'moved'")
+		w.Do(placeholder, "new")
+		w.put("new", "")
+		w.Do(placeholder, "flag")
+	})
+	w.Do("UPDATE data_buckets SET `key` = 'FLAG' WHERE `key` = 'flag'")
+	testkit.Equal(t, "log", w.log(history.Filter{Since: f.Since}), "client:42 new ->, client:42 Flag 1>-")
+	testkit.Equal(t, "undo", w.undo(f, plain), "Flag ->1 put back, new >- put back")
+	testkit.Equal(t, "values", w.values(), "Flag=1")
+	w.Do(placeholder, "flag")
+	_, err := w.restore(history.Filter{Since: f.Since}, time.Time{}, func() {})
+	must(t, err)
+	testkit.Equal(t, "values", w.values(), "Flag=1")
+}
+
+// The connection can spell é, as the one byte of latin1, and cannot spell the die.
+func TestUndoKeepsTextThatTheConnectionCannotSpell(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	w, narrow := newWorld(t, dsn), connect(t, testkit.WithParams(dsn, "charset=latin1"))
+	w.put("é", `{"a":"🎲"}`)
+	f := w.during(func() { w.put("é", `{}`) })
+	w.put("é", `{"b":"é"}`)
+	testkit.Equal(t, "shown", narrow.undo(f, plain), "\xe9 {\"b\":\"\xe9\"}>{\"a\":\"?\",\"b\":\"\xe9\"} paths put back")
+	testkit.Equal(t, "values", w.values(), `é={"a":"🎲","b":"é"}`)
+}
+
+func TestTheBadScriptIsUndoneWhileEveryonePlays(t *testing.T) {
+	const doubled, players = 3000, 3500
+	w := newWorld(t, buckettest.DSN(t))
+	w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 10 + n % 40, n + 1 FROM "+testkit.Numbers(4)+" WHERE n < ?", players)
+	var ledger [players + 1]int64 // what each player should have
+	for id := 1; id <= players; id++ {
+		ledger[id] = int64(10 + (id-1)%40)
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	turn := func(ctx context.Context, _ int) error {
+		id, amount := 1+random.IntN(players), []int64{1, 5, -3, -30}[random.IntN(4)]
+		result, err := w.ExecContext(ctx, "UPDATE data_buckets SET value = value + ? WHERE `key` = 'tokens' AND character_id = ? AND value + ? >= 0", amount, id, amount)
+		if err != nil {
+			return err
+		}
+		n, err := result.RowsAffected()
+		ledger[id] += n * amount
+		return err
+	}
+	// What the script gave each player, less what has been taken back.
+	extra := map[uint64]int64{}
+	check := func(when string) {
+		t.Helper()
+		for id, value := range strings.Split(w.Text("SELECT value FROM data_buckets ORDER BY character_id"), "\n") {
+			testkit.Equal(t, fmt.Sprint(when, ", player ", id+1), value, fmt.Sprint(ledger[id+1]+extra[uint64(id+1)]))
+		}
+	}
+	// undo returns the owners that it wrote, and those that it listed as left.
+	undo := func(f history.Filter, op history.Operation) (written, left map[uint64]bool) {
+		written, left = map[uint64]bool{}, map[uint64]bool{}
+		u := w.plan(f, history.UndoOptions{Subtract: true, Show: func(s history.UndoStep) error {
+			if s.Outcome.Left() {
+				left[s.Record.Scope.ID()] = true
+			}
+			return nil
+		}})
+		_, err := u.Apply(t.Context(), op, func(s history.UndoStep) {
+			map[bool]map[uint64]bool{true: written, false: left}[s.Outcome.Writes()][s.Record.Scope.ID()] = true
+		})
+		must(t, err)
+		return written, left
+	}
+
+	// The script is plain SQL too, and only its author tells it from the players.
+	script := testkit.Connect(t, w.DSN)
+	script.SetMaxOpenConns(1)
+	script.Do("SET @databucket_author = 'script'")
+	bad := history.Filter{Kind: databucket.KindClient, Key: "tokens", Since: w.now(), Who: "script"}
+	given := map[uint64]int64{}
+	stop := w.play(turn)
+	for id := 1; id <= doubled; id += 100 {
+		script.Do("UPDATE data_buckets FORCE INDEX (`keys`) SET value = value * 2 WHERE `key` = 'tokens' AND character_id BETWEEN ? AND ?", id, id+99)
+	}
+	stop()
+	for _, r := range w.records(bad) {
+		var old int64
+		_, err := fmt.Sscan(r.Old.Value, &old)
+		must(t, err)
+		given[r.Scope.ID()], extra[r.Scope.ID()] = old, old
+	}
+	for n := range 1000 {
+		must(t, turn(t.Context(), n))
+	}
+	check("after the script")
+
+	op := w.begin("gm")
+	stop = w.play(turn)
+	written, left := undo(bad, op)
+	stop()
+	testkit.Equal(t, "written or left", len(written)+len(left), len(given))
+	if len(left) == 0 || len(written) < doubled*3/4 {
+		t.Fatalf("%d players were written and %d left; want most written, and some who had spent too much", len(written), len(left))
+	}
+	for id := range written {
+		delete(extra, id)
+	}
+	check("after the undo")
+
+	redo := w.begin("gm")
+	stop = w.play(turn)
+	rewritten, left := undo(history.Filter{Operation: op.ID}, redo)
+	stop()
+	testkit.Equal(t, "written or left", fmt.Sprint(len(rewritten), len(left)), fmt.Sprint(len(written), 0))
+	for _, r := range w.records(history.Filter{Operation: redo.ID}) {
+		testkit.Equal(t, fmt.Sprint(r.Scope, " had been undone"), written[r.Scope.ID()], true)
+	}
+	extra = given
+	check("after undoing the undo")
+}
