@@ -1,14 +1,15 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) get() *cobra.Command {
@@ -17,16 +18,20 @@ func (a *app) get() *cobra.Command {
 		Short:             "Print a bucket's value",
 		Example:           "  databucket get client:42 pop.flags\n  databucket get global boss_dead --json",
 		Args:              takes(2, 2),
+		Annotations:       withNames,
 		ValidArgsFunction: completeScope,
 	}
 	literal := cmd.Flags().Bool("literal", false, literalHelp)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if a.names && !a.json {
+			return errors.New("get prints the bare value, so --names needs --json")
+		}
 		scope, err := a.connectScope(cmd, args[0])
 		if err != nil {
 			return err
 		}
 		ctx, key := cmd.Context(), key{args[1], *literal}
-		b, ok, err := a.store.Lookup(ctx, scope, key.text, key.readOptions()...)
+		b, ok, err := a.admin.Store.Lookup(ctx, scope, key.text, key.readOptions()...)
 		if err != nil {
 			return err
 		}
@@ -36,7 +41,11 @@ func (a *app) get() *cobra.Command {
 		a.warnOfLiteral(ctx, scope, key)
 		switch {
 		case a.json:
-			return writeRecord(os.Stdout, b, "")
+			name, err := a.nameOf(ctx, scope)
+			if err != nil {
+				return err
+			}
+			return writeRecord(os.Stdout, b, name)
 		case isTerminal(os.Stdout):
 			b.Value = escape(b.Value)
 		}
@@ -46,39 +55,49 @@ func (a *app) get() *cobra.Command {
 	return cmd
 }
 
-// parseTTL refuses 0, which means never in the table, and at once to ParseExpiry.
-func parseTTL(text string) (databucket.Expiry, error) {
-	if strings.EqualFold(strings.TrimSpace(text), "never") {
-		return databucket.Expiry{}, nil
-	}
-	expiry, err := databucket.ParseExpiry(text)
-	if ttl, expires := expiry.Duration(); expires && ttl <= 0 {
-		return expiry, fmt.Errorf("--ttl %s is ambiguous: give --ttl never to keep the bucket, or use delete to end it", text)
-	}
-	return expiry, err
+// A singleWrite has the flags that set and incr share.
+type singleWrite struct {
+	*app
+	ttl     string
+	literal bool
 }
 
-// writeFlags adds the flags of set and incr. What it returns reads them and the scope, and connects.
-func (a *app) writeFlags(cmd *cobra.Command, ttlHelp string) func(args []string) (databucket.Scope, []databucket.WriteOption, error) {
-	ttl := cmd.Flags().String("ttl", "", ttlHelp+": 600, H6, 7d, 1h30m or never")
-	literal := cmd.Flags().Bool("literal", false, literalHelp)
-	return func(args []string) (scope databucket.Scope, opts []databucket.WriteOption, err error) {
-		expiry, err := parseTTL(*ttl)
-		if err == nil {
-			scope, err = a.connectScope(cmd, args[0])
-		}
-		if err == nil && !cmd.Flags().Changed("literal") {
-			err = a.checkNoTwin(cmd.Context(), scope, key{args[1], false})
-		}
-		if err != nil {
-			return scope, nil, err
-		}
-		a.warnIfNobody(cmd.Context(), scope)
-		if *literal {
-			opts = append(opts, databucket.Literal())
-		}
-		return scope, append(opts, expiry), nil
+func (a *app) addWriteFlags(cmd *cobra.Command, ttlHelp string) *singleWrite {
+	w := &singleWrite{app: a}
+	cmd.Flags().StringVar(&w.ttl, "ttl", "", ttlHelp+": 600, H6, 7d, 1h30m or never")
+	cmd.Flags().BoolVar(&w.literal, "literal", false, literalHelp)
+	a.addLabelFlags(cmd)
+	return w
+}
+
+// run reads the scope and the flags, warns, and calls write as one operation.
+// keepsExpiry says that the write leaves a live bucket's expiry as it is.
+func (w *singleWrite) run(cmd *cobra.Command, args []string, keepsExpiry bool, write func(*databucket.Store, databucket.Scope, ...databucket.WriteOption) error) error {
+	ctx, k := cmd.Context(), key{args[1], w.literal}
+	expiry, err := admin.ParseTTL(w.ttl)
+	if err != nil {
+		return fmt.Errorf("--ttl: %w", err)
 	}
+	scope, err := w.connectScope(cmd, args[0])
+	if err == nil && !cmd.Flags().Changed("literal") {
+		err = w.checkNoTwin(ctx, scope, k)
+	}
+	if err != nil {
+		return err
+	}
+	w.warnOfOwner(ctx, scope, true)
+	if cmd.Flags().Changed("ttl") && (keepsExpiry || k.nested()) {
+		_, expires := expiry.Duration()
+		b, live, _ := w.admin.Store.Lookup(ctx, scope, k.row(), databucket.Literal()) // only for a hint
+		if live && (expires || !b.Expires.IsZero()) {
+			w.progress.warn("--ttl is not used: the bucket exists, and keeps its expiry")
+		}
+	}
+	opts := []databucket.WriteOption{expiry}
+	if w.literal {
+		opts = append(opts, databucket.Literal())
+	}
+	return w.operate(cmd, args[:2], func(store *databucket.Store) error { return write(store, scope, opts...) })
 }
 
 func (a *app) set() *cobra.Command {
@@ -86,20 +105,19 @@ func (a *app) set() *cobra.Command {
 		Use:               "set SCOPE KEY VALUE",
 		Short:             "Store a value",
 		Long:              "Store a value. Without --ttl or --keep-expiry the bucket becomes permanent.\nA zone that has the owner loaded sees it at its next refresh.",
-		Example:           "  databucket set global boss_dead 1 --ttl H6\n  databucket set client:42 pop.flags.air 1",
+		Example:           "  databucket set global boss_dead 1 --ttl H6\n  databucket set client:42 pop.flags.air 1 --reason 'petition 881'",
 		Args:              takes(3, 3),
 		ValidArgsFunction: completeScope,
 	}
-	prepare := a.writeFlags(cmd, "expire after this long")
+	w := a.addWriteFlags(cmd, "expire after this long")
 	keep := cmd.Flags().Bool("keep-expiry", false, "leave a live bucket's expiry as it is")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		scope, opts, err := prepare(args)
-		if *keep {
-			opts = append(opts, databucket.KeepExpiry())
-		}
-		if err == nil {
-			err = a.store.Set(cmd.Context(), scope, args[1], args[2], opts...)
-		}
+		err := w.run(cmd, args, *keep, func(store *databucket.Store, scope databucket.Scope, opts ...databucket.WriteOption) error {
+			if *keep {
+				opts = append(opts, databucket.KeepExpiry())
+			}
+			return store.Set(cmd.Context(), scope, args[1], args[2], opts...)
+		})
 		if err != nil || !a.json {
 			return err
 		}
@@ -116,19 +134,18 @@ func (a *app) incr() *cobra.Command {
 		Args:              takes(2, 3),
 		ValidArgsFunction: completeScope,
 	}
-	prepare := a.writeFlags(cmd, "if this creates the counter, expire it after this long")
+	w := a.addWriteFlags(cmd, "if this creates the counter, expire it after this long")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		delta := int64(1)
+		delta, sum := int64(1), int64(0)
 		if len(args) == 3 {
 			if delta, err = strconv.ParseInt(args[2], 10, 64); err != nil {
 				return fmt.Errorf("DELTA must be a whole number of 64 bits, not %q", args[2])
 			}
 		}
-		scope, opts, err := prepare(args)
-		if err != nil {
+		err = w.run(cmd, args, true, func(store *databucket.Store, scope databucket.Scope, opts ...databucket.WriteOption) (err error) {
+			sum, err = store.Incr(cmd.Context(), scope, args[1], delta, opts...)
 			return err
-		}
-		sum, err := a.store.Incr(cmd.Context(), scope, args[1], delta, opts...)
+		})
 		if err != nil {
 			return err
 		}

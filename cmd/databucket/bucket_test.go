@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/databucket/databucket/internal/testkit"
 )
@@ -77,17 +76,6 @@ func TestList(t *testing.T) {
 	o.prints("SCOPE      KEY       EXPIRES  VALUE\nglobal     a_b       never    100%\nclient:42  A_longer  never    x\n", "list", "--prefix", "a_")
 	o.prints(`{"scope":"client:42","key":"A_longer","value":"x","expires":0}`+"\n", "list", "client:42", "--json")
 	o.prints("", "list", "bot:1")
-}
-
-func TestHumanExpiry(t *testing.T) {
-	now := time.Unix(testkit.Epoch, 0).UTC()
-	for left, want := range map[time.Duration]string{
-		61 * time.Second:  "2023-11-14 22:14 UTC (in 1m 1s)",
-		359 * time.Minute: "2023-11-15 04:12 UTC (in 5h 59m)",
-		50 * time.Hour:    "2023-11-17 00:13 UTC (in 2d 2h)",
-	} {
-		testkit.Equal(t, "expiry", humanExpiry(now.Add(left), now), want)
-	}
 }
 
 func TestDeletingManyNeedsAConfirmation(t *testing.T) {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/tailscale/hujson"
+
+	"github.com/databucket/databucket/internal/admin"
 )
 
 // readConfig returns the DSNs to try for an eqemu_config.json. Its errors never
@@ -26,7 +28,7 @@ func readConfig(path string) ([]string, error) {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	data, err := io.ReadAll(io.LimitReader(decodeText(file), maxLine+1))
+	data, err := io.ReadAll(io.LimitReader(admin.DecodeText(file), admin.MaxLine+1))
 	if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
@@ -40,7 +42,7 @@ func readConfig(path string) ([]string, error) {
 var place = regexp.MustCompile(`line \d+, column \d+`)
 
 func parseConfig(data []byte) ([]string, error) {
-	if len(data) > maxLine {
+	if len(data) > admin.MaxLine {
 		return nil, errors.New("it is over 1 MB, so it is no eqemu_config.json")
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -61,10 +63,10 @@ func parseConfig(data []byte) ([]string, error) {
 	}
 	field := func(name, otherwise string) string {
 		raw := config.Server.Database[name]
-		if isMissing(raw) {
+		if admin.IsMissing(raw) {
 			return otherwise
 		}
-		text, textErr := textOf(raw)
+		text, textErr := admin.TextOf(raw)
 		if textErr != nil || !utf8.Valid(raw) {
 			err = fmt.Errorf("server.database.%s must be a string or a number, in UTF-8", name)
 		}
@@ -85,7 +87,7 @@ func parseConfig(data []byte) ([]string, error) {
 		return nil, errors.New("server.database.username has a colon, which a DSN cannot hold")
 	}
 	dsns := []string{cfg.FormatDSN()}
-	if isMissing(config.Server.Database["password"]) { // an account may also have none
+	if admin.IsMissing(config.Server.Database["password"]) { // an account may also have none
 		cfg.Passwd = ""
 		dsns, cfg.Passwd = append(dsns, cfg.FormatDSN()), "eq"
 	}

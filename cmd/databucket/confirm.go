@@ -5,42 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 )
-
-// A sample counts the buckets of a change, and keeps a few keys for its question.
-type sample struct {
-	n    int64
-	keys []string
-	more bool
-}
-
-func (s *sample) add(key string) {
-	s.n++
-	switch quoted := fmt.Sprintf("%.40q", key); {
-	case slices.Contains(s.keys, quoted):
-	case len(s.keys) < 3:
-		s.keys = append(s.keys, quoted)
-	default:
-		s.more = true
-	}
-}
-
-// describe gives the count, then which, and then the keys.
-func (s *sample) describe(which string) string {
-	text := strings.TrimSpace(count(s.n, "bucket") + " " + which)
-	switch {
-	case s.n == 0:
-		return text
-	case s.more:
-		return text + " (" + strings.Join(s.keys, ", ") + ", ...)"
-	}
-	return text + " (" + strings.Join(s.keys, ", ") + ")"
-}
 
 func (a *app) addDryRun(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only say what would change")
@@ -52,7 +22,7 @@ func (a *app) wouldDo(action string, counts map[string]int64) error {
 	for name, n := range counts {
 		object[name] = n
 	}
-	return result(a, escape("would "+action+" in "+a.where+"; this was a dry run"), object)
+	return result(a, escape("would "+action+" in "+a.admin.Where+"; this was a dry run"), object)
 }
 
 // confirm asks only a person: a script's input is not an answer. A refusal says that nothing was done.
@@ -61,7 +31,7 @@ func (a *app) confirm(ctx context.Context, action, done string) error {
 	if a.yes {
 		return nil
 	}
-	action += " in " + a.where
+	action += " in " + a.admin.Where
 	if !isTerminal(os.Stdin) {
 		return fmt.Errorf("this would %s; give --yes to go ahead", action)
 	}
@@ -72,4 +42,15 @@ func (a *app) confirm(ctx context.Context, action, done string) error {
 		return errors.New("not confirmed, so nothing was " + done)
 	}
 	return nil
+}
+
+// interruptible lets Ctrl-C end a read that waits on a terminal or a pipe.
+func interruptible(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}()
+	return out
 }

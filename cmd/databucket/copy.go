@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 )
 
@@ -18,8 +16,8 @@ func (a *app) copyScope() *cobra.Command {
 	}
 	overwrite := cmd.Flags().Bool("overwrite", false, overwriteHelp)
 	a.addDryRun(cmd)
+	a.addLabelFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
 		to, err := a.connectScope(cmd, args[1])
 		if err != nil {
 			return err
@@ -28,37 +26,12 @@ func (a *app) copyScope() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if from == to {
-			return fmt.Errorf("FROM and TO are both %s", from)
-		}
-		if err := a.checkCharset(ctx); err != nil {
+		plan, err := a.admin.PlanCopy(cmd.Context(), from, to, *overwrite, a.progress.stages("checking"))
+		if err != nil {
 			return err
 		}
-		found := a.progress.count("checking", "bucket")
-		for b, err := range a.store.List(ctx, from, "") {
-			found.Add(1)
-			if err == nil {
-				err = a.store.Check(b)
-			}
-			if err != nil {
-				return fmt.Errorf("nothing was copied: %w", err)
-			}
-		}
-		if found.Load() == 0 {
-			return fmt.Errorf("%w in %s", errAbsent, from)
-		}
-		a.warnIfNobody(ctx, to)
-		w := a.newWriter("copying", *overwrite)
-		for b, err := range a.store.List(ctx, from, "") {
-			b.Scope = to
-			if err == nil {
-				err = w.add(ctx, b)
-			}
-			if err != nil {
-				return w.finish(ctx, err)
-			}
-		}
-		return w.finish(ctx, nil)
+		defer closePlan(plan)
+		return a.store(cmd, args, plan, *overwrite)
 	}
 	return cmd
 }

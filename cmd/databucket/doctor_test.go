@@ -3,9 +3,11 @@ package main
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -15,7 +17,7 @@ func (o operator) problems() map[string]string {
 	out, _ := o.run(0, "doctor", "--json")
 	problems := map[string]string{}
 	for line := range strings.Lines(out) {
-		var f finding
+		var f admin.Finding
 		testkit.Must(o.t, json.Unmarshal([]byte(line), &f))
 		testkit.Equal(o.t, f.Check+" has a remedy", f.Remedy != "", !f.OK)
 		if !f.OK {
@@ -95,7 +97,8 @@ func TestDoctorWatchesTheIDs(t *testing.T) {
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (id, `key`) VALUES (7, 'a'), (3000000000, 'b')")
 	o.diagnoses(map[string]string{"ids": "69% of the 32 bits"})
-	o.Do(renumber)
+	out, _ := o.run(0, "doctor")
+	o.Do(regexp.MustCompile("ALTER TABLE .*").FindString(out))
 	o.diagnoses(nil)
 	o.prints("", "set", "global", "c", "")
 	testkit.Equal(t, "rows", o.Text("SELECT id < 10, `key` FROM data_buckets ORDER BY id"), "1|a\n1|b\n1|c")

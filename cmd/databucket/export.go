@@ -5,128 +5,86 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) export() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [SCOPE]",
-		Short: "Write a snapshot of the live buckets, one JSON object a line",
-		Long: "Write a snapshot of the live buckets, one JSON object a line.\n" +
-			"A row that import could not restore is named on standard error, and the exit status is 2.",
-		Example:           "  databucket export -o all.jsonl\n  databucket export client:42 > one.jsonl",
+		Short: "Write a snapshot of the live buckets, as a backup",
+		Long: "Write a snapshot of the live buckets, one JSON object a line, or as CSV. To edit buckets, use `list --csv`.\n" +
+			"A row that import could not restore is left out and named on standard error, and the exit status is 2.",
+		Example:           "  databucket export -o all.jsonl\n  databucket export player:Soandso -o soandso.csv",
 		Args:              takes(0, 1),
+		Annotations:       withNames,
 		ValidArgsFunction: completeScope,
 	}
-	path := cmd.Flags().StringP("output", "o", "-", "write this file whole, or else not at all")
+	output := a.addOutputFlags(cmd)
+	a.addPlayerKeys(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := a.connectSelection(cmd, args)
+		t, err := a.connectTarget(cmd, args)
 		if err != nil {
 			return err
 		}
-		if *path == "-" {
-			return a.exportTo(cmd.Context(), os.Stdout, s)
+		var done admin.Exported
+		err = output(func(file *os.File) (err error) {
+			done, err = a.exportTo(cmd.Context(), file, t.WithAccount())
+			return err
+		})
+		if done.Ownerless > 0 {
+			a.progress.note("that owner is also in %s of no scope; see `databucket doctor`", count(done.Ownerless, "row"))
 		}
-		if err := writeWhole(*path, func(file *os.File) error { return a.exportTo(cmd.Context(), file, s) }); err != nil {
-			return fmt.Errorf("%q was not written: %w", *path, err)
+		if err != nil || done.Left == 0 {
+			return err
 		}
-		return nil
+		return fmt.Errorf("exported %s, and left out the %s above; see `databucket doctor`", count(done.Buckets, "bucket"), count(done.Left, "row"))
 	}
 	return cmd
 }
 
-// writeWhole writes under another name, so that path never has half a file.
-func writeWhole(path string, write func(*os.File) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is no plain file")
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".incomplete-")
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
-}
-
-func (a *app) exportTo(ctx context.Context, file *os.File, s owners.Selection) (err error) {
-	done := a.progress.count("exporting", "bucket")
-	if err := a.checkCharset(ctx); err != nil {
-		return err
-	}
+func (a *app) exportTo(ctx context.Context, file *os.File, t admin.Target) (admin.Exported, error) {
+	seen := a.progress.count("exporting", "bucket")
 	if isTerminal(file) {
 		a.progress.stop() // it would write over the lines
 	}
-	out := bufio.NewWriterSize(file, 1<<16)
-	var left, ownerless int64
-	// List would be quicker for one scope, but it is no snapshot.
-	for b, rowErr := range a.store.All(ctx) {
-		if rowErr != nil && !isOddRow(rowErr) {
-			err = rowErr
-			break
+	out := a.newBucketFile(file, false)
+	done, err := a.admin.Export(ctx, t, func(b databucket.Bucket) error {
+		seen.Add(1)
+		name, err := a.nameOf(ctx, b.Scope)
+		if err != nil {
+			return err
 		}
-		if !s.Has(b.Scope) {
-			if b.Scope.Kind() == 0 {
-				ownerless++
-			}
-			continue
-		}
-		if rowErr == nil {
-			rowErr = a.store.Check(b)
-		}
-		if rowErr != nil {
-			left++
-			a.progress.note("not exported: %s", strings.TrimPrefix(oddRow(rowErr), "databucket: check "))
-			continue
-		}
-		if err = writeRecord(out, b, ""); err != nil {
-			break
-		}
-		done.Add(1)
+		return out.Write(b, name)
+	}, func(why string) { a.progress.note("not exported: %s", why) })
+	if err = errors.Join(err, out.Flush()); err != nil {
+		return done, fmt.Errorf("the export is incomplete: %w", err)
 	}
-	if flushErr := out.Flush(); err == nil {
-		err = flushErr
-	}
-	if ownerless > 0 {
-		a.progress.note("the table also has %s of no scope; see `databucket doctor`", count(ownerless, "row"))
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("the export is incomplete: %w", err)
-	case left > 0 && file != os.Stdout:
-		return fmt.Errorf("it would lack the %s above; see `databucket doctor`, or export the rest without -o", count(left, "row"))
-	case left > 0:
-		return fmt.Errorf("exported %s, and left out the %s above; see `databucket doctor`", count(done.Load(), "bucket"), count(left, "row"))
-	}
-	return nil
+	return done, nil
 }
 
-// checkCharset refuses a connection, such as one with charset=latin1, over
-// which the server would send question marks for some of the stored text.
-func (c *connection) checkCharset(ctx context.Context) error {
-	charset, err := c.column(ctx, "SELECT @@character_set_results")
-	if err != nil || charset[0] == "utf8mb4" {
-		return err
-	}
-	changes := func(column string) string {
-		return fmt.Sprintf("CAST(CONVERT(%[1]s USING utf8mb4) AS BINARY) <> CAST(CONVERT(CONVERT(%[1]s USING %[2]s) USING utf8mb4) AS BINARY)", column, charset[0])
-	}
-	ids, err := c.column(ctx, "SELECT id FROM data_buckets WHERE ("+changes("`key`")+" OR "+changes("value")+") AND NOT "+expiredSQL()+" LIMIT 5")
-	if err != nil || len(ids) == 0 {
-		return err
-	}
-	return errors.New("the DSN's charset, " + charset[0] + ", cannot spell the text of row " + strings.Join(ids, ", ") + "; leave charset out of the DSN")
+// A bucketWriter writes buckets in one format.
+type bucketWriter interface {
+	Write(b databucket.Bucket, name string) error
+	Flush() error
 }
+
+// newBucketFile writes what import reads: CSV, or else JSON.
+func (a *app) newBucketFile(w io.Writer, forEditing bool) bucketWriter {
+	if a.csv {
+		return admin.NewBucketCSV(w, admin.CSVColumns{Name: a.names, Was: forEditing})
+	}
+	return jsonBuckets{bufio.NewWriterSize(w, 1<<16)}
+}
+
+type jsonBuckets struct{ out *bufio.Writer }
+
+func (j jsonBuckets) Write(b databucket.Bucket, name string) error {
+	return writeRecord(j.out, b, name)
+}
+func (j jsonBuckets) Flush() error { return j.out.Flush() }

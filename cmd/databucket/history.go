@@ -4,61 +4,52 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) historyCommands() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "history {enable | disable | status | prune}",
-		Short:   "Record every change, for log and restore",
-		Long:    "Record every change, whoever makes it, for log and restore. Each of these is safe to repeat.",
-		Example: "  databucket history enable\n  databucket history prune --older-than 30d",
+		Use:     "history {enable | disable | status | operations | prune}",
+		Short:   "Record every change, for log, undo and restore",
+		Long:    "Record every change, whoever makes it, for log, undo and restore. Each of these is safe to repeat.",
+		Example: "  databucket history enable\n  databucket history operations\n  databucket history prune --older-than 30d",
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("want history enable, disable, status or prune")
+			return errors.New("want history enable, disable, status, operations or prune")
 		},
 	}
+	var check bool
 	thenStatus := func(name, short string, change func(*history.History, context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: name, Short: short, Args: takes(0, 0), RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := a.connectHistory(cmd)
+			err := a.connect(cmd)
 			if err == nil && change != nil {
-				err = change(a.history, cmd.Context())
+				a.progress.start("working", nil)
+				err = change(a.admin.History, cmd.Context())
 			}
 			if err != nil {
 				return err
 			}
-			return a.printStatus(cmd.Context())
+			return a.printStatus(cmd.Context(), check)
 		}}
 	}
+	status := thenStatus("status", "Say since when history has no gaps, and its size", nil)
+	status.Flags().BoolVar(&check, "check", false, checkHelp)
 	cmd.AddCommand(
-		thenStatus("enable", "Start recording, or mend history", (*history.History).Enable),
+		thenStatus("enable", "Start recording, or repair or upgrade history", (*history.History).Enable),
 		thenStatus("disable", "Stop recording, and keep the records", (*history.History).Disable),
-		thenStatus("status", "Say since when history is whole, and its size", nil), a.prune())
+		status, a.operations(), a.prune())
 	return cmd
 }
 
-func describeStatus(s history.Status) string {
-	state := "off"
-	if len(s.Problems) > 0 {
-		state = "not whole: " + strings.Join(s.Problems, "; ")
-	} else if !s.Since.IsZero() {
-		state = "on, and whole since " + s.Since.Format(time.RFC3339Nano)
-	}
-	if s.Bytes == 0 {
-		return state
-	}
-	return fmt.Sprintf("%s; about %s in %s", state, count(s.Records, "record"), humanize.Bytes(uint64(s.Bytes)))
-}
-
-const mendHistory = "run `databucket history enable` to mend it, or `databucket history disable`"
-
-func (a *app) printStatus(ctx context.Context) error {
-	s, err := a.history.Status(ctx)
+func (a *app) printStatus(ctx context.Context, check bool) error {
+	s, err := a.admin.History.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -66,61 +57,119 @@ func (a *app) printStatus(ctx context.Context) error {
 		Enabled  bool     `json:"enabled"`
 		Since    string   `json:"since,omitempty"`
 		Problems []string `json:"problems"`
+		Warnings []string `json:"warnings,omitempty"`
 		Records  int64    `json:"records"`
 		Bytes    int64    `json:"bytes"`
-	}{Enabled: !s.Since.IsZero(), Problems: append([]string{}, s.Problems...), Records: s.Records, Bytes: s.Bytes}
+	}{Enabled: !s.Since.IsZero(), Problems: append([]string{}, s.Problems...), Warnings: s.Warnings, Records: s.Records, Bytes: s.Bytes}
 	if object.Enabled {
-		object.Since = exactly(s.Since)
+		object.Since = admin.ExactTime(s.Since)
 	}
+	if s.Outdated {
+		object.Warnings = append(object.Warnings, admin.OutdatedHistory+"; run `databucket history enable`")
+	}
+	if err := result(a, escape("history is "+admin.DescribeHistory(s)), object); err != nil {
+		return err
+	}
+	a.progress.warn(object.Warnings...)
 	if len(s.Problems) > 0 {
-		defer a.progress.note(mendHistory)
+		a.progress.note(admin.RepairHistory)
 	}
-	return result(a, escape("history is "+describeStatus(s)), object)
+	if n := len(s.Problems) + len(object.Warnings); check && n > 0 {
+		return fmt.Errorf("found %s", count(int64(n), "problem"))
+	}
+	return nil
+}
+
+func (a *app) operations() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "operations",
+		Short:   "List the runs that changed buckets, newest first",
+		Example: "  databucket history operations --top 20",
+		Args:    takes(0, 0),
+	}
+	top := cmd.Flags().Int("top", 0, "only so many")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("top") && *top < 1 {
+			return errors.New("--top needs a number above 0")
+		}
+		if err := a.connect(cmd); err != nil {
+			return err
+		}
+		t := &table{header: []string{"ID", "WHEN", "AUTHOR", "RECORDS", "COMMAND", "REASON"}}
+		const pageSize = 100
+		for cursor, shown := int64(0), 0; ; {
+			limit := pageSize
+			if *top > 0 {
+				limit = min(limit, *top-shown)
+			}
+			page, err := a.admin.History.Operations(cmd.Context(), cursor, limit)
+			for _, op := range page {
+				err, cursor = errors.Join(err, a.printOperation(t, op)), op.Cursor
+			}
+			if shown += len(page); err == nil && shown == 0 {
+				a.progress.note("no operations")
+			}
+			if err != nil || len(page) < limit || shown == *top {
+				return errors.Join(err, t.flush())
+			}
+		}
+	}
+	return cmd
+}
+
+func (a *app) printOperation(t *table, op history.Operation) error {
+	if !a.json {
+		return t.row(strconv.FormatInt(op.ID, 10), op.At.Format(time.DateTime), op.Author, humanize.Comma(op.Records), op.Command, op.Reason)
+	}
+	return writeJSON(os.Stdout, struct {
+		ID      int64  `json:"id"`
+		At      string `json:"at"`
+		Who     string `json:"who"`
+		Author  string `json:"author"`
+		Reason  string `json:"reason"`
+		Command string `json:"command"`
+		Records int64  `json:"records"`
+	}{op.ID, admin.ExactTime(op.At), op.Who, op.Author, op.Reason, op.Command, op.Records})
 }
 
 func (a *app) prune() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "prune --older-than AGE",
 		Short:   "Delete old records, in small steps",
-		Example: "  databucket history prune --older-than 30d",
+		Long:    "Delete old records, in small steps. On a terminal it asks before it keeps less than a day.",
+		Example: "  databucket history prune --older-than 30d\n  databucket history prune --older-than 6mo --dry-run",
 		Args:    takes(0, 0),
 	}
-	cmd.Flags().String("older-than", "", "an age such as 30d, or a time")
+	cmd.Flags().String("older-than", "", "an age such as 30d or 6mo, or a time")
 	a.addDryRun(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		before, err := a.connectHistory(cmd)
-		if err == nil {
-			before, err = a.pastInstant(cmd, "older-than", before)
-		}
+		ctx := cmd.Context()
+		now, err := a.connectClock(cmd)
 		if err != nil {
 			return err
 		}
-		if a.dryRun {
-			n, err := a.history.Count(cmd.Context(), before)
+		before, err := a.pastInstant(cmd, "older-than", now)
+		if err != nil {
+			return err
+		}
+		kept := now.Sub(before)
+		if asks := kept < 24*time.Hour && isTerminal(os.Stdin) && !a.yes; asks || a.dryRun {
+			n, err := a.admin.History.Count(ctx, before)
 			if err != nil {
 				return err
 			}
-			return a.wouldDo("delete "+count(n, "record"), map[string]int64{"deleted": n})
+			if a.dryRun {
+				return a.wouldDo("delete "+count(n, "record"), map[string]int64{"deleted": n})
+			}
+			if err := a.confirm(ctx, fmt.Sprintf("delete %s for good, and keep only the last %s of history", count(n, "record"), kept.Round(time.Second)), "pruned"); err != nil {
+				return err
+			}
 		}
-		n, err := a.history.Prune(cmd.Context(), before, a.progress.count("pruning", "record").Store)
+		n, err := a.admin.History.Prune(ctx, before, a.progress.count("pruning", "record").Store)
 		if err != nil {
 			return fmt.Errorf("stopped after %s; run it again to finish: %w", count(n, "record"), err)
 		}
 		return result(a, "deleted "+count(n, "record"), map[string]int64{"deleted": n})
 	}
 	return cmd
-}
-
-// pastInstant is instant for a flag that must be given, and not be in the future.
-func (a *app) pastInstant(cmd *cobra.Command, flag string, now time.Time) (time.Time, error) {
-	t, err := a.instant(cmd, flag, now)
-	switch {
-	case err != nil:
-		return t, err
-	case t.IsZero():
-		return t, fmt.Errorf("--%s is needed: %s", flag, timeHelp)
-	case t.After(now):
-		return t, fmt.Errorf("--%s is in the future, by the database's clock", flag)
-	}
-	return t, nil
 }

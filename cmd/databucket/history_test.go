@@ -6,14 +6,24 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
-	_ "time/tzdata"
 
 	"github.com/databucket/databucket/internal/testkit"
 )
 
 func (o operator) now() string {
 	return o.Text("SELECT DATE_FORMAT(UTC_TIMESTAMP(6), '%Y-%m-%dT%H:%i:%s.%fZ')")
+}
+
+var endsWithUndo = regexp.MustCompile(`databucket (undo --operation \d+.*)\n$`)
+
+// undoLine returns the arguments of the command that a message ends with.
+func undoLine(t *testing.T, message string) []string {
+	t.Helper()
+	m := endsWithUndo.FindStringSubmatch(message)
+	if m == nil {
+		t.Fatalf("it does not end with an undo: %s", message)
+	}
+	return strings.Fields(m[1])
 }
 
 func TestAPetition(t *testing.T) {
@@ -39,7 +49,7 @@ func TestAPetition(t *testing.T) {
 	o.prints("done\x1b[2J\n", "get", "client:1", "epic")
 }
 
-func TestUndoingABadScript(t *testing.T) {
+func TestRestoringAWindow(t *testing.T) {
 	o := newOperator(t).withPlayers()
 	o.run(0, "history", "enable")
 	from := o.now()
@@ -55,8 +65,7 @@ func TestUndoingABadScript(t *testing.T) {
 	testkit.Contains(t, out, "restored 1 bucket; left the 1 bucket above")
 	testkit.Equal(t, "values", o.Text(values), "9,101,x,2,99,5")
 
-	undo := regexp.MustCompile(`--at \S+Z --until \S+Z`).FindString(message)
-	o.run(0, append(strings.Fields(undo), "restore", "client:*", "--yes")...)
+	o.run(0, append(undoLine(t, message), "--yes")...)
 	testkit.Equal(t, "undone", o.Text(values), "90,101,x,2,99,5")
 
 	testkit.Contains(t, o.dry("history", "prune", "--older-than", until), "would delete 2 records")
@@ -87,27 +96,6 @@ func TestLogFollowsUntilCtrlC(t *testing.T) {
 	}
 	testkit.Must(t, cmd.Process.Signal(os.Interrupt))
 	testkit.Must(t, cmd.Wait())
-}
-
-func TestParseInstant(t *testing.T) {
-	berlin, err := time.LoadLocation("Europe/Berlin")
-	testkit.Must(t, err)
-	now := time.Date(2026, 12, 25, 15, 0, 0, 0, berlin)
-	for text, want := range map[string]string{
-		"2h": "2026-12-25T12:00:00Z", "90 minutes ago": "2026-12-25T12:30:00Z", " 2026-12-25  14:00": "2026-12-25T13:00:00Z",
-		"2026-07-01": "2026-06-30T22:00:00Z", "2026-12-25 14:00:00.000001": "2026-12-25T13:00:00.000001Z",
-		"2026-12-25t14:00:00-05:00": "2026-12-25T19:00:00Z", "2026-10-25 03:00": "2026-10-25T02:00:00Z",
-	} {
-		got, err := parseInstant(text, now)
-		testkit.Must(t, err)
-		testkit.Equal(t, text, exactly(got), want)
-	}
-	for text, want := range map[string]string{
-		"2026-10-25 02:30": "2 instants", "2026-03-29 02:30": "0 instants", "2": "no time", "": "no time", "-2h": "no time", "01/02/2026": "no time",
-	} {
-		_, err := parseInstant(text, now)
-		testkit.Fails(t, err, want)
-	}
 }
 
 func TestTheChangeInLongValuesShows(t *testing.T) {

@@ -2,133 +2,138 @@ package main
 
 import (
 	"bufio"
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"os"
-	"slices"
-	"strings"
+	"path/filepath"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
+
+const overwriteHelp = "replace buckets that exist"
 
 func (a *app) importFile() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Store the buckets of an export; FILE - is standard input",
-		Long: "Store the buckets of an export; FILE - is standard input. The whole file is checked\n" +
-			"before anything is written. Keys are taken as they stand: a dot does not nest.",
+		Short: "Store the buckets of an export or a spreadsheet; FILE - is standard input",
+		Long: "Store the buckets of an export or a spreadsheet; FILE - is standard input. The whole file is\n" +
+			"checked before anything is written. Its keys are taken as they stand: a dot does not nest.\n" +
+			"Of a file from `list --csv`, only the edited rows are written, and only where the bucket has not changed since.",
 		Example: "  databucket import all.jsonl --scope client:Soandso --replace --dry-run\n" +
-			"  databucket import all.jsonl --scope client:42 --key epic --as client:43\n  gunzip < one.jsonl.gz | databucket import - --overwrite",
+			"  databucket import all.jsonl --scope client:42 --key epic --as client:43\n  gunzip < one.jsonl.gz | databucket import - --overwrite\n" +
+			"  databucket import raid.csv --key vt_key --value 1 --reason 'raid of 12 May'",
 		Args: takes(1, 1),
 	}
-	flags := cmd.Flags()
-	overwrite := flags.Bool("overwrite", false, overwriteHelp)
-	scope := flags.String("scope", "", "only the buckets of this scope, which may be client:*")
-	key := addKeyFlag(cmd)
+	flags, o := cmd.Flags(), admin.ImportOptions{Force: true}
+	flags.BoolVar(&o.Overwrite, "overwrite", false, overwriteHelp)
+	scope := flags.String("scope", "", "only the buckets of this scope, which may be client:* or player:NAME")
+	addTextFlag(cmd, &o.Key, "key", "only the rows with this `KEY`; in CSV with no key column, the key of every row")
+	value := flags.String("value", "", "in CSV with no value column, the value of every row")
 	as := flags.String("as", "", "store one owner's buckets under this scope")
-	replace := flags.Bool("replace", false, "ask, and leave each owner in the file with exactly the file's buckets")
+	flags.BoolVar(&o.Replace, "replace", false, "ask, and leave each owner in the file with exactly the file's buckets")
+	flags.BoolVar(&o.CSV, "csv", false, "the file is CSV, as FILE.csv and --value imply")
+	a.addPlayerKeys(cmd)
 	a.addDryRun(cmd)
+	a.addLabelFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if *replace && *key != "" {
-			return errors.New("--replace with --key would delete the owner's other keys; give --overwrite")
+		if !flags.Changed("scope") {
+			*scope = "*"
 		}
-		ctx, file := cmd.Context(), os.Stdin
-		if args[0] != "-" {
-			if file, err = os.Open(args[0]); err != nil {
-				return err
-			}
-			defer file.Close() //nolint:errcheck // it was only read
+		if flags.Changed("value") {
+			o.Value = value
 		}
-		s := &spool{key: *key}
-		if *replace {
-			s.lines = map[databucket.Scope][]span{}
-		}
-		err = a.connect(cmd)
-		if err == nil && flags.Changed("scope") {
-			s.selection, err = a.connectSelection(cmd, []string{*scope})
-		}
+		o.Only, err = a.connectTarget(cmd, []string{*scope})
 		if err == nil && flags.Changed("as") {
-			s.as, err = a.connectScope(cmd, *as)
-			a.warnIfNobody(ctx, s.as)
+			o.As, err = a.connectScope(cmd, *as)
 		}
 		if err != nil {
 			return err
 		}
-		// What is written comes from a copy, so it is what was checked, and a pipe will do.
-		if s.file, err = os.CreateTemp("", "databucket-import-"); err != nil {
+		var plan *admin.Plan
+		err = readFile(cmd.Context(), args[0], func(r io.Reader) (err error) {
+			progress, buffered := a.progress.stages("checking"), bufio.NewReader(r)
+			if !flags.Changed("csv") && (hasCSVExtension(args[0]) || o.Value != nil) {
+				// An earlier release's export -o FILE.csv wrote JSON.
+				start, _ := buffered.Peek(1) // the next read meets its error again
+				o.CSV = string(start) != "{"
+			}
+			plan, err = a.admin.PlanImport(cmd.Context(), buffered, o, progress)
 			return err
-		}
-		defer func() { err = errors.Join(err, s.file.Close(), os.Remove(s.file.Name())) }()
-		if err := a.fill(ctx, s, interruptible(ctx, file)); err != nil {
+		})
+		if err != nil {
 			return fmt.Errorf("nothing was imported: %w", err)
 		}
-		if *replace {
-			return a.replace(ctx, s)
+		defer closePlan(plan)
+		if args = []string{filepath.Base(args[0])}; o.Replace {
+			return a.replace(cmd, args, plan)
 		}
-		w := a.newWriter("importing", *overwrite)
-		return w.finish(ctx, eachLine(bufio.NewReader(io.NewSectionReader(s.file, 0, s.size)), func(_ int, line []byte) error {
-			b, err := s.parse(line)
-			if err != nil {
-				return err
-			}
-			return w.add(ctx, b)
-		}))
+		if plan.Overwritten > 0 {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("this overwrites %s, also any that players have changed since the file was written; "+
+				"to write only your edits, edit a file from `list --csv`", count(plan.Overwritten, "live bucket")))
+		}
+		return a.store(cmd, args, plan, o.Overwrite)
 	}
 	return cmd
 }
 
-// replace gives each owner in the file exactly the file's buckets.
-func (a *app) replace(ctx context.Context, s *spool) error {
-	fold, err := a.keyFolding(ctx)
+// store applies the plan of an import or a copy.
+func (a *app) store(cmd *cobra.Command, args []string, plan *admin.Plan, overwrite bool) error {
+	if err := a.introduce(plan); err != nil {
+		return err
+	}
+	counts := struct {
+		Written   int64 `json:"written"`
+		Unchanged int64 `json:"unchanged"`
+		Expired   int64 `json:"expired"`
+		Left      int64 `json:"left,omitempty"`
+	}{plan.Writes.N, plan.Unchanged + plan.Existing + plan.Unedited, plan.Expired, plan.Conflicts}
+	if a.dryRun {
+		action, object := "write "+plan.Writes.Describe(""), map[string]int64{"written": counts.Written, "unchanged": counts.Unchanged, "expired": counts.Expired}
+		if counts.Left > 0 {
+			action, object["left"] = action+" and leave the "+count(counts.Left, "conflict")+" above", counts.Left
+		}
+		return a.wouldDo(action, object)
+	}
+	done, err := a.applyPlan(cmd, args, plan)
 	if err != nil {
 		return err
 	}
-	scopes := slices.SortedFunc(maps.Keys(s.lines), func(a, b databucket.Scope) int { return strings.Compare(a.String(), b.String()) })
-	var written, deleted sample
-	seen := a.progress.count("comparing", "owner")
-	for _, scope := range scopes {
-		wanted, err := s.bucketsOf(scope, fold)
-		if err != nil {
-			return err
-		}
-		for b, err := range a.store.List(ctx, scope, "") {
-			if err != nil {
-				return err
-			}
-			if next, stays := wanted[fold(b.Key)]; !stays {
-				deleted.add(b.Key)
-			} else if sameContent(next, b) {
-				delete(wanted, fold(b.Key))
-			}
-		}
-		for _, key := range slices.Sorted(maps.Keys(wanted)) {
-			written.add(wanted[key].Key)
-		}
-		seen.Add(1)
+	counts.Written, counts.Unchanged, counts.Left = done.Written, counts.Unchanged+done.Unchanged, done.Left
+	text := "wrote " + count(done.Written, "bucket")
+	switch n := counts.Unchanged - plan.Unedited; {
+	case n == 0:
+	case overwrite || plan.HasWas:
+		text += "; " + humanize.Comma(n) + " had that value already"
+	default:
+		text += "; left alone " + humanize.Comma(n) + " that existed (see --overwrite)"
 	}
-	action := fmt.Sprintf("write %s and delete %s of %s", written.describe(""), deleted.describe(""), count(int64(len(scopes)), "owner"))
-	counts := map[string]int64{"written": written.n, "deleted": deleted.n}
-	if a.dryRun {
-		return a.wouldDo(action, counts)
+	if plan.Unedited > 0 {
+		text += "; skipped " + count(plan.Unedited, "unedited row")
 	}
-	if err := a.confirm(ctx, action, "imported"); err != nil {
+	if counts.Expired > 0 {
+		text += "; skipped " + humanize.Comma(counts.Expired) + " that had expired"
+	}
+	return resultLeaving(a, text, counts, done.Left, "conflict")
+}
+
+func (a *app) replace(cmd *cobra.Command, args []string, plan *admin.Plan) error {
+	if err := a.introduce(plan); err != nil {
 		return err
 	}
-	done := a.progress.count("replacing", "owner")
-	for _, scope := range scopes {
-		wanted, err := s.bucketsOf(scope, fold)
-		if err == nil {
-			err = a.store.Replace(ctx, scope, slices.Collect(maps.Values(wanted)))
-		}
-		if err != nil {
-			return fmt.Errorf("replaced the buckets of %s and stopped; run it again to finish: %w", count(done.Load(), "owner"), err)
-		}
-		done.Add(1)
+	owners := count(plan.Owners, "owner")
+	action := fmt.Sprintf("write %s and delete %s of %s", plan.Writes.Describe(""), plan.Deletes.Describe(""), owners)
+	if a.dryRun {
+		return a.wouldDo(action, map[string]int64{"written": plan.Writes.N, "deleted": plan.Deletes.N})
 	}
-	return result(a, fmt.Sprintf("wrote %s and deleted %s of %s", count(written.n, "bucket"), count(deleted.n, "bucket"), count(done.Load(), "owner")), counts)
+	if err := a.confirm(cmd.Context(), action, "imported"); err != nil {
+		return err
+	}
+	done, err := a.applyPlan(cmd, args, plan)
+	if err != nil {
+		return err
+	}
+	return result(a, fmt.Sprintf("wrote %s and deleted %s of %s", count(done.Written, "bucket"), count(done.Deleted, "bucket"), owners),
+		map[string]int64{"written": done.Written, "deleted": done.Deleted})
 }

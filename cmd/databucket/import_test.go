@@ -41,7 +41,7 @@ func TestExportReportsWhatItCannotRepresent(t *testing.T) {
 	testkit.Equal(t, "export", out, `{"scope":"global","key":"good","value":"日","expires":0}`+"\n")
 	testkit.Contains(t, message, "row 1,", "row 2,", "row 3,", `global "huge"`, "left out the 4 rows")
 	_, message = o.run(0, "export", "client:1")
-	testkit.Contains(t, message, "2 rows of no scope")
+	testkit.Contains(t, message, "1 row of no scope")
 	for _, args := range [][]string{{"export"}, {"copy", "global", "bot:2"}} {
 		testkit.Contains(t, o.refuses(append(args, "--dsn", testkit.WithParams(o.DSN, "charset=latin1"))...), "cannot spell the text of row 5")
 	}
@@ -156,8 +156,12 @@ func TestExportLeavesAWholeFileOrNone(t *testing.T) {
 		testkit.Equal(t, "the folder", fmt.Sprint(len(files), " ", string(text)), "1 "+want)
 	}
 	o.Do("INSERT INTO data_buckets (`key`, character_id, bot_id) VALUES ('two', 1, 1)")
-	testkit.Contains(t, o.refuses("export", "-o", path), "was not written")
+	o.prints("", "set", "global", "k", "日")
+	testkit.Contains(t, o.refuses("export", "-o", path, "--dsn", testkit.WithParams(o.DSN, "charset=latin1")), "was not written")
 	holds("last night's")
+	o.prints("", "delete", "global", "k")
+	testkit.Contains(t, o.refuses("export", "-o", path), `key "two"`, "both client:1 and bot:1", "left out the 1 row")
+	holds(`{"scope":"client:1","key":"k","value":"v","expires":0}` + "\n" + `{"scope":"bot:1","key":"k","value":"v","expires":0}` + "\n")
 	o.prints("", "export", "client:*", "-o", path)
 	holds(`{"scope":"client:1","key":"k","value":"v","expires":0}` + "\n")
 	testkit.Contains(t, o.refuses("export", "-o", filepath.Dir(path)), "no plain file")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 const literalHelp = "take dots in KEY as ordinary characters, not as a nested path"
@@ -48,7 +49,7 @@ func (a *app) hasLiteralTwin(ctx context.Context, scope databucket.Scope, k key)
 	if !k.nested() {
 		return false
 	}
-	_, ok, _ := a.store.Get(ctx, scope, k.text, databucket.Literal())
+	_, ok, _ := a.admin.Store.Get(ctx, scope, k.text, databucket.Literal())
 	return ok
 }
 
@@ -60,9 +61,9 @@ func (a *app) warnOfLiteral(ctx context.Context, scope databucket.Scope, k key) 
 
 func (a *app) absent(ctx context.Context, scope databucket.Scope, k key) error {
 	if a.hasLiteralTwin(ctx, scope, k) {
-		return fmt.Errorf("%w: %s %q as a nested path, but %s", errAbsent, scope, k.text, literalHint)
+		return fmt.Errorf("%w: %s %q as a nested path, but %s", admin.ErrAbsent, scope, k.text, literalHint)
 	}
-	return fmt.Errorf("%w: %s %q", errAbsent, scope, k.text)
+	return fmt.Errorf("%w: %s %q", admin.ErrAbsent, scope, k.text)
 }
 
 // checkNoTwin keeps a write from making a second bucket that looks like an old row.
@@ -70,7 +71,7 @@ func (a *app) checkNoTwin(ctx context.Context, scope databucket.Scope, k key) er
 	if !a.hasLiteralTwin(ctx, scope, k) {
 		return nil
 	}
-	if _, exists, err := a.store.Get(ctx, scope, k.text); exists || err != nil {
+	if _, exists, err := a.admin.Store.Get(ctx, scope, k.text); exists || err != nil {
 		a.warnOfLiteral(ctx, scope, k)
 		return err
 	}

@@ -1,207 +1,106 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/admin"
 )
-
-type buckets = iter.Seq2[databucket.Bucket, error]
 
 func (a *app) list() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [SCOPE]",
 		Short: "List the live buckets of a scope, or of all",
-		Long:  "List the live buckets of a scope, or of all. On a terminal long values are cut; get gives one whole.",
-		Example: "  databucket list client:Soandso\n  databucket list global --prefix boss_\n" +
-			"  databucket list 'client:*' --key tokens --top 10 --names\n  databucket list --contains Soandso --json",
+		Long: "List the live buckets of a scope, or of all. On a terminal long values are cut; get gives one whole.\n" +
+			"With --csv it is a sheet to edit: import then writes only the values that you changed.",
+		Example: "  databucket list player:Soandso\n  databucket list global --prefix boss_ -o bosses.csv\n" +
+			"  databucket list 'client:*' --key tokens --top 10 --living --names\n  databucket list --contains Soandso --json",
 		Args:              takes(0, 1),
+		Annotations:       withNames,
 		ValidArgsFunction: completeScope,
 	}
 	flags := cmd.Flags()
-	prefix := flags.String("prefix", "", "only keys that start with this text")
-	contains := flags.String("contains", "", "only buckets with this text in their key or value, in either case")
-	key := addKeyFlag(cmd)
+	var q admin.Query
+	flags.StringVar(&q.Prefix, "prefix", "", "only keys that start with this text")
+	flags.StringVar(&q.Contains, "contains", "", "only buckets with this text in their key or value, in either case")
+	addTextFlag(cmd, &q.Key, "key", "only the rows with this `KEY`, in which a dot does not nest")
+	flags.BoolVar(&q.Living, "living", false, "leave out owners that are deleted or gone, by EQEmu's tables")
 	top := flags.Int("top", 0, "with --key, only so many of the largest whole numbers")
+	output := a.addOutputFlags(cmd)
+	a.addPlayerKeys(cmd)
 	cmd.MarkFlagsMutuallyExclusive("prefix", "key")
 	cmd.MarkFlagsMutuallyExclusive("contains", "top")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if flags.Changed("top") && (*key == "" || *top < 1) {
+		if flags.Changed("top") && (q.Key == "" || *top < 1) {
 			return errors.New("--top needs a number above 0, and --key")
 		}
-		ctx := cmd.Context()
-		s, err := a.connectSelection(cmd, args)
+		t, err := a.connectTarget(cmd, args)
 		if err != nil {
 			return err
 		}
-		var found buckets
-		switch {
-		case *top > 0:
-			found = a.top(ctx, s, *key, *top)
-		case *key != "":
-			found = a.rowsWithKey(ctx, s, *key)
-		case s.One():
-			found = a.store.List(ctx, s.Scope, *prefix)
-		default:
-			found = a.rowsWithPrefix(ctx, s, *prefix)
-		}
-		return a.printBuckets(ctx, found, strings.ToLower(*contains))
+		q.Target = t.WithAccount()
+		return output(func(file *os.File) error { return a.listTo(cmd.Context(), file, q, *top) })
 	}
 	return cmd
 }
 
-// addKeyFlag refuses an empty --key, which would choose every key.
-func addKeyFlag(cmd *cobra.Command) *string {
-	key := new(string)
-	cmd.Flags().Func("key", "only the rows with this `KEY`, in which a dot does not nest", func(text string) error {
-		*key = text
-		if text == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	})
-	return key
-}
-
-func (a *app) printBuckets(ctx context.Context, found buckets, containing string) (err error) {
-	out, now, shown := bufio.NewWriter(os.Stdout), time.Now(), 0
-	t := &table{header: a.named(0, "NAME", "SCOPE", "KEY", "EXPIRES", "VALUE"), values: 1}
-	show := func(b databucket.Bucket) error {
-		if containing != "" && !strings.Contains(strings.ToLower(b.Key), containing) && !strings.Contains(strings.ToLower(b.Value), containing) {
-			return nil
-		}
-		shown++
-		if shown == 1 && isTerminal(os.Stdout) {
+func (a *app) listTo(ctx context.Context, file *os.File, q admin.Query, top int) error {
+	var out bucketWriter = bucketTable{a, &table{out: file, header: a.named(0, "NAME", "SCOPE", "KEY", "EXPIRES", "VALUE"), values: 1}, time.Now()}
+	if a.csv || a.json {
+		out = a.newBucketFile(file, true)
+	}
+	shown := a.progress.count("listing", "bucket")
+	err := a.eachListed(ctx, q, top, func(b databucket.Bucket) error {
+		if shown.Add(1) == 1 && isTerminal(file) {
 			a.progress.stop() // it would write over the rows
 		}
 		name, err := a.nameOf(ctx, b.Scope)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case a.json:
-			return writeRecord(out, b, name)
 		}
-		return t.row(a.named(0, name, b.Scope.String(), b.Key, humanExpiry(b.Expires, now), b.Value)...)
+		return out.Write(b, name)
+	})
+	a.progress.stop()
+	if nested := (key{text: q.Key}); err == nil && shown.Load() == 0 && nested.nested() {
+		a.progress.note("no buckets; --key names a whole row, so for a nested path give --key %q", nested.row())
+	} else if err == nil && shown.Load() == 0 && !a.json {
+		a.progress.note("no buckets")
 	}
-	seen := a.progress.count("listing", "bucket")
-	for b, rowErr := range found {
-		seen.Add(1)
-		if err = rowErr; err == nil {
+	return errors.Join(err, out.Flush())
+}
+
+func (a *app) eachListed(ctx context.Context, q admin.Query, top int, show func(databucket.Bucket) error) error {
+	if top > 0 {
+		best, err := a.admin.Top(ctx, q, top)
+		for i := 0; err == nil && i < len(best); i++ {
+			err = show(best[i])
+		}
+		return err
+	}
+	for b, err := range a.admin.Buckets(ctx, q, func(why string) { a.progress.note("not listed: %s", why) }) {
+		if err == nil {
 			err = show(b)
 		}
 		if err != nil {
-			break
+			return err
 		}
 	}
-	a.progress.stop()
-	if err == nil && shown == 0 && !a.json {
-		a.progress.note("no buckets")
-	}
-	return errors.Join(err, t.flush(), out.Flush())
+	return nil
 }
 
-// rowsWithPrefix reads the whole table, for a selection of many owners.
-func (a *app) rowsWithPrefix(ctx context.Context, s owners.Selection, prefix string) buckets {
-	return func(yield func(databucket.Bucket, error) bool) {
-		fold, err := a.keyFolding(ctx)
-		if err != nil {
-			yield(databucket.Bucket{}, err)
-			return
-		}
-		prefix := fold(prefix)
-		for b, err := range a.store.All(ctx) {
-			if isOddRow(err) {
-				a.progress.note("not listed: %s", oddRow(err))
-			} else if (err != nil || s.Has(b.Scope) && (prefix == "" || strings.HasPrefix(fold(b.Key), prefix))) && !yield(b, err) {
-				return
-			}
-		}
-	}
+type bucketTable struct {
+	app   *app
+	table *table
+	now   time.Time
 }
 
-func kindsOf(s owners.Selection) []databucket.Kind {
-	if kind := cmp.Or(s.Scope.Kind(), s.Kind); kind != 0 {
-		return []databucket.Kind{kind}
-	}
-	return []databucket.Kind{databucket.KindGlobal, databucket.KindClient, databucket.KindBot, databucket.KindNPC, databucket.KindAccount, databucket.KindZone}
+func (t bucketTable) Write(b databucket.Bucket, name string) error {
+	return t.table.row(t.app.named(0, name, b.Scope.String(), b.Key, admin.HumanExpiry(b.Expires, t.now), b.Value)...)
 }
 
-func (a *app) rowsWithKey(ctx context.Context, s owners.Selection, key string) buckets {
-	return func(yield func(databucket.Bucket, error) bool) {
-		if s.One() {
-			if b, ok, err := a.store.Lookup(ctx, s.Scope, key, databucket.Literal()); ok || err != nil {
-				yield(b, err)
-			}
-			return
-		}
-		for _, kind := range kindsOf(s) {
-			for b, err := range a.store.Holders(ctx, kind, key) {
-				if !yield(b, err) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (a *app) top(ctx context.Context, s owners.Selection, key string, n int) buckets {
-	if s.One() {
-		return a.rowsWithKey(ctx, s, key)
-	}
-	return func(yield func(databucket.Bucket, error) bool) {
-		var best []databucket.Bucket
-		for _, kind := range kindsOf(s) {
-			more, err := a.store.Top(ctx, kind, key, n)
-			if err != nil {
-				yield(databucket.Bucket{}, err)
-				return
-			}
-			best = append(best, more...)
-		}
-		number := func(b databucket.Bucket) int64 {
-			n, _ := strconv.ParseInt(b.Value, 10, 64) // Top gives nothing else
-			return n
-		}
-		slices.SortStableFunc(best, func(a, b databucket.Bucket) int { return cmp.Compare(number(b), number(a)) })
-		for _, b := range best[:min(n, len(best))] {
-			if !yield(b, nil) {
-				return
-			}
-		}
-	}
-}
-
-// isOddRow reports the error of Store.All for a row that no scope and key can name.
-func isOddRow(err error) bool {
-	return errors.Is(err, databucket.ErrInvalidScope) || errors.Is(err, databucket.ErrInvalidKey)
-}
-
-func oddRow(err error) string { return strings.TrimPrefix(err.Error(), "databucket: all: ") }
-
-// keyFolding returns a function that gives one spelling to keys which differ
-// only in the case of ASCII letters, if the table holds such keys equal.
-func (c *connection) keyFolding(ctx context.Context) (func(string) string, error) {
-	collation, err := c.keyCollation(ctx)
-	turkish := strings.Contains(collation, "_turkish_") || strings.Contains(collation, "_tr_") // where I is not i
-	folds := strings.HasSuffix(collation, "_ci")
-	return func(key string) string {
-		return strings.Map(func(r rune) rune {
-			if folds && 'A' <= r && r <= 'Z' && (r != 'I' || !turkish) {
-				return r + 'a' - 'A'
-			}
-			return r
-		}, key)
-	}, err
-}
+func (t bucketTable) Flush() error { return t.table.flush() }

@@ -1,91 +1,164 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
+// A recordChoice has the flags with which log and undo choose records.
+type recordChoice struct {
+	key, prefix, who string
+	operation        int64
+}
+
+var recordFlags = []string{"key", "prefix", "who", "operation", "since", "until", "player-keys"}
+
+func (a *app) addRecordFlags(cmd *cobra.Command) *recordChoice {
+	c := new(recordChoice)
+	addTextFlag(cmd, &c.key, "key", "only the changes of this `KEY`, which may be a nested path")
+	addTextFlag(cmd, &c.prefix, "prefix", "only the keys that start with this `TEXT`")
+	addTextFlag(cmd, &c.who, "who", "only the changes by this `NAME`: an author, a database user, or user@host")
+	cmd.Flags().Func("operation", "only the changes of the operation with this `ID`", func(text string) (err error) {
+		if c.operation, err = strconv.ParseInt(text, 10, 64); err != nil || c.operation < 1 {
+			return errors.New("want an id from `databucket history operations`")
+		}
+		return nil
+	})
+	cmd.Flags().String("since", "", "only the changes after this time: "+admin.TimeHelp)
+	cmd.Flags().String("until", "", "only the changes up to this time")
+	a.addPlayerKeys(cmd)
+	cmd.MarkFlagsMutuallyExclusive("key", "prefix")
+	return c
+}
+
+// filter reads the times, and chooses among a target's records.
+func (a *app) filter(cmd *cobra.Command, t admin.Target, c *recordChoice) (f history.Filter, err error) {
+	f = t.Filter()
+	f.Key, f.Prefix, f.Who, f.Operation = c.key, c.prefix, c.who, c.operation
+	now, err := a.connectClock(cmd)
+	if err == nil {
+		f.Since, err = a.instant(cmd, "since", now)
+	}
+	if err == nil {
+		f.Until, err = a.instant(cmd, "until", now)
+	}
+	if err == nil && !f.Until.IsZero() && !f.Until.After(f.Since) {
+		err = errors.New("--until must be after --since")
+	}
+	if err == nil && f.Since.After(now) {
+		a.progress.warn("--since is in the future, by the database's clock")
+	}
+	return f, err
+}
+
 func (a *app) log() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "log [SCOPE]",
-		Short:             "Show who changed what, and when",
-		Long:              "Show each change since `databucket history enable`, oldest first, in local time.",
-		Example:           "  databucket log client:Soandso --key epic\n  databucket log 'client:*' --key tokens --since 2h --names\n  databucket log --follow",
+		Use:   "log [SCOPE]",
+		Short: "Show who changed what, and when",
+		Long:  "Show each change since `databucket history enable`, oldest first, in local time.",
+		Example: "  databucket log player:Soandso --since 'yesterday 14:00' --long\n" +
+			"  databucket log 'client:*' --key tokens --since 08:38 --until 08:41 -o bad.csv\n  databucket log --follow",
 		Args:              takes(0, 1),
+		Annotations:       withNames,
 		ValidArgsFunction: completeScope,
 	}
-	key := addKeyFlag(cmd)
-	cmd.Flags().String("since", "", "only changes after this time: "+timeHelp)
+	choice := a.addRecordFlags(cmd)
+	long := cmd.Flags().Bool("long", false, "add each record's id, operation, author and reason")
 	follow := cmd.Flags().Bool("follow", false, "go on showing changes as they come, until Ctrl-C")
+	output := a.addOutputFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("follow", "until")
+	cmd.MarkFlagsMutuallyExclusive("follow", "output")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		f, now, err := a.connectFilter(cmd, args, *key)
-		if err == nil {
-			f.Since, err = a.instant(cmd, "since", now)
-		}
+		t, err := a.connectTarget(cmd, args)
 		if err != nil {
 			return err
 		}
-		a.warnOfGaps(cmd, f.Since)
-		t, shown := &table{header: a.named(2, "NAME", "WHEN", "WHO", "SCOPE", "KEY", "OLD", "NEW"), values: 2}, false
-		show := func(r history.Record) error {
-			shown = true
-			c := change{At: exactly(r.At), Who: r.Who, Key: r.Key, Old: stateOf(r.Old), New: stateOf(r.New)}
-			return a.printChange(ctx, t, r.Scope, c, r.At.Format("2006-01-02 15:04:05.000000"), r.Who)
+		f, err := a.filter(cmd, t.WithAccount(), choice)
+		if err != nil {
+			return err
 		}
-		if *follow {
-			err = a.history.Follow(ctx, f, show, func() error { return errors.Join(t.flush(), sqlconn.Sleep(ctx, 500*time.Millisecond)) })
-			if ctx.Err() != nil {
-				err = nil // that is how it ends
-			}
-			return errors.Join(err, t.flush())
-		}
-		for r, err := range a.history.Log(ctx, f) {
-			if err == nil {
-				err = show(r)
-			}
-			if err != nil {
-				return errors.Join(err, t.flush())
-			}
-		}
-		if !shown {
-			a.progress.note("no changes%s", wholeRowHint(*key))
-		}
-		return t.flush()
+		a.warnOfGaps(cmd.Context(), f.Since)
+		return output(func(file *os.File) error {
+			show, flush := a.recordPrinter(cmd.Context(), file, *long)
+			return errors.Join(a.eachRecord(cmd.Context(), f, *follow, show, flush), flush())
+		})
 	}
 	return cmd
 }
 
-func wholeRowHint(key string) string {
-	if row, _, nested := strings.Cut(key, "."); nested {
-		return fmt.Sprintf("; history is of whole rows, so for a nested path give --key %q", row)
+// recordPrinter returns the functions that print records in the chosen format.
+func (a *app) recordPrinter(ctx context.Context, file *os.File, long bool) (show func(history.Record) error, flush func() error) {
+	if a.csv {
+		out := admin.NewRecordCSV(file, a.names)
+		return func(r history.Record) error {
+			name, err := a.nameOf(ctx, r.Scope)
+			if err != nil {
+				return err
+			}
+			return out.Write(r, name)
+		}, out.Flush
 	}
-	return ""
+	first := []string{"WHEN", "WHO"}
+	if long {
+		first = []string{"ID", "WHEN", "WHO", "OPERATION", "AUTHOR", "REASON"}
+	}
+	t := &table{out: file, header: append(first, a.named(0, "NAME", "SCOPE", "KEY", "OLD", "NEW")...), values: 2}
+	return func(r history.Record) error {
+		when := r.At.Format("2006-01-02 15:04:05.000000")
+		cells := []string{when, r.Who}
+		if long {
+			operation := "-"
+			if r.Operation != 0 {
+				operation = strconv.FormatInt(r.Operation, 10)
+			}
+			cells = []string{strconv.FormatInt(r.ID, 10), when, r.Who, operation, cmp.Or(r.Author, "-"), cmp.Or(r.Reason, "-")}
+		}
+		return a.printChange(ctx, t, r.Scope, r.Old, r.New, change{source: sourceOf(r), Key: r.Key}, cells...)
+	}, t.flush
+}
+
+func (a *app) eachRecord(ctx context.Context, f history.Filter, follow bool, show func(history.Record) error, flush func() error) error {
+	if follow {
+		err := a.admin.History.Follow(ctx, f, show, func() error { return errors.Join(flush(), sqlconn.Sleep(ctx, 500*time.Millisecond)) })
+		if ctx.Err() != nil {
+			return nil // that is how it ends
+		}
+		return err
+	}
+	shown := false
+	for r, err := range a.admin.History.Log(ctx, f) {
+		if err == nil {
+			shown, err = true, show(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !shown && f.Scope.Kind() == databucket.KindClient {
+		a.progress.note("no changes; most quests keep flags in global keys, which player:%d also shows", f.Scope.ID())
+	} else if !shown {
+		a.progress.note("no changes")
+	}
+	return nil
 }
 
 // warnOfGaps keeps a short log from passing for a quiet one. An account that
 // may only read the records cannot see the triggers, and is told so.
-func (a *app) warnOfGaps(cmd *cobra.Command, since time.Time) {
-	s, err := a.history.Status(cmd.Context())
+func (a *app) warnOfGaps(ctx context.Context, since time.Time) {
+	s, err := a.admin.History.QuickStatus(ctx)
 	if err == nil && (s.Since.IsZero() || since.Before(s.Since)) {
 		s.Bytes = 0
-		a.progress.note("history is %s", describeStatus(s))
+		a.progress.note("history is %s", admin.DescribeHistory(s))
 	}
-}
-
-// connectFilter reads the SCOPE of log or restore, connects, and returns the database's time.
-func (a *app) connectFilter(cmd *cobra.Command, args []string, key string) (history.Filter, time.Time, error) {
-	s, err := a.connectSelection(cmd, args)
-	if err != nil {
-		return history.Filter{}, time.Time{}, err
-	}
-	now, err := a.connectHistory(cmd)
-	return history.Filter{Scope: s.Scope, Kind: s.Kind, Key: key}, now, err
 }

@@ -8,33 +8,34 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"runtime/debug"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
-// errAbsent is the one failure whose exit status is 1.
-var errAbsent = errors.New("no such bucket")
+// version is set by a release's build, with -ldflags "-X main.version=v1.2.3".
+var version string
 
 // An app is one run of the command.
 type app struct {
-	dsn, config string
-	timeout     time.Duration
-	json, yes   bool
-	dryRun      bool
-	names       bool
-	knownNames  map[databucket.Scope]string
+	dsn, config    string
+	timeout        time.Duration
+	json, csv, yes bool
+	dryRun         bool
+	names          bool
+	playerKeys     []string
+	author, reason string
 
-	connection
+	maxConns int
+	admin    *admin.Admin // nil until it is connected
+	namer    *admin.Namer // nil until a name is needed
 	progress progress
+	undoWith string // the flags of undo that take back what was written
 }
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -46,21 +47,40 @@ func run(args []string) int {
 	a := new(app)
 	root := a.root()
 	root.SetArgs(maskNumbers(root, args))
-	err := root.ExecuteContext(ctx)
-	a.progress.stop()
-	a.close()
+	err := checkRepeatedFlags(root, args)
 	if err == nil {
+		err = root.ExecuteContext(ctx)
+	}
+	a.progress.stop()
+	if a.admin != nil {
+		_ = a.admin.Close() // all its work is committed
+	}
+	if err != nil {
+		a.explain(ctx, err, args)
+	}
+	if a.undoWith != "" {
+		a.progress.note("to take it back: databucket undo %s", a.undoWith)
+	}
+	switch {
+	case err == nil:
 		return 0
+	case errors.Is(err, admin.ErrAbsent):
+		return 1
+	}
+	return 2
+}
+
+func (a *app) explain(ctx context.Context, err error, args []string) {
+	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
+		for _, line := range bad.Lines {
+			a.progress.note("%s", line)
+		}
 	}
 	message := redact(strings.ReplaceAll(err.Error(), "databucket: ", ""), args)
 	if ctx.Err() != nil {
 		message = "interrupted: " + message
 	}
 	a.progress.note("%s", message)
-	if errors.Is(err, errAbsent) {
-		return 1
-	}
-	return 2
 }
 
 func (a *app) root() *cobra.Command {
@@ -70,18 +90,23 @@ func (a *app) root() *cobra.Command {
 		Long: `Migrate, inspect and repair a data_buckets table.
 
 A SCOPE is global, client:ID, bot:ID, npc:ID, account:ID, zone:ID or zone:ID:INSTANCE.
-A client, bot or account may go by its name, and 'client:*' is every owner of a kind.
+A client, bot or account may go by its name, 'client:*' is every owner of a kind, and '*' is all.
+player:NAME is a client, its bots, and the global keys that have its id or name.
 The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 		Example: `  export DATABUCKET_DSN='user:password@tcp(127.0.0.1:3306)/peq'
   databucket doctor
   databucket --config eqemu_config.json list client:42`,
-		Version:       version(),
+		Version:       buildVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRun: func(_ *cobra.Command, args []string) {
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			for i := range args {
 				args[i] = strings.TrimPrefix(args[i], mask)
 			}
+			if a.names && cmd.Annotations[showsNames] == "" {
+				return fmt.Errorf("%s shows no owners, so --names would not be used", cmd.CommandPath())
+			}
+			return nil
 		},
 	}
 	flags := root.PersistentFlags()
@@ -96,62 +121,23 @@ The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 		return fmt.Errorf("%w; see `%s --help`, and put -- before a key or value that starts with a dash", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.migrate(), a.doctor(), a.stats(), a.get(), a.set(), a.incr(), a.delete(), a.purge(),
-		a.list(), a.export(), a.importFile(), a.copyScope(), a.rename(), a.historyCommands(), a.log(), a.restore(), &cobra.Command{
+		a.list(), a.export(), a.importFile(), a.copyScope(), a.rename(), a.historyCommands(), a.log(), a.restore(), a.undo(), a.erase(), &cobra.Command{
 			Use:   "version",
 			Short: "Print the version",
 			Args:  takes(0, 0),
 			RunE: func(*cobra.Command, []string) error {
-				return result(a, "databucket "+version(), map[string]string{"version": version()})
+				return result(a, "databucket "+buildVersion(), map[string]string{"version": buildVersion()})
 			},
 		})
 	return root
 }
 
-func version() string {
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "(unknown)"
-}
-
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("got %d arguments; usage: %s", len(args), cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-// mask hides the -5 of `incr global kills -5` from the flag parser. No real
-// argument can hold it.
-const mask = "\x00"
-
-var negativeNumber = regexp.MustCompile(`^-\.?\d`)
-
-func maskNumbers(root *cobra.Command, args []string) []string {
-	cmd, _, _ := root.Find(args) // Execute reports its error
-	masked := slices.Clone(args)
-	for i := 1; i < len(args); i++ {
-		name, isFlag := strings.CutPrefix(args[i-1], "--")
-		flag := cmd.Flag(name)
-		if flagValue := isFlag && flag != nil && flag.NoOptDefVal == ""; !flagValue && negativeNumber.MatchString(args[i]) {
-			masked[i] = mask + args[i]
-		}
-	}
-	return masked
-}
-
-var passwordInDSN = regexp.MustCompile(`(?s)^[^:]*(:.+@)[^@]*/`)
-
-// redact hides the password of a DSN that was typed in the wrong place, where
-// an error would quote it.
-func redact(message string, args []string) string {
-	for _, arg := range args {
-		if m := passwordInDSN.FindStringSubmatch(arg); m != nil {
-			quoted := strconv.Quote(m[1])
-			message = strings.NewReplacer(m[1], ":***@", quoted[1:len(quoted)-1], ":***@").Replace(message)
-		}
-	}
-	return message
 }

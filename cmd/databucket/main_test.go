@@ -120,7 +120,7 @@ func (o operator) onTerminal(status int, input string, args ...string) string {
 
 func TestHelpNeedsNoDatabase(t *testing.T) {
 	o := operator{t: t}
-	for _, name := range strings.Fields("migrate doctor stats get set incr delete purge list export import copy rename history log restore") {
+	for _, name := range strings.Fields("migrate doctor stats get set incr delete purge list export import copy rename history log restore undo erase") {
 		help, _ := o.run(0, name, "--help")
 		testkit.Contains(t, help, "Examples:", "databucket "+name)
 	}

@@ -39,7 +39,7 @@ func (a *app) migrate() *cobra.Command {
 			return err
 		}
 		a.progress.start("inspecting", nil)
-		plan, err := migrations.Inspect(cmd.Context(), a.db.DB)
+		plan, err := a.admin.PlanMigration(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func (a *app) migrate() *cobra.Command {
 				return err
 			}
 			a.progress.start("migrating", nil)
-			if err := migrations.Up(cmd.Context(), a.db.DB); err != nil {
+			if err := a.admin.Migrate(cmd.Context()); err != nil {
 				return fmt.Errorf("the migration did not finish, and can be run again: %w", err)
 			}
 		}
@@ -75,9 +75,7 @@ func (a *app) warnOfMigration(ctx context.Context, m migration) error {
 	if m.Blocking == "" {
 		return nil
 	}
-	for _, warning := range append([]string{m.Blocking}, m.Warnings...) {
-		a.progress.note("warning: %s", warning)
-	}
+	a.progress.warn(append([]string{m.Blocking}, m.Warnings...)...)
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 		return nil
 	}

@@ -8,20 +8,15 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
-	"unicode"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
-
-// acts reports a character that a terminal would obey and not show.
-func acts(r rune) bool {
-	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
 
 // escape spells out such characters, and bytes that are not UTF-8, as Go does.
 func escape(text string) string {
@@ -29,7 +24,7 @@ func escape(text string) string {
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		char := text[:size]
-		if acts(r) || r == utf8.RuneError && size == 1 {
+		if admin.IsControl(r) || r == utf8.RuneError && size == 1 {
 			char = strings.Trim(strconv.Quote(char), `"`)
 		}
 		b.WriteString(char)
@@ -48,7 +43,7 @@ func writeJSON[T any](w io.Writer, object T) error {
 	}
 	line := make([]byte, 0, buffer.Len())
 	for _, r := range buffer.String() {
-		if r != '\n' && acts(r) {
+		if r != '\n' && admin.IsControl(r) {
 			line = fmt.Appendf(line, `\u%04x`, r)
 		} else {
 			line = utf8.AppendRune(line, r)
@@ -68,27 +63,20 @@ func result[T any](a *app, text string, object T) error {
 	return err
 }
 
-// humanExpiry gives the local time, and how far off it is.
-func humanExpiry(expires, now time.Time) string {
-	if expires.IsZero() {
-		return "never"
-	}
-	left := max(0, expires.Unix()-now.Unix())
-	var in string
-	switch minutes := left / 60; {
-	case minutes >= 24*60:
-		in = fmt.Sprintf("%dd %dh", minutes/(24*60), minutes/60%24)
-	case minutes >= 60:
-		in = fmt.Sprintf("%dh %dm", minutes/60, minutes%60)
-	default:
-		in = fmt.Sprintf("%dm %ds", minutes, left%60)
-	}
-	return expires.Format("2006-01-02 15:04 MST") + " (in " + in + ")"
+// A record is one line of an export.
+type record struct {
+	Scope   string `json:"scope"`
+	Key     string `json:"key"`
+	Value   string `json:"value"`
+	Expires int64  `json:"expires"`
+	Name    string `json:"name,omitempty"` // with --names
 }
 
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+func writeRecord(w io.Writer, b databucket.Bucket, name string) error {
+	if err := admin.CheckUTF8(b); err != nil {
+		return err
 	}
-	return humanize.Comma(n) + " " + noun
+	return writeJSON(w, record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value, Expires: admin.UnixExpiry(b.Expires), Name: name})
 }
+
+var count = admin.Count

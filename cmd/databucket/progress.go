@@ -7,6 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/databucket/databucket/internal/admin"
 )
 
 // A progress owns standard error. It shows work that takes over a second: on
@@ -54,6 +58,22 @@ func (p *progress) count(what, noun string) *atomic.Int64 {
 	return done
 }
 
+// stages starts work whose stages the callback reports, from one goroutine.
+func (p *progress) stages(first string) admin.Progress {
+	var stage string
+	var done *atomic.Int64
+	report := func(doing string, n int64) {
+		if doing != stage {
+			counter := new(atomic.Int64)
+			p.start(doing, func() string { return humanize.Comma(counter.Load()) })
+			stage, done = doing, counter
+		}
+		done.Store(n)
+	}
+	report(first, 0)
+	return report
+}
+
 func (p *progress) stop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,4 +101,10 @@ func (p *progress) note(format string, args ...any) {
 		lines[i] = escape(strings.ReplaceAll(line, "\t", "  "))
 	}
 	fmt.Fprintln(os.Stderr, "databucket:", strings.Join(lines, "\n"))
+}
+
+func (p *progress) warn(warnings ...string) {
+	for _, warning := range warnings {
+		p.note("warning: %s", warning)
+	}
 }

@@ -1,17 +1,11 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/owners"
-	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 func (a *app) purge() *cobra.Command {
@@ -25,18 +19,18 @@ func (a *app) purge() *cobra.Command {
 	}
 	orphans := cmd.Flags().Bool("orphans", false, "instead, ask and delete the buckets of characters, bots and accounts that are gone for good")
 	a.addDryRun(cmd)
+	a.addLabelFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
 		switch err := a.connect(cmd); {
 		case err != nil:
 			return err
 		case *orphans:
-			return a.purgeOrphans(ctx)
+			return a.purgeOrphans(cmd)
 		case !a.dryRun:
-			return a.sweep("expired row", func() (int64, error) { return a.store.Purge(ctx) })
+			return a.purgeExpired(cmd)
 		}
-		var n int64
-		if err := a.db.GetContext(ctx, &n, "SELECT COUNT(*) FROM data_buckets WHERE expires < UNIX_TIMESTAMP() AND "+expiredSQL()); err != nil {
+		n, err := a.admin.CountExpired(cmd.Context())
+		if err != nil {
 			return err
 		}
 		return a.wouldDo("delete "+count(n, "expired row"), map[string]int64{"deleted": n})
@@ -44,50 +38,28 @@ func (a *app) purge() *cobra.Command {
 	return cmd
 }
 
-// orphans returns the owners that have buckets and no row in EQEmu's tables. A
-// character whose deletion can be undone still has its row.
-func (a *app) orphans(ctx context.Context) (scopes []databucket.Scope, err error) {
-	looked := false
-	for _, kind := range slices.Sorted(maps.Keys(directories)) {
-		d := directories[kind]
-		some, err := a.column(ctx, "SELECT "+d.id+" FROM "+d.table+" LIMIT 1")
-		if err != nil && !sqlconn.ServerError(err, sqlconn.NoTable) {
-			return nil, err
-		}
-		if len(some) == 0 { // as it would be in the wrong database, or halfway through a restore
-			a.progress.note("%s is missing or empty, so no %s counts as gone", d.table, kind)
-			continue
-		}
-		gone, err := a.scopesWhere(ctx, fmt.Sprintf("%s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s)", owners.Selection{Kind: kind}.Where(), d.table, d.id, d.owner))
-		if err != nil {
-			return nil, err
-		}
-		scopes, looked = append(scopes, gone...), true
+func (a *app) purgeExpired(cmd *cobra.Command) error {
+	var n int64
+	err := a.operate(cmd, nil, func(store *databucket.Store) (err error) {
+		a.progress.start("deleting", func() string { return count(int64(store.Stats().Queries), "step") })
+		n, err = store.Purge(cmd.Context())
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("stopped after at least %s; run it again to finish: %w", count(n, "expired row"), err)
 	}
-	if !looked {
-		return nil, errors.New("--orphans needs EQEmu's tables of characters, bots or accounts")
-	}
-	return scopes, nil
+	return result(a, "deleted "+count(n, "expired row"), map[string]int64{"deleted": n})
 }
 
-func (a *app) purgeOrphans(ctx context.Context) error {
-	a.progress.start("looking", nil)
-	scopes, err := a.orphans(ctx)
+func (a *app) purgeOrphans(cmd *cobra.Command) error {
+	plan, err := a.admin.PlanOrphans(cmd.Context(), a.progress.stages("looking"))
 	if err != nil {
 		return err
 	}
-	found, err := a.sampleOf(ctx, scopes, "")
-	if err != nil {
-		return err
-	}
-	if found.n == 0 {
+	defer closePlan(plan)
+	if plan.Deletes.N == 0 {
+		a.progress.warn(plan.Warnings...)
 		return result(a, "no bucket's owner is gone", map[string]int64{"deleted": 0})
 	}
-	return a.deleteMany(ctx, found, "of "+count(int64(len(scopes)), "missing owner"), eachOwner(scopes, func(scope databucket.Scope) (int64, error) {
-		// The question may have been open for long.
-		if names, known, err := a.lookUp(ctx, scope); !known || len(names) > 0 {
-			return 0, err
-		}
-		return a.store.DeletePrefix(ctx, scope, "")
-	}))
+	return a.deleteMany(cmd, []string{"--orphans"}, plan, "of "+count(plan.Owners, "missing owner"))
 }

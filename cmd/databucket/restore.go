@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) restore() *cobra.Command {
@@ -20,20 +19,30 @@ func (a *app) restore() *cobra.Command {
 		Short: "Put buckets back as they were at a time",
 		Long: "Put buckets back as they were at a time: deleted ones return, and newer ones go. It shows old\n" +
 			"and new, and asks. Each owner is restored whole or not at all, and history records it.\n" +
-			"A bucket that changes after the preview is left and named.",
-		Example: "  databucket restore client:Soandso --key epic --at '2026-12-25 14:00'\n" +
-			"  databucket restore 'client:*' --key tokens --at 65m --until 55m --dry-run",
+			"A bucket that changes after the preview is left and named.\n" +
+			"It takes back every change since that time, good ones too. To take back only some, use undo.",
+		Example: "  databucket restore client:Soandso --key pop.flags.air --at '2026-12-25 14:00'\n" +
+			"  databucket restore player:Soandso --at 'yesterday 14:00' --dry-run",
 		Args:              takes(1, 1),
+		Annotations:       withNames,
 		ValidArgsFunction: completeScope,
 	}
-	key := addKeyFlag(cmd)
-	cmd.Flags().String("at", "", "the time to go back to: "+timeHelp)
+	var key string
+	addTextFlag(cmd, &key, "key", "only this `KEY`, which may be a nested path")
+	cmd.Flags().String("at", "", "the time to go back to: "+admin.TimeHelp)
 	cmd.Flags().String("until", "", "touch only buckets that changed by this time, and not again after it")
+	a.addPlayerKeys(cmd)
 	a.addDryRun(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	a.addLabelFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		f, now, err := a.connectFilter(cmd, args, *key)
-		var until time.Time
+		t, err := a.connectTarget(cmd, args)
+		if err != nil {
+			return err
+		}
+		f, until := t.Filter(), time.Time{}
+		f.Key = key
+		now, err := a.connectClock(cmd)
 		if err == nil {
 			f.Since, err = a.pastInstant(cmd, "at", now)
 		}
@@ -43,69 +52,69 @@ func (a *app) restore() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		restore, changes, left, err := a.preview(ctx, f, until)
+		p := a.newPreview(t)
+		restore, left, err := a.previewRestore(ctx, p, f, until)
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, restore.Close()) }()
-		action := "restore " + changes.describe("of "+owners.Selection{Scope: f.Scope, Kind: f.Kind}.String())
+		defer closePlan(restore)
+		if n := restore.Repeated(); n > 0 {
+			a.progress.warn(fmt.Sprintf("%s changed more than once since that time, and a restore takes back every one of those changes; "+
+				"`databucket undo` takes back only those that you choose", count(n, "bucket")))
+		}
+		action := "restore " + p.changes.Describe("of "+t.String())
 		switch {
 		case a.dryRun:
-			return a.wouldDo(action, map[string]int64{"restored": changes.n, "left": left})
-		case changes.n+left == 0:
-			a.progress.note("nothing differs from that time%s", wholeRowHint(*key))
-		case changes.n > 0:
+			return a.wouldDo(action, map[string]int64{"restored": p.changes.N, "left": left})
+		case p.changes.N+left == 0:
+			a.progress.note("nothing differs from that time")
+		case p.changes.N > 0:
 			if err := a.confirm(ctx, action, "restored"); err != nil {
 				return err
 			}
 		}
-		return a.apply(ctx, restore, left)
+		return a.applyRestore(ctx, a.label(cmd, []string{args[0], "--at", admin.ExactTime(f.Since)}), restore, left)
 	}
 	return cmd
 }
 
-// preview prints what a restore would do, and counts the buckets that it would leave.
-func (a *app) preview(ctx context.Context, f history.Filter, until time.Time) (r *history.Restore, changes *sample, left int64, err error) {
-	t, changes := &table{header: a.named(1, "NAME", "ACTION", "SCOPE", "KEY", "NOW", "THEN"), values: 2}, new(sample)
-	seen := a.progress.count("comparing", "bucket")
-	r, err = a.history.Preview(ctx, f, until, func(found history.Change) error {
-		if seen.Add(1) == 1 && isTerminal(os.Stdout) {
-			a.progress.stop() // it would write over the rows
-		}
+// previewRestore prints what a restore would do, and counts the buckets that it would leave.
+func (a *app) previewRestore(ctx context.Context, p *preview, f history.Filter, until time.Time) (r *history.Restore, left int64, err error) {
+	r, err = a.admin.History.Preview(ctx, f, until, func(c history.Change) error {
 		action := "restore"
-		if found.Left {
+		if c.Left {
 			action = "leave: changed again"
 			left++
 		} else {
-			changes.add(found.Key)
+			p.willWrite(ctx, c.Scope, c.Key, c.Then, f.Since)
 		}
-		c := change{Key: found.Key, Old: stateOf(found.Now), New: stateOf(found.Then), Left: found.Left}
-		return a.printChange(ctx, t, found.Scope, c, action)
+		return p.show(ctx, action, c.Scope, c.Now, c.Then, change{Key: c.Key, Left: c.Left})
 	})
-	if flushErr := t.flush(); err == nil && flushErr != nil {
-		err = errors.Join(flushErr, r.Close())
+	if endErr := p.end(ctx); err == nil && endErr != nil {
+		err = errors.Join(endErr, r.Close())
 	}
-	return r, changes, left, err
+	return r, left, err
 }
 
-func (a *app) apply(ctx context.Context, r *history.Restore, left int64) error {
-	began, err := a.history.Now(ctx)
+func (a *app) applyRestore(ctx context.Context, l admin.Label, r *history.Restore, left int64) error {
+	op, err := a.admin.Begin(ctx, l)
 	if err != nil {
 		return err
 	}
 	restored := a.progress.count("restoring", "bucket")
-	err = r.Apply(ctx, func(scope databucket.Scope, key string, ok bool) {
+	err = r.ApplyAs(ctx, op, func(scope databucket.Scope, key string, ok bool) {
 		if ok {
 			restored.Add(1)
 			return
 		}
 		left++
-		a.progress.note("left %s %q: it changed after the preview", scope, key)
+		a.progress.note("left %s %q: %s", scope, key, admin.ChangedSince)
 	})
-	text := "restored " + count(restored.Load(), "bucket")
-	if ended, nowErr := a.history.Now(context.WithoutCancel(ctx)); restored.Load() > 0 && nowErr == nil {
-		a.progress.note("to undo it, restore again with --at %s --until %s", exactly(began), exactly(ended))
+	a.offerUndo(a.admin.Recorded(ctx, op))
+	if op.ID == 0 && restored.Load() > 0 {
+		a.progress.warn("this restore is no operation that undo can name; run `databucket history enable`, so that the next one is")
 	}
+	text := "restored " + count(restored.Load(), "bucket")
 	if err != nil {
 		return fmt.Errorf("%s and stopped; to finish, run it again with the same instants: %w", text, err)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -12,9 +13,10 @@ import (
 	"golang.org/x/text/width"
 )
 
-// A table aligns its columns on standard output, a block of rows at a time and
+// A table aligns its columns, a block of rows at a time and
 // so in constant memory. On a terminal it cuts values to fit one line.
 type table struct {
+	out    *os.File // nil is standard output
 	header []string // printed before the first row, if there is one
 	values int      // how many columns, at the end, may be cut
 	rows   [][]string
@@ -30,19 +32,23 @@ func (t *table) row(cells ...string) error {
 		t.held += len(cells[i]) + 16
 	}
 	t.rows = append(t.rows, cells)
-	if t.held < 1<<20 {
+	if t.held < tableBlock {
 		return nil
 	}
 	return t.flush()
 }
 
-const gap = 2
+const (
+	tableBlock = 1 << 20 // bytes
+	gap        = 2
+)
 
 func (t *table) flush() error {
-	if t.values > 0 && len(t.rows) > 0 && isTerminal(os.Stdout) {
+	file := cmp.Or(t.out, os.Stdout)
+	if t.values > 0 && len(t.rows) > 0 && isTerminal(file) {
 		t.cutValues()
 	}
-	out := bufio.NewWriter(os.Stdout) // which keeps the first error for its Flush
+	out := bufio.NewWriter(file) // which keeps the first error for its Flush
 	aligned := tabwriter.NewWriter(out, 0, 0, gap, ' ', 0)
 	for _, cells := range t.rows {
 		_, _ = aligned.Write([]byte(strings.Join(cells, "\t") + "\n"))

@@ -1,62 +1,34 @@
-package main
+package admin
 
 import (
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/databucket/databucket"
 )
 
-// maxLine is well over the longest record: a full value with every byte escaped.
-const maxLine = 1 << 20
+// jsonFields are those of a line. The name, which --names adds, is only for people.
+var jsonFields = [...]string{"scope", "key", "value", "expires", "name"}
 
-// A record is one line of an export.
-type record struct {
-	Scope   string `json:"scope"`
-	Key     string `json:"key"`
-	Value   string `json:"value"`
-	Expires int64  `json:"expires"`
-	Name    string `json:"name,omitempty"` // only in a list, with --names
-}
-
-func writeRecord(w io.Writer, b databucket.Bucket, name string) error {
-	if !utf8.ValidString(b.Key) || !utf8.ValidString(b.Value) {
-		return fmt.Errorf("%s %q is not UTF-8 over this connection, so JSON cannot hold it; leave charset out of the DSN", b.Scope, b.Key)
-	}
-	return writeJSON(w, record{Scope: b.Scope.String(), Key: b.Key, Value: b.Value, Expires: unixExpiry(b.Expires), Name: name})
-}
-
-// unixExpiry spells an expiry as the table does, with 0 for never.
-func unixExpiry(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.Unix()
-}
-
-var recordFields = []string{"scope", "key", "value", "expires"}
-
-func parseRecord(line []byte) (b databucket.Bucket, err error) {
-	fields, err := splitRecord(line)
+func parseJSONLine(line []byte) (b databucket.Bucket, err error) {
+	fields, err := splitJSONLine(line)
 	if err != nil {
 		return b, err
 	}
 	var texts [4]string
-	for i, raw := range fields {
-		if name := recordFields[i]; isMissing(raw) && name != "expires" {
+	for i, raw := range fields[:len(texts)] {
+		if name := jsonFields[i]; IsMissing(raw) && name != "expires" {
 			return b, fmt.Errorf("%q is missing", name)
-		} else if isMissing(raw) {
+		} else if IsMissing(raw) {
 			texts[i] = "0"
-		} else if texts[i], err = textOf(raw); err != nil {
+		} else if texts[i], err = TextOf(raw); err != nil {
 			return b, fmt.Errorf("%q %w", name, err)
 		}
 	}
@@ -69,17 +41,15 @@ func parseRecord(line []byte) (b databucket.Bucket, err error) {
 	if err != nil || expires != math.Trunc(expires) || expires < 0 || expires > math.MaxUint32 {
 		return b, fmt.Errorf(`"expires" must be 0 for never, or a Unix time in whole seconds up to %d, not %.40q`, uint32(math.MaxUint32), texts[3])
 	}
-	if expires != 0 {
-		b.Expires = time.Unix(int64(expires), 0)
-	}
+	b.Expires = expiryTime(int64(expires))
 	return b, nil
 }
 
-// splitRecord refuses what json.Unmarshal would let pass: a field given twice,
+// splitJSONLine refuses what json.Unmarshal would let pass: a field given twice,
 // a misspelt one, and bytes that are not UTF-8.
-func splitRecord(line []byte) (fields [4]json.RawMessage, err error) {
+func splitJSONLine(line []byte) (fields [len(jsonFields)]json.RawMessage, err error) {
 	if !utf8.Valid(line) {
-		return fields, errors.New("it is not UTF-8; save the file as UTF-8")
+		return fields, errNotUTF8
 	}
 	const want = "want one whole JSON object on each line"
 	if !json.Valid(line) {
@@ -92,7 +62,7 @@ func splitRecord(line []byte) (fields [4]json.RawMessage, err error) {
 	for decoder.More() && err == nil {
 		token, _ := decoder.Token() // the line is valid
 		name, _ := token.(string)
-		switch i := slices.Index(recordFields, strings.ToLower(name)); {
+		switch i := slices.Index(jsonFields[:], strings.ToLower(name)); {
 		case i < 0:
 			err = fmt.Errorf("unknown field %.40q; want scope, key, value and expires", name)
 		case fields[i] != nil:
@@ -104,10 +74,11 @@ func splitRecord(line []byte) (fields [4]json.RawMessage, err error) {
 	return fields, err
 }
 
-func isMissing(raw json.RawMessage) bool { return raw == nil || string(raw) == "null" }
+// IsMissing reports a field that is not there, or null.
+func IsMissing(raw json.RawMessage) bool { return raw == nil || string(raw) == "null" }
 
-// textOf returns a string's text, or a number exactly as it was written.
-func textOf(raw json.RawMessage) (text string, err error) {
+// TextOf returns a string's text, or a number exactly as it was written.
+func TextOf(raw json.RawMessage) (text string, err error) {
 	if raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9' {
 		return string(raw), nil
 	}

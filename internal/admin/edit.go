@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/databucket/databucket"
+)
+
+// An Edit adds, changes or deletes one bucket.
+type Edit struct {
+	Scope      databucket.Scope
+	Key        string
+	Nested     bool  // the dots in Key are a path
+	New        State // the zero State deletes
+	KeepExpiry bool  // of a bucket that is live
+	// Was, if it is set, is what the editor saw. If the bucket holds another value
+	// now, the change is left as a [Conflict].
+	Was *State
+}
+
+// PlanEdits plans some edits.
+func (a *Admin) PlanEdits(ctx context.Context, edits ...Edit) (*Plan, error) {
+	return a.plan(ctx, Target{}, func(p *planner) error {
+		for _, e := range edits {
+			s := step{Scope: storedScope{e.Scope}, Key: e.Key, New: e.New, KeepExpiry: e.KeepExpiry}
+			if e.Nested {
+				s.Key, s.Path = splitPath(e.Key)
+			}
+			if e.Was != nil {
+				s.Was = &prior{Value: e.Was.Value, Live: e.Was.Exists, Absent: !e.Was.Exists}
+			}
+			if err := a.checkStep(s); err != nil {
+				return err
+			}
+			if hasExpired(s.New.Expires) {
+				return fmt.Errorf("%s %q: %w: it is in the past", e.Scope, e.Key, databucket.ErrInvalidExpiry)
+			}
+			if s.Path != "" {
+				if err := a.checkCharset(ctx, Query{Target: One(e.Scope), Key: s.Key}, "value"); err != nil {
+					return err
+				}
+			}
+			if err := p.propose(ctx, s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// splitPath cuts a nested key before its first dot.
+func splitPath(key string) (row, path string) {
+	row, _, _ = strings.Cut(key, ".")
+	return row, key[len(row):]
+}
+
+// checkStep refuses what the library would refuse to write.
+func (a *Admin) checkStep(s step) error {
+	b := databucket.Bucket{Scope: s.Scope.Scope, Key: s.Key, Value: s.New.Value, Expires: s.New.Expires}
+	if err := a.Store.Check(b); err != nil || s.Path == "" {
+		return err
+	}
+	switch {
+	case !b.Expires.IsZero():
+		return fmt.Errorf("%s %q: %w: a nested key has the expiry of its row", b.Scope, s.Key+s.Path, databucket.ErrInvalidExpiry)
+	case strings.Count(s.Path, ".") > databucket.MaxPathDepth || !utf8.ValidString(s.Path):
+		return fmt.Errorf("%s %.100q: %w: a path has at most %d names, in UTF-8", b.Scope, s.Key+s.Path, databucket.ErrInvalidKey, databucket.MaxPathDepth)
+	}
+	b.Value = s.Path // which becomes part of the value
+	return a.Store.Check(b)
+}
+
+// PlanCopy plans to give one owner the live buckets of another, with their
+// expiries. Without overwrite, the buckets that exist are left alone.
+func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwrite bool, progress Progress) (*Plan, error) {
+	if from == to {
+		return nil, fmt.Errorf("FROM and TO are both %s", from)
+	}
+	q := Query{Target: One(from)}
+	if err := a.checkCharset(ctx, q, "`key`", "value"); err != nil {
+		return nil, err
+	}
+	return a.plan(ctx, Target{}, func(p *planner) error {
+		return a.eachBucket(ctx, q, progress, "in "+from.String(), func(b databucket.Bucket) error {
+			if err := a.Store.Check(b); err != nil {
+				return fmt.Errorf("nothing was copied: %w", err)
+			}
+			b.Scope = to
+			s := storing(b)
+			s.IfAbsent, s.Force = !overwrite, true
+			return p.propose(ctx, s)
+		})
+	})
+}
+
+// PlanRename plans to give whole rows another key, which may differ only in case.
+// An owner that has the new key is left.
+func (a *Admin) PlanRename(ctx context.Context, t Target, from, to string, progress Progress) (*Plan, error) {
+	if from == "" || to == "" {
+		return nil, fmt.Errorf("%w: it is empty", databucket.ErrInvalidKey)
+	}
+	if err := a.checkKeys(to); err != nil {
+		return nil, err
+	}
+	return a.plan(ctx, t, func(p *planner) error {
+		return a.eachBucket(ctx, Query{Target: t, Key: from}, progress, fmt.Sprintf("%q in %s", from, t), func(b databucket.Bucket) error {
+			return p.propose(ctx, step{Scope: storedScope{b.Scope}, Key: from, NewKey: to})
+		})
+	})
+}
+
+// eachBucket visits the buckets of a query. If there are none it is [ErrAbsent], followed by which.
+func (a *Admin) eachBucket(ctx context.Context, q Query, progress Progress, which string, visit func(databucket.Bucket) error) error {
+	var seen int64
+	for b, err := range a.Buckets(ctx, q, nil) {
+		if err == nil {
+			err = visit(b)
+		}
+		if err != nil {
+			return err
+		}
+		seen++
+		progress.report("checking", seen)
+	}
+	if seen == 0 {
+		return fmt.Errorf("%w %s", ErrAbsent, which)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/sqlconn"
+)
+
+// An Erasure is the plan to delete all that is kept of a player: buckets, holds
+// and history records. Nothing can undo it.
+type Erasure struct {
+	*Plan
+	Records int64 // in history, at the preview
+
+	target Target
+}
+
+// Erased is what [Erasure.Apply] deleted.
+type Erased struct {
+	Buckets int64 `json:"deleted"`
+	Records int64 `json:"records"`
+	Holds   int64 `json:"holds"`
+}
+
+// PlanErase plans to erase a player. The account's buckets stay. Its GlobalKeys
+// also has the keys that are only in history.
+func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress) (*Erasure, error) {
+	e := &Erasure{target: Target{Player: player}}
+	var err error
+	e.Plan, err = a.plan(ctx, e.target, func(p *planner) error {
+		if err := p.addDeletion(ctx, Deletion{Target: e.target, Force: true}, progress); err != nil {
+			return err
+		}
+		for r, err := range a.History.Log(ctx, e.target.Filter()) {
+			if sqlconn.ServerError(err, sqlconn.NoTable) {
+				break
+			}
+			if err != nil {
+				return err
+			}
+			e.Records++
+			if r.Scope == databucket.Global() && !slices.Contains(p.GlobalKeys, r.Key) {
+				p.GlobalKeys = append(p.GlobalKeys, r.Key)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if player.InGame {
+		e.Warnings = append(e.Warnings, "a character who is playing will soon have buckets again: erase after the character has left")
+	}
+	return e, nil
+}
+
+// Apply erases. If it is stopped, plan and apply it again.
+func (e *Erasure) Apply(ctx context.Context, l Label, progress Progress) (done Erased, err error) {
+	a := e.admin
+	l.Action = "erase " + e.target.String() // the note that history keeps must not have the name
+	op, err := a.Begin(ctx, l)
+	if err != nil {
+		return done, err
+	}
+	// The holds go first, so that a zone which has one cannot write after the deletion.
+	if done.Holds, err = a.deleteHolds(ctx, e.target.playerScopes()); err != nil {
+		return done, err
+	}
+	result, err := e.applyAs(ctx, op, progress, nil)
+	if done.Buckets = result.Deleted; err != nil {
+		return done, err
+	}
+	// The records go last, because deleting the buckets has made some.
+	done.Records, err = a.History.Erase(ctx, op, *e.target.Filter().Player, func(n int64) { progress.report("erasing records", n) })
+	return done, err
+}
+
+func (a *Admin) deleteHolds(ctx context.Context, scopes []databucket.Scope) (int64, error) {
+	var terms []string
+	for _, scope := range scopes {
+		terms = append(terms, fmt.Sprintf("kind = '%s' AND owner = %d", scope.Kind(), scope.ID()))
+	}
+	result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: "DELETE FROM databucket_holds WHERE " + strings.Join(terms, " OR ")})
+	if sqlconn.ServerError(err, sqlconn.NoTable) {
+		return 0, nil
+	}
+	return result.Rows, err
+}

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/sqlconn"
+)
+
+// Exported counts the rows of an export.
+type Exported struct {
+	Buckets int64
+	Left    int64 // rows of the target that import could not restore
+	// Ownerless counts the rows that name an owner of the target, and yet are in no scope.
+	Ownerless int64
+}
+
+// snapshotSections are a target's sections, which also have the rows that name
+// one of its owners beside another.
+func snapshotSections(t Target) []section {
+	sections := Query{Target: t}.sections()
+	if column := ownerColumns[t.Scope.Kind()]; column != "" {
+		sections[0].where = fmt.Sprintf("%s = %d AND instance_id = %d AND NOT %s", column, t.Scope.ID(), t.Scope.InstanceID(), isExpired())
+	} else if column := ownerColumns[t.Kind]; column != "" {
+		sections[0].where = column + " > 0 AND NOT " + isExpired()
+	}
+	return sections
+}
+
+// Export calls write on each live bucket of a target, from one snapshot, and left
+// on each row that import could not restore. It reads only the target's rows
+// wherever the table has an index for them.
+func (a *Admin) Export(ctx context.Context, t Target, write func(databucket.Bucket) error, left func(why string)) (done Exported, err error) {
+	if err := a.checkCharset(ctx, Query{Target: t}, "`key`", "value"); err != nil {
+		return done, err
+	}
+	var selects []string
+	var args []any
+	for _, s := range snapshotSections(t) {
+		selects, args = append(selects, "SELECT "+rowColumns+" FROM data_buckets WHERE "+s.where), append(args, s.args...)
+	}
+	var row storedRow
+	fields := row.fields()
+	err = a.DB.Stream(ctx, func(rows *sql.Rows) (bool, error) {
+		if err := rows.Scan(fields...); err != nil {
+			return false, err
+		}
+		b, err := row.bucket()
+		if err == nil {
+			err = a.Store.Check(b)
+		}
+		switch {
+		case b.Scope == databucket.Scope{} && !t.everything():
+			done.Ownerless++
+		case err != nil:
+			done.Left++
+			left(cause(err))
+		default:
+			done.Buckets++
+			return true, write(b)
+		}
+		return true, nil
+	}, strings.Join(selects, " UNION ALL ")+" ORDER BY id", args...)
+	return done, err
+}
+
+// checkCharset refuses a connection, such as one with charset=latin1, over which
+// the server would send question marks for some of a query's text.
+func (a *Admin) checkCharset(ctx context.Context, q Query, columns ...string) error {
+	charset := a.server.Charset
+	if charset == "utf8mb4" {
+		return nil
+	}
+	var changes []string
+	for _, column := range columns {
+		changes = append(changes, fmt.Sprintf("CAST(CONVERT(%[1]s USING utf8mb4) AS BINARY) <> CAST(CONVERT(CONVERT(%[1]s USING %[2]s) USING utf8mb4) AS BINARY)", column, charset))
+	}
+	for _, s := range q.sections() {
+		ids, err := sqlconn.Select[string](ctx, a.DB, "SELECT id FROM data_buckets WHERE "+s.where+" AND ("+strings.Join(changes, " OR ")+") LIMIT 5", s.args...)
+		if err != nil {
+			return err
+		}
+		if len(ids) > 0 {
+			return errors.New("the DSN's charset, " + charset + ", cannot spell the text of row " + strings.Join(ids, ", ") + "; leave charset out of the DSN")
+		}
+	}
+	return nil
+}
