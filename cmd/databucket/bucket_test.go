@@ -144,3 +144,31 @@ func TestLongValuesAreCutOnlyOnATerminal(t *testing.T) {
 	out, _ := o.run(0, "list")
 	testkit.Contains(t, out, long)
 }
+
+func TestNoArgumentIsDropped(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	for want, args := range map[string][]string{
+		"--key is given twice":    {"list", "--key", "a", "--key=b"},
+		"--output is given twice": {"export", "-o", "a", "--output", "b"},
+		"--ttl is given twice":    {"set", "global", "k", "v", "--ttl", "1h", "--ttl", "2h"},
+		"would not be used":       {"delete", "client:1", "tokens", "--names"},
+		"--names needs --json":    {"get", "client:1", "tokens", "--names"},
+		"--names needs --by":      {"stats", "--names"},
+		"--group needs":           {"stats", "--group"},
+		"--top needs":             {"stats", "--top", "1"},
+		"not both":                {"list", "--csv", "--json"},
+		"the key is empty":        {"delete", "client:*", "", "--yes"},
+		"before its dot":          {"delete", "client:*", ".b", "--yes"},
+		"need player:NAME":        {"delete", "--instance", "5", "--player-keys", "{id}-*"},
+		"none of the others":      {"log", "--follow", "--until", "1h"},
+	} {
+		testkit.Contains(t, o.refuses(args...), want)
+	}
+	const named = `{"scope":"client:2","key":"tokens","value":"10","expires":0,"name":"Other"}` + "\n"
+	o.prints(named, "get", "client:2", "tokens", "--names", "--json")
+	o.prints(named, "export", "client:2", "--names")
+	o.run(0, "import", o.file(named))
+	o.prints("", "list", "client:3", "--key", "tokens", "--top", "1")
+	_, message := o.run(0, "incr", "client:2", "tokens", "--ttl", "1h")
+	testkit.Contains(t, message, "--ttl is not used")
+}

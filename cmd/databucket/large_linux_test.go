@@ -11,6 +11,12 @@ import (
 )
 
 func TestLargeExportAndImport(t *testing.T) {
+	for _, name := range []string{"all.jsonl", "all.csv"} {
+		t.Run(name, func(t *testing.T) { exportAndImport(t, name) })
+	}
+}
+
+func exportAndImport(t *testing.T, name string) {
 	digits, rows := 4, "10000"
 	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
 		digits, rows = 6, "1000000"
@@ -18,12 +24,9 @@ func TestLargeExportAndImport(t *testing.T) {
 	from, to := newOperator(t), newOperator(t)
 	from.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) SELECT CONCAT('quest_flag_', n % 100), REPEAT(n, 15), n DIV 100, " +
 		"IF(n % 3, 0, 4000000000 + n) FROM " + testkit.Numbers(digits) + " ORDER BY n")
-	file, err := os.Create(filepath.Join(t.TempDir(), "all.jsonl"))
-	testkit.Must(t, err)
-	export, restore := from.command("export"), to.command("import", file.Name())
-	export.Stdout = file
+	path := filepath.Join(t.TempDir(), name)
+	export, restore := from.command("export", "-o", path), to.command("import", path)
 	testkit.Must(t, export.Run())
-	testkit.Must(t, file.Close())
 	testkit.Must(t, restore.Run())
 	const checksum = "SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', `key`, value, character_id, expires))) FROM data_buckets"
 	testkit.Contains(t, from.Text(checksum), rows+"|")
@@ -33,7 +36,7 @@ func TestLargeExportAndImport(t *testing.T) {
 	}
 	for name, state := range map[string]*os.ProcessState{"export": export.ProcessState, "import": restore.ProcessState} {
 		megabytes := peakMegabytes(state)
-		t.Logf("%s of %s rows: at most %d MB", name, rows, megabytes)
+		t.Logf("%s of %s rows: at most %d MB, and %s of its own CPU time", name, rows, megabytes, (state.UserTime() + state.SystemTime()).Round(time.Second))
 		if megabytes >= 100 {
 			t.Error("that is not under 100 MB")
 		}

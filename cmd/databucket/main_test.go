@@ -132,6 +132,12 @@ func TestHelpNeedsNoDatabase(t *testing.T) {
 	testkit.Contains(t, message, "--dsn", "DATABUCKET_DSN", "--config")
 }
 
+func TestAStampedVersion(t *testing.T) {
+	defer func() { version = "" }()
+	version = "v1.2.3"
+	testkit.Equal(t, "version", new(app).root().Version, "v1.2.3")
+}
+
 func TestNoErrorShowsAPassword(t *testing.T) {
 	o := newOperator(t)
 	wrong := `nobody:hun"ter2@` + o.DSN[strings.LastIndex(o.DSN, "@")+1:]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/databucket/databucket/internal/testkit"
@@ -77,4 +78,44 @@ func TestRenameNeverOverwrites(t *testing.T) {
 	o.run(1, "rename", "bot:7", "tokens", "coins")
 	testkit.Equal(t, "keys", o.Text(keysByOwner), "1event_a,1tokens,2event_a,3event_a,4event_a,7coins,8tokens")
 	testkit.Equal(t, "the row", o.Text("SELECT value, expires FROM data_buckets WHERE character_id = 2"), "10|4000000000")
+}
+
+func TestRenameCanChangeOnlyTheCase(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (id, `key`, value, character_id, expires) VALUES (7, 'epicflag', '1', 1, 0), (8, 'held', NULL, 1, 1)")
+	for _, keys := range [][2]string{{"epicflag", "EpicFlag"}, {"epicflag", "ÉpicFlag"}, {"epicflag", "held"}} {
+		o.prints("renamed 1 bucket\n", "rename", "client:1", keys[0], keys[1])
+		testkit.Equal(t, "the row", o.Text("SELECT `key` FROM data_buckets WHERE id = 7"), keys[1])
+	}
+	testkit.Contains(t, o.refuses("rename", "client:1", "held", "held"), "new key already")
+}
+
+func TestLivingLeavesOutTheDeleted(t *testing.T) {
+	o := newOperator(t)
+	testkit.Contains(t, o.refuses("list", "--living"), "character_data")
+	o.withPlayers().Do("UPDATE data_buckets SET value = '500' WHERE character_id IN (3, 4)")
+	o.shows("SCOPE KEY EXPIRES VALUE\nclient:2 tokens never 10\n", "list", "*", "--key", "tokens", "--top", "1", "--living")
+	o.shows("SCOPE KEY EXPIRES VALUE\nclient:1 tokens never 9\nclient:2 tokens never 10\n", "list", "client:*", "--prefix", "tok", "--living")
+}
+
+func TestEveryQueryHasOurSessionSettings(t *testing.T) {
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, character_id) SELECT 'k', n + 1 FROM " + testkit.Numbers(3) + " WHERE n < 150")
+	dsn := "--dsn=" + testkit.WithParams(o.DSN, "sql_select_limit=100")
+	out, _ := o.run(0, "stats", "--by", "owner", "--json", dsn)
+	testkit.Equal(t, "owners", strings.Count(out, "\n"), 150)
+	o.prints("deleted 150 buckets\n", "delete", "client:*", "--all", "--yes", dsn)
+}
+
+func TestALockedTableOfNamesDoesNotOutlastTheTimeout(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	backup, err := o.Conn(t.Context())
+	testkit.Must(t, err)
+	defer backup.Close()
+	_, err = backup.ExecContext(t.Context(), "LOCK TABLES character_data WRITE")
+	testkit.Must(t, err)
+	_, message := o.run(2, "get", "client:Soandso", "tokens", "--timeout", "4s")
+	_, err = backup.ExecContext(t.Context(), "UNLOCK TABLES")
+	testkit.Must(t, err)
+	testkit.Contains(t, message, `client "Soandso"`)
 }

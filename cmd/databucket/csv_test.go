@@ -1,0 +1,120 @@
+package main
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestAnEditedSheetKeepsWhatPlayersEarned(t *testing.T) {
+	o := newOperator(t).withPlayers()
+	o.Do("UPDATE data_buckets SET expires = 4000000000 WHERE character_id = 1")
+	sheet, _ := o.run(0, "list", "client:*", "--key", "tokens", "--csv", "--names")
+	testkit.Equal(t, "sheet", sheet, "scope,name,key,value,expires,was\nclient:1,Soandso,tokens,9,4000000000,9\nclient:2,Other,tokens,10,0,10\n"+
+		"client:3,Deleted,tokens,x,0,x\nclient:4,,tokens,1,0,1\n")
+	o.Do("UPDATE data_buckets SET value = '77' WHERE character_id IN (2, 4)")
+	edited := o.file(strings.NewReplacer("tokens,9,", "tokens,90,", "tokens,10,", "tokens,100,", "x,0,x", "x,1d,x").Replace(sheet) + ",Other,gift,1,,\n")
+	testkit.Contains(t, o.dry("import", edited, "--csv"), "would write 2 buckets", "leave the 1 conflict")
+	out, message := o.run(2, "import", edited, "--csv", "--overwrite")
+	testkit.Equal(t, "result", out, "wrote 2 buckets; skipped 2 unedited rows\n")
+	testkit.Contains(t, message, `left client:2 "tokens"`, "it is now 77", "1 row whose value equals its was, the bucket has another expiry")
+	const rows = "SELECT GROUP_CONCAT(value, '/', expires ORDER BY id) FROM data_buckets WHERE character_id > 0 AND `key` <> 'event_a'"
+	testkit.Equal(t, "rows", o.Text(rows), "90/4000000000,77/0,x/0,77/0,1/0")
+	out, _ = o.run(2, "import", edited, "--csv")
+	testkit.Contains(t, out, "wrote 0 buckets; 2 had that value already")
+	o.run(0, "import", o.file("scope,key,value,was\nclient:1,tokens,91,90"), "--csv")
+	testkit.Equal(t, "with no expires column", o.Text(rows), "91/4000000000,77/0,x/0,77/0,1/0")
+}
+
+func TestAListOfNamesGrantsAFlag(t *testing.T) {
+	for _, names := range []string{"Soandso\r\n other \r\n\r\n", "\ufeffName\nSoandso\nclient:2"} {
+		o := newOperator(t).withPlayers()
+		o.prints("wrote 2 buckets\n", "import", o.file(names), "--key", "event_a.air", "--value", "007")
+		o.prints(`{"air":"007","b":"1"}`+"\n", "get", "client:1", "event_a")
+		o.prints("007\n", "get", "client:2", "event_a.air")
+		o.prints(`{"written":0,"unchanged":2,"expired":0}`+"\n", "import", o.file(names), "--key", "event_a.air", "--value", "007", "--json")
+	}
+}
+
+func TestCSVAsPeopleSaveIt(t *testing.T) {
+	const plain = "name,key,value\nSoandso,é,\"a,; b\"\n"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("name\tkey\tvalue\r\nSoandso\té\ta,; b\r\n")
+	testkit.Must(t, err)
+	o := newOperator(t).withPlayers()
+	for _, content := range []string{plain, "\ufeff" + plain, utf16, "\nVALUE;Key;Scope;;\r\n;;;;\r\n\"a,; b\";é ;Client: Soandso;;", "name, key, value\n1, é, \"a,; b\"\n"} {
+		path := filepath.Join(t.TempDir(), "sheet.CSV")
+		testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
+		o.prints("wrote 1 bucket\n", "import", path)
+		o.prints("a,; b\n", "get", "client:1", "é")
+		o.prints("", "delete", "client:1", "é")
+	}
+	const head = "scope,key,value,expires\nglobal,good,1,0\n"
+	for want, content := range map[string]string{
+		`unknown column "expire"`: "scope,key,value,expire\n", "twice": "scope,key,KEY,value\n", "give --value": "scope,key\n", "give --key": "scope,value\n",
+		"whose the buckets are": "key,value\n", "CR alone": "scope,key,value\rglobal,k,v\r", "line 3: the row ends before its value": head + "global,k",
+		"line 3: the row has a cell that is in no column": head + "global,k,1,000,0", "line 3: it is not UTF-8": head + "global,k,\xe9,0",
+		`not "1.8E+09"`: head + "global,k,v,1.8E+09", `not "600"`: head + "global,k,v,600", `not "01/02/2030"`: head + "global,k,v,01/02/2030",
+		"begins or ends with a space": head + "global,k,v ,0", "line 3: extraneous or missing": head + "global,k,\"v,0\nglobal,j,v,0\n",
+		"no such name": head + "client:Nobody,k,v,0", "many owners": head + "client:*,k,v,0", "the same bucket as line 2": head + "global,GOOD,2,0",
+		`client:1 is named "Soandso"`: "scope,name,key,value\nclient:1,Other,k,v",
+	} {
+		testkit.Contains(t, o.refuses("import", o.file(content), "--csv"), want, "nothing was imported")
+	}
+	testkit.Contains(t, o.refuses("import", o.file(head), "--value", "1"), "--value would not be used")
+	testkit.Contains(t, o.refuses("import", o.file("scope,key,value,was\n"), "--csv", "--replace", "--yes"), "take one from export")
+
+	cmd := o.command("import", "-", "--csv")
+	cmd.Stdin = io.MultiReader(strings.NewReader(head+`global,k,"`), endless{})
+	out, _ := cmd.CombinedOutput()
+	testkit.Contains(t, string(out), "after line 2: a row is over 1 MB")
+}
+
+// withRiskyCells adds keys and values that spreadsheets like to change.
+func (o operator) withRiskyCells() operator {
+	for i, text := range []string{"=1+1", "007", "7.10", "1e5", "18446744073709551615", "123456789012", "-5", "+5", "-x", "@a", "TRUE", "1/2", "Mar5", "12:30", "5%", "$5",
+		"1,000", "(5)", "2026-12-25", "'tis", "''", " a", "a ", `"quoted"`, "a,b;c", "two\nlines", "a\r\nb", "a\tb", "\x00\x1b[2J", "é日本😀", `{"a":"007"}`, "#N/A", "42-god_vxed"} {
+		o.Do("INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, ?, ?, ?)", text, text, 4000000000*(i%2), i)
+	}
+	o.Do("INSERT INTO data_buckets (`key`, value, zone_id, instance_id) VALUES ('empty', '', 202, 5)")
+	return o
+}
+
+func TestACSVExportIsABackup(t *testing.T) {
+	from, to, path := newOperator(t).withRiskyCells(), newOperator(t), filepath.Join(t.TempDir(), "all.csv")
+	from.prints("", "export", "-o", path)
+	to.prints("wrote 34 buckets\n", "import", path)
+	testkit.Equal(t, "rows", to.Text(liveRows), from.Text(liveRows))
+	from.prints("", "export", "-o", path, "--json") // as earlier releases wrote it
+	to.prints("wrote 0 buckets; 34 had that value already\n", "import", path, "--overwrite")
+}
+
+// The spreadsheet is too large a program to need in every test run.
+func TestASheetThatLibreOfficeSaved(t *testing.T) {
+	if os.Getenv("DATABUCKET_TEST_LARGE") == "" {
+		t.Skip("set DATABUCKET_TEST_LARGE, and install LibreOffice")
+	}
+	o, fresh, dir := newOperator(t).withRiskyCells(), newOperator(t), t.TempDir()
+	o.prints("", "list", "-o", filepath.Join(dir, "list.csv"))
+	o.prints("", "export", "-o", filepath.Join(dir, "export.csv"))
+	office := func(args ...string) {
+		cmd := exec.CommandContext(t.Context(), "soffice", append([]string{"--headless", "-env:UserInstallation=file://" + dir + "/profile"}, args...)...)
+		cmd.Dir = dir
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("soffice: %v\n%s", err, out)
+		}
+	}
+	// Commas, UTF-8, US English, and at its worst: it detects dates and runs formulas.
+	office("--infilter=CSV:44,34,76,1,,1033,false,true,false,false,false,0,true", "--convert-to", "ods", "list.csv", "export.csv")
+	office("--convert-to", "csv:Text - txt - csv (StarCalc):59,34,76", "--outdir", "saved", "list.ods", "export.ods")
+	out, message := o.run(0, "import", filepath.Join(dir, "saved", "list.csv"))
+	testkit.Equal(t, "import", out+message, "wrote 0 buckets; skipped 34 unedited rows\n")
+	fresh.run(0, "import", filepath.Join(dir, "saved", "export.csv"))
+	testkit.Equal(t, "rows", fresh.Text(liveRows), o.Text(liveRows))
+}

@@ -1,0 +1,176 @@
+package admin
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+type fixture struct {
+	*Admin
+	sql testkit.DB
+	t   *testing.T
+}
+
+// newFixture runs some statements, and then opens the database.
+func newFixture(t *testing.T, statements ...string) fixture {
+	db := testkit.Connect(t, buckettest.DSN(t))
+	for _, statement := range statements {
+		db.Do(statement)
+	}
+	a, err := Open(t.Context(), Config{DSN: db.DSN, Timeout: time.Minute})
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, a.Close()) })
+	return fixture{a, db, t}
+}
+
+func (f fixture) keep(plan *Plan, err error) *Plan {
+	f.t.Helper()
+	testkit.Must(f.t, err)
+	f.t.Cleanup(func() { testkit.Must(f.t, plan.Close()) })
+	return plan
+}
+
+// apply returns the counts, and a line for each change that was left.
+func (f fixture) apply(plan *Plan) string {
+	f.t.Helper()
+	var left string
+	r, err := plan.Apply(f.t.Context(), Label{}, nil, func(c Change) { left += fmt.Sprintf("\n%s %s=%s: %s", c.Scope, c.Key, c.Now.Value, c.Left) })
+	testkit.Must(f.t, err)
+	return fmt.Sprintf("%d written, %d deleted, %d left", r.Written, r.Deleted, r.Left) + left
+}
+
+func (f fixture) rows() string {
+	return f.sql.Text("SELECT GROUP_CONCAT(`key`, '=', value ORDER BY id SEPARATOR ' ') FROM data_buckets")
+}
+
+func value(text string) State { return State{Exists: true, Value: text} }
+
+func TestPagesHaveEachBucketOnce(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE bot_data (bot_id int PRIMARY KEY, name text, owner_id int)", "INSERT INTO bot_data VALUES (1, 'B', 1)",
+		"INSERT INTO data_buckets (`key`, value, character_id, bot_id, zone_id, instance_id, expires) VALUES ('k', 'a', 2, 0, 0, 0, 0), ('k', 'b', 1, 0, 0, 0, 0), "+
+			"('J', 'c', 1, 0, 0, 0, 0), ('k', 'd', 0, 1, 0, 0, 0), ('k', 'e', 0, 0, 9, 2, 0), ('k', 'f', 0, 0, 9, 1, 0), ('k', 'g', 0, 0, 0, 0, 0), ('x_1', 'h', 0, 0, 0, 0, 0), "+
+			"('1-x', 'i', 0, 0, 0, 0, 0), ('11-x', 'j', 0, 0, 0, 0, 0), ('1x', 'l', 0, 0, 0, 0, 0), ('k', 'odd', 3, 3, 0, 0, 0), ('1-y', NULL, 0, 0, 0, 0, 1)")
+	player, err := f.Resolve(t.Context(), "player:1")
+	testkit.Must(t, err)
+	for want, q := range map[string]Query{
+		"abcdefghijl!": {}, "gbadfe": {Key: "K"}, "cb": {Target: One(databucket.Client(1))}, "cbdih": {Target: player},
+		"bd": {Target: player, Key: "k"}, "ijl": {Prefix: "1"}, "hijl!": {Contains: "X"},
+	} {
+		for limit := 1; limit <= 4; limit++ {
+			var got string
+			for cursor := ""; ; {
+				page, err := f.Page(t.Context(), q, cursor, limit)
+				testkit.Must(t, err)
+				for _, b := range page.Buckets {
+					got += b.Value
+				}
+				got += strings.Repeat("!", len(page.Odd))
+				n := len(page.Buckets) + len(page.Odd)
+				if cursor = page.Next; n == 0 || n > limit || cursor != "" && n < limit {
+					t.Fatalf("a page of %d with a limit of %d", n, limit)
+				}
+				if cursor == "" {
+					break
+				}
+			}
+			testkit.Equal(t, fmt.Sprint("pages of ", limit), got, want)
+		}
+	}
+	_, err = f.Page(t.Context(), Query{}, "nonsense", 1)
+	testkit.Fails(t, err, "no cursor")
+}
+
+func TestAPlanWritesOnlyWhatItsPreviewSaw(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, expires) VALUES ('a', '1', 4000000000), ('b', '1', 0), ('c', '1', 0), ('d', '1', 0), "+
+		`('pop', '{"air":"0","fire":"0"}', 0), ('held', NULL, 1), ('text', 'x', 0)`)
+	g := databucket.Global()
+	plan := f.keep(f.PlanEdits(t.Context(),
+		Edit{Scope: g, Key: "A", New: value("2"), KeepExpiry: true, Was: new(value("1"))},
+		Edit{Scope: g, Key: "b", New: value("2"), Was: new(value("0"))},
+		Edit{Scope: g, Key: "c", New: value("2")},
+		Edit{Scope: g, Key: "d"},
+		Edit{Scope: g, Key: "pop.air", Nested: true, New: value("1")},
+		Edit{Scope: g, Key: "held", New: value("2"), Was: &State{}},
+		Edit{Scope: g, Key: "text.path", Nested: true, New: value("2")},
+		Edit{Scope: g, Key: "new", New: value("2")}))
+	var preview []string
+	for c, err := range plan.Changes() {
+		testkit.Must(t, err)
+		preview = append(preview, fmt.Sprint(c.Key, ":", c.Now.Value, ">", c.New.Value, c.Left != ""))
+	}
+	testkit.Equal(t, "preview", strings.Join(preview, " "), "A:1>2false b:1>2true c:1>2false d:1>false pop.air:0>1false held:>2false text.path:>2true new:>2false")
+
+	f.sql.Do("UPDATE data_buckets SET value = '9' WHERE `key` IN ('c', 'd')")
+	f.sql.Do("UPDATE data_buckets SET value = '{\"air\":\"0\",\"fire\":\"1\"}' WHERE `key` = 'pop'")
+	f.sql.Do("INSERT INTO data_buckets (`key`, value) VALUES ('NEW', '9')")
+	testkit.Contains(t, f.apply(plan), "3 written, 0 deleted, 5 left", "b=1: "+Conflict, "c=9: "+ChangedSince, "d=9: "+ChangedSince, "new=9: "+ChangedSince)
+	testkit.Equal(t, "rows", f.rows(), `a=2 b=1 c=9 d=9 pop={"air":"1","fire":"1"} held=2 text=x NEW=9`)
+	testkit.Equal(t, "expiry", f.sql.Text("SELECT expires FROM data_buckets WHERE id = 1"), "4000000000")
+	_, err := plan.Apply(t.Context(), Label{}, nil, nil)
+	testkit.Fails(t, err, "applied already")
+}
+
+func TestKeysThatOnlyTheServerHoldsEqual(t *testing.T) {
+	for _, collation := range []string{"utf8mb4 COLLATE utf8mb4_general_ci", "latin1 COLLATE latin1_swedish_ci", "utf8mb4 COLLATE utf8mb4_bin"} {
+		f := newFixture(t, "ALTER TABLE data_buckets CONVERT TO CHARACTER SET "+collation)
+		f.apply(f.keep(f.PlanImport(t.Context(), strings.NewReader("scope,key,value\nglobal,é,1\nglobal,e,2\n"), ImportOptions{CSV: true}, nil)))
+		want := "é=1"
+		if strings.HasSuffix(collation, "_bin") {
+			want += " e=2"
+		}
+		testkit.Equal(t, collation, f.rows(), want)
+		f.apply(f.keep(f.PlanImport(t.Context(), strings.NewReader("scope,key,value\nglobal,e,3\n"), ImportOptions{CSV: true, Replace: true}, nil)))
+		testkit.Equal(t, collation, f.sql.Text("SELECT value FROM data_buckets"), "3")
+	}
+}
+
+func TestAnOrphanWhoseOwnerReturnsIsSpared(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE character_data (id int PRIMARY KEY, name text)", "INSERT INTO character_data VALUES (1, 'A')",
+		"INSERT INTO data_buckets (`key`, value, character_id) VALUES ('k', '2', 2), ('k', '3', 3)")
+	plan := f.keep(f.PlanOrphans(t.Context(), nil))
+	f.sql.Do("INSERT INTO character_data VALUES (3, 'Back')")
+	testkit.Contains(t, f.apply(plan), "1 deleted, 1 left")
+	testkit.Equal(t, "rows", f.rows(), "k=3")
+}
+
+func TestOperationsAtOnceKeepTheirOwnLabels(t *testing.T) {
+	f := newFixture(t)
+	testkit.Must(t, f.History.Enable(t.Context()))
+	var group sync.WaitGroup
+	for id := uint64(1); id <= 6; id++ {
+		plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: databucket.Client(id), Key: "k", New: value("v")}))
+		group.Go(func() {
+			if r, err := plan.Apply(t.Context(), Label{Author: fmt.Sprint("gm", id)}, nil, nil); err != nil || r.Operation == 0 {
+				t.Errorf("operation %d: %v", r.Operation, err)
+			}
+		})
+	}
+	group.Wait()
+	testkit.Must(t, f.Store.Set(t.Context(), databucket.Client(7), "k", "v"))
+	var got []string
+	for id := uint64(1); id <= 7; id++ {
+		for r, err := range f.History.Log(t.Context(), One(databucket.Client(id)).Filter()) {
+			testkit.Must(t, err)
+			got = append(got, r.Author)
+		}
+	}
+	testkit.Equal(t, "authors", strings.Join(got, ","), "gm1,gm2,gm3,gm4,gm5,gm6,")
+}
+
+func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('k', n % 10), '', 1 + n DIV 10 FROM "+testkit.Numbers(4), "ANALYZE TABLE data_buckets")
+	s := snapshotSections(One(databucket.Client(43)))[0]
+	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=JSON SELECT * FROM data_buckets WHERE "+s.where+" ORDER BY id"), `"idx_character_expires"`, `"ref"`)
+	done, err := f.Export(t.Context(), One(databucket.Client(43)), func(databucket.Bucket) error { return nil }, nil)
+	testkit.Must(t, err)
+	testkit.Equal(t, "export", done, Exported{Buckets: 10})
+}
