@@ -128,7 +128,7 @@ func TestDoctorAndStatsSeeKeysThatNamePlayers(t *testing.T) {
 	o.shows("KIND KEY OWNERS LIVE EXPIRING EXPIRED VALUES\nglobal #-god_vxed 1 3 0 0 3 B\nbot stance 2 2 0 0 2 B\n", "stats", "--by", "key", "--group", "--top", "2")
 	out, _ = o.run(0, "stats", "--json")
 	testkit.Contains(t, out, `{"kind":"total","owners":6,"live":12,"expiring":0,"expired":0,`)
-	testkit.Contains(t, o.dry("purge"), "delete 0 expired rows")
+	testkit.Contains(t, o.dry("purge"), "delete 1 expired row")
 	o.Do("UPDATE data_buckets SET expires = 5 WHERE id = 1")
 	testkit.Contains(t, o.refuses("doctor", "--check"), "found 1 problem")
 }

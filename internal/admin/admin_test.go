@@ -169,7 +169,7 @@ func TestOperationsAtOnceKeepTheirOwnLabels(t *testing.T) {
 func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('k', n % 10), '', 1 + n DIV 10 FROM "+testkit.Numbers(4), "ANALYZE TABLE data_buckets")
 	s := snapshotSections(One(databucket.Client(43)))[0]
-	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=JSON SELECT * FROM data_buckets WHERE "+s.where+" ORDER BY id"), `"idx_character_expires"`, `"ref"`)
+	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM data_buckets WHERE "+s.where+" ORDER BY id"), "|ref|", "|idx_character_expires|")
 	done, err := f.Export(t.Context(), One(databucket.Client(43)), func(databucket.Bucket) error { return nil }, nil)
 	testkit.Must(t, err)
 	testkit.Equal(t, "export", done, Exported{Buckets: 10})

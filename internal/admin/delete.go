@@ -139,10 +139,10 @@ func (a *Admin) spareReturnedOwners(ctx context.Context, steps []step) error {
 	return err
 }
 
-// CountExpired returns how many expired buckets a purge would delete.
+// CountExpired returns how many rows a purge would delete. Placeholders are among them.
 func (a *Admin) CountExpired(ctx context.Context) (n int64, err error) {
 	err = a.patiently(ctx, func(pool *sqlconn.Pool) error {
-		n, err = number(ctx, pool.NewClient(), "SELECT COUNT(*) FROM data_buckets WHERE expires < UNIX_TIMESTAMP() AND "+isExpired()+" AND NOT "+isPlaceholder)
+		n, err = number(ctx, pool.NewClient(), "SELECT COUNT(*) FROM data_buckets WHERE expires < UNIX_TIMESTAMP() AND "+isExpired())
 		return err
 	})
 	return n, err

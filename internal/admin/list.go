@@ -162,7 +162,9 @@ func (q Query) sections() (sections []section) {
 		if q.Prefix != "" {
 			s.where, s.args = s.where+" AND `key`"+sqlconn.HasPrefix, append(s.args, sqlconn.Prefix(q.Prefix))
 		}
-		if !q.expiredToo {
+		if q.expiredToo { // but not the placeholder with which Store.Replace locks an empty scope
+			s.where += " AND NOT (`key` <=> '' AND " + isPlaceholder + ")"
+		} else {
 			s.where += " AND NOT " + isExpired()
 		}
 	}
