@@ -167,7 +167,7 @@ func (q *Queue) getWaiting(scope Scope, key string, o readOptions) (value string
 	defer q.mu.Unlock()
 	d := q.backlog.preview(t.rowKey, q.cachedRow(t.rowKey))
 	if d.base.state == unknown || o.fresh {
-		return "", false, keyError("queue get", scope, key, ErrNotCached)
+		return "", false, keyError("queue get", scope, key, q.store.notCached(t.rowKey))
 	}
 	d.now = now
 	value, ok = d.get(t.path)

@@ -27,7 +27,14 @@ const receiptLife = 7 * 24 * time.Hour
 // lookAgainAfter spaces the queries of a queue whose table is missing.
 const lookAgainAfter = 250 * time.Millisecond
 
-var errReceiptGone = errors.New("its receipt has been deleted")
+// A batchOutcome is what a receipt says of its last batch.
+type batchOutcome uint8
+
+const (
+	batchUnknown batchOutcome = iota // the receipt may have been deleted since
+	batchCommitted
+	batchRolledBack
+)
 
 // The servers' errors that have a meaning for a queue.
 const (
@@ -71,11 +78,11 @@ func (r *receipt) write(tx *Tx) error {
 	return err
 }
 
-// checkReceipt reports whether a receipt's last batch has committed. If it has
-// not, it never will. The check can be repeated.
-func (q *Queue) checkReceipt(r *receipt) (committed bool, err error) {
+// checkReceipt learns the outcome of a receipt's last batch, and makes it final.
+// The check can be repeated.
+func (q *Queue) checkReceipt(r *receipt) (batchOutcome, error) {
 	var stored []uint64
-	_, err = q.transact(func(tx *Tx) error {
+	_, err := q.transact(func(tx *Tx) error {
 		if _, err := tx.Exec(r.upsert(0, "checks = checks + 1")); err != nil {
 			return err
 		}
@@ -83,11 +90,13 @@ func (q *Queue) checkReceipt(r *receipt) (committed bool, err error) {
 	})
 	switch {
 	case err != nil:
-		return false, err
+		return batchUnknown, err
+	case slices.Contains(stored, r.batch):
+		return batchCommitted, nil
 	case slices.Contains(stored, 0) && (r.used || time.Since(r.sent) > receiptLife/2):
-		return false, errReceiptGone
+		return batchUnknown, nil
 	}
-	return slices.Contains(stored, r.batch), nil
+	return batchRolledBack, nil
 }
 
 // receiptsMissing returns ErrSchema if a statement on the receipts has found no

@@ -1,10 +1,10 @@
 package databucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -117,48 +117,48 @@ func (q *Queue) cachedRow(k rowKey) row {
 	return row{}
 }
 
-// transact runs a transaction. If its outcome is unknown, call confirm once it
-// can no longer commit: that brings its rows into the cache.
-func (q *Queue) transact(body func(*Tx) error) (confirm func() error, err error) {
+// transact runs a transaction. lost is nil unless its outcome is unknown.
+func (q *Queue) transact(body func(*Tx) error) (lost *lostCommit, err error) {
 	s := q.store
-	var commit *request
-	err = s.call(func() error {
-		view := s.cache.viewHolds()
-		defer view.close()
-		lost, err := s.runTx(q.life, view, body)
-		if lost != nil {
-			commit = lost.request
-		}
+	err = s.call(func() (err error) {
+		lost, err = s.runTx(q.life, nil, body) // the writes bring their own holds
 		return err
 	})
-	once := sync.OnceFunc(func() { s.cache.confirm(commit) })
-	return func() error {
-		if commit == nil {
-			return nil
-		}
-		once()
-		return s.call(func() error {
-			_, err := s.fetchRows(q.life, commit.keys)
-			return err
-		})
-	}, err
+	return lost, err
+}
+
+// confirm tells the cache that a lost commit has happened or never will, and reads its rows again.
+func (q *Queue) confirm(lost *lostCommit) {
+	q.store.fillGaps(q.life, q.store.cache.confirm(lost.request))
+}
+
+// findOtherLosses follows a batch that has found one hold lost. Where a zone has
+// lost many owners, this saves a transaction for each. If it fails, those find them.
+func (q *Queue) findOtherLosses(holds []*hold) {
+	lost, _ := q.store.repo.findLost(q.life, holds)
+	for _, h := range lost {
+		q.store.lose(h)
+	}
 }
 
 // lock takes a batch's rows, and makes the commit depend on its holds.
-func (b *batch) lock(tx *Tx, _ bool) ([]*lockedRow, error) {
-	tx.holds = b.holds
+func (b *batch) lock(tx *Tx, wait bool) ([]*lockedRow, error) {
+	tx.holds, tx.sql.noWait = b.holds, !wait
 	return tx.lockAll(b.keys(), false)
 }
 
-// rehearse writes a batch's rows, and rolls them back.
+var errRehearsed = errors.New("the rows were written, and rolled back")
+
+// rehearse returns the error that writing a batch's rows would meet, or else errRehearsed.
 func (q *Queue) rehearse(b *batch) error {
 	_, err := q.transact(func(tx *Tx) error {
 		locked, err := b.lock(tx, false)
-		if err == nil {
-			b.apply(locked)
-			tx.holds = []*hold{{scope: Client(1), token: math.MaxUint64}} // nobody has this hold, so the commit fails last
+		if err != nil {
+			return err
 		}
-		return err
+		b.apply(locked)
+		tx.sql.trial = true
+		return cmp.Or(tx.sql.finish(nil, nil), errRehearsed)
 	})
 	return err
 }

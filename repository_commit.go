@@ -41,6 +41,9 @@ func (t *transaction) finish(holds, readHolds []*hold) error {
 	t.update(updates)
 	t.insert(inserts)
 	t.delete(gone)
+	if t.trial {
+		return t.conn.Rollback(t.ctx)
+	}
 	if t.repo.db.table.server.Cluster {
 		// A cluster certifies writes only, so two nodes could each change what the
 		// other had read. Changing a row and changing it back makes the read a

@@ -28,6 +28,9 @@ type transaction struct {
 	// run commits those first, in any scope, or a crowd would never get past them.
 	contended []rowKey
 
+	noWait bool // a row that another transaction has locked is an error at once
+	trial  bool // finish writes the rows, and then rolls back
+
 	mustCommit      bool // even if no row has changed
 	callerSQLFailed bool // so the server's error is not about our table
 
@@ -135,6 +138,15 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 	return rows, nil
 }
 
+// forUpdate spells NOWAIT as comments that only MySQL 8 and MariaDB read. An
+// older server waits.
+func (t *transaction) forUpdate() string {
+	if t.noWait {
+		return " FOR UPDATE /*!80001 NOWAIT */ /*M! NOWAIT */"
+	}
+	return " FOR UPDATE"
+}
+
 // lockExisting puts each key's row in rows, and returns the places of those that have none.
 func (t *transaction) lockExisting(keys []rowKey, rows []*lockedRow) (missing []int, err error) {
 	all := make([]int, len(keys))
@@ -150,7 +162,7 @@ func (t *transaction) lockExisting(keys []rowKey, rows []*lockedRow) (missing []
 		}
 		existing = slices.DeleteFunc(slices.Clone(all), isAbsent)
 	}
-	if err := t.selectRows(keys, existing, " FOR UPDATE", rows); err != nil {
+	if err := t.selectRows(keys, existing, t.forUpdate(), rows); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(all, func(i int) bool { return !isAbsent(i) }), nil

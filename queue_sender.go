@@ -1,0 +1,204 @@
+package databucket
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/databucket/databucket/internal/sqlconn"
+)
+
+// A sender commits the sealed bundles of some owners. It belongs to one goroutine.
+type sender struct {
+	queue    *Queue
+	receipt  *receipt
+	wait     bool  // for locked rows
+	outage   error // once the database has failed, the rest is not tried
+	toReport []endedBundle
+}
+
+// send ends each owner's bundle, or hands the owner back to the schedule.
+func (s *sender) send(owners []*queuedOwner) {
+	q := s.queue
+	var refused map[*rowWrites]error
+	for s.outage == nil {
+		b := newBatch(owners, refused)
+		err := s.commit(b)
+		switch {
+		case err == nil:
+			s.end(owners, slices.Concat(b.doomed, b.failed))
+			return
+		case errors.Is(err, ErrUnknownOutcome):
+			for _, r := range b.rows {
+				for _, w := range r.live {
+					b.doomed = append(b.doomed, droppedWrite{w, w.calls, err})
+				}
+			}
+			s.end(owners, b.doomed)
+			return
+		case knownLost(b.holds) != nil: // the next batch leaves those writes out
+			if len(b.holds) > 1 {
+				q.findOtherLosses(b.holds)
+			}
+		case !b.began || errors.Is(err, ErrSchema) || q.life.Err() != nil:
+			s.outage = err
+		case len(owners) > 1:
+			half := splitOwners(owners)
+			s.send(owners[:half])
+			s.send(owners[half:])
+			return
+		default:
+			if refused == nil {
+				refused = map[*rowWrites]error{}
+			}
+			if !neverCommits(err) || !s.findRefused(b, refused) {
+				q.retryAlone(owners[0], err, s.wait)
+				return
+			}
+		}
+	}
+	q.retryAll(owners, s.outage)
+}
+
+// splitOwners returns where to cut a batch that has failed. The scopes that
+// zones share are the likeliest to be locked, so it first parts them from the rest.
+func splitOwners(owners []*queuedOwner) int {
+	shared := 0
+	for i, o := range owners {
+		if !o.scope.CanCache() {
+			owners[shared], owners[i] = o, owners[shared]
+			shared++
+		}
+	}
+	if shared == 0 || shared == len(owners) {
+		return len(owners) / 2
+	}
+	return shared
+}
+
+// findRefused finds the rows of a batch that the server refuses, as a trigger or
+// a constraint can, by trials that commit nothing. It reports whether it found any.
+func (s *sender) findRefused(b *batch, refused map[*rowWrites]error) bool {
+	err := s.queue.rehearse(b)
+	switch {
+	case !neverCommits(err):
+		return false
+	case len(b.rows) == 1:
+		refused[b.rows[0].rowWrites] = err
+		return true
+	}
+	half := len(b.rows) / 2
+	first, second := s.findRefused(&batch{rows: b.rows[:half]}, refused), s.findRefused(&batch{rows: b.rows[half:]}, refused)
+	return first || second
+}
+
+// commit runs a batch's transaction, and resolves a lost reply. The error is
+// ErrUnknownOutcome only if the outcome will never be known.
+func (s *sender) commit(b *batch) error {
+	if len(b.rows) == 0 {
+		return nil
+	}
+	q := s.queue
+	s.receipt.next()
+	var lastRun *sqlconn.Tx
+	lost, err := q.transact(func(tx *Tx) error {
+		q.announce(b, nil)
+		if lastRun != nil && !s.wait && rowIsBusy(lastRun.Err()) {
+			return lastRun.Err() // it has waited for a gap or a hold, and must not wait again
+		}
+		lastRun, b.began = tx.sql.conn, false
+		if err := s.receipt.write(tx); err != nil {
+			if errors.Is(err, ErrSchema) {
+				q.noReceipts.Store(&err)
+			}
+			return err
+		}
+		b.began = true
+		locked, err := b.lock(tx, s.wait)
+		if err != nil {
+			return err
+		}
+		b.apply(locked)
+		q.announce(b, locked)
+		return nil
+	})
+	if lost != nil {
+		b.began = false
+		err = s.learnOutcome(lost)
+	}
+	if err == nil {
+		s.receipt.used = true
+		q.noReceipts.Store(nil)
+		return nil
+	}
+	q.announce(b, nil)
+	if !b.began || !rowIsBusy(err) && !errors.Is(err, ErrNotOwner) {
+		s.receipt = newReceipt() // a session that we have lost may still have the old one locked
+	}
+	return err
+}
+
+// learnOutcome asks the receipt about a commit whose reply was lost, until it has
+// the answer or the queue stops. It returns nil if the batch has committed.
+func (s *sender) learnOutcome(lost *lostCommit) error {
+	q := s.queue
+	for failures := 0; ; failures++ {
+		outcome, err := q.checkReceipt(s.receipt)
+		if err == nil {
+			q.confirm(lost) // Get will go by the cache again
+			switch outcome {
+			case batchCommitted:
+				return nil
+			case batchRolledBack:
+				return errors.New("the connection failed before the commit")
+			default:
+				return fmt.Errorf("%w; its receipt has been deleted", lost.err)
+			}
+		}
+		q.mu.Lock()
+		if q.life.Err() == nil {
+			q.schedule.lastFailure = err
+		}
+		q.mu.Unlock()
+		if sqlconn.Sleep(q.life, retryPause(failures)) != nil {
+			return fmt.Errorf("%w; then %w", lost.err, errQueueClosed)
+		}
+	}
+}
+
+// announce tells Get what a batch is about to commit or, with nil, that it is not.
+func (q *Queue) announce(b *batch, locked []*lockedRow) {
+	after := make([]row, len(locked))
+	for i, r := range locked {
+		after[i] = r.draft.row()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i, r := range b.rows {
+		r.before, r.after = row{}, row{}
+		if locked != nil {
+			r.before, r.after = locked[i].before, after[i]
+		}
+	}
+}
+
+// end takes bundles out of the backlog. All their writes have committed, but for those dropped.
+func (s *sender) end(owners []*queuedOwner, dropped []droppedWrite) {
+	byScope := map[Scope][]droppedWrite{}
+	for _, d := range dropped {
+		byScope[d.scope] = append(byScope[d.scope], d)
+	}
+	q := s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.schedule.failures, q.schedule.lastFailure = 0, nil
+	for _, o := range owners {
+		ended := q.retireLocked(o, byScope[o.scope])
+		if len(ended.dropped) > 0 {
+			s.toReport = append(s.toReport, ended)
+		} else {
+			q.accountLocked(ended)
+		}
+	}
+	q.dispatchLocked()
+}
