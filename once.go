@@ -77,7 +77,7 @@ func (c *onceCall) run(ctx context.Context) error {
 
 // pay runs fn and stores the receipt, unless that is live.
 func (c *onceCall) pay(tx *Tx) error {
-	c.ran, c.own, tx.sql.mayStay = false, nil, c.store.placeholderMayStay
+	c.ran, c.own, tx.sql.mayStay = false, nil, tx.placeholderMayStay
 	r, err := tx.lock(c.receipt.rowKey)
 	if err != nil {
 		return err
@@ -136,6 +136,7 @@ func (c *onceCall) retryUntilKnown(ctx context.Context, view *holdView, lost *lo
 		}
 	}
 	s.fillGaps(ctx, s.cache.confirm(lost.request))
+	lost.forks.confirm(ctx)
 
 	// Without our value in it, the row proves that nothing committed only if it is
 	// untouched, or if our receipt would still be live. The extra second allows for

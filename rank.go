@@ -16,7 +16,7 @@ func (s *Store) Rank(ctx context.Context, scope Scope, key string) (place int, o
 	err = s.call(func() error {
 		t, err := s.table.text.checkKey(scope, key, readOptions{literal: true})
 		if err == nil {
-			place, err = s.repo.rank(ctx, t.rowKey, s.now())
+			place, err = s.repo.rank(ctx, s.repo.client, t.rowKey, s.now())
 		}
 		return err
 	})
@@ -25,7 +25,7 @@ func (s *Store) Rank(ctx context.Context, scope Scope, key string) (place int, o
 
 // rank counts the rows that top would give up to k's, and with it. It is 0 if
 // top would pass over that.
-func (r *repository) rank(ctx context.Context, k rowKey, now int64) (int, error) {
+func (r *repository) rank(ctx context.Context, from sqlconn.Source, k rowKey, now int64) (int, error) {
 	holders, args, _ := holdersOf(k.scope.kind, k.key, now)
 	holders += " AND " + isInteger
 
@@ -35,7 +35,7 @@ func (r *repository) rank(ctx context.Context, k rowKey, now int64) (int, error)
 	mine := "(SELECT " + integerValue + " FROM " + holders + " AND " + inScope + ")"
 	query := "SELECT COUNT(*) FROM " + holders + " AND " + integerValue + " >= " + mine + " + (" + owner + " > (?, ?))"
 	args = append(k.scope.appendArgs(append(args, args...)), k.scope.id, uint64(k.scope.instance))
-	counts, err := sqlconn.Select[int](ctx, r.client, query, args...)
+	counts, err := sqlconn.Select[int](ctx, from, query, args...)
 	if err != nil || len(counts) == 0 {
 		return 0, r.failed(err)
 	}

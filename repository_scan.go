@@ -59,8 +59,8 @@ func (w *wholeRow) scope() (Scope, error) {
 }
 
 // buckets runs selectWhole with the rest of a query.
-func (r *repository) buckets(ctx context.Context, rest string, args ...any) ([]Bucket, error) {
-	rows, err := sqlconn.Select[wholeRow](ctx, r.client, selectWhole+rest, args...)
+func (r *repository) buckets(ctx context.Context, from sqlconn.Source, rest string, args ...any) ([]Bucket, error) {
+	rows, err := sqlconn.Select[wholeRow](ctx, from, selectWhole+rest, args...)
 	if err != nil {
 		return nil, r.failed(err)
 	}
@@ -83,7 +83,7 @@ func (r *repository) listPage(ctx context.Context, scope Scope, prefix string, a
 	if scope.kind == KindGlobal || scope.kind == KindNPC {
 		from = byKey // the other indexes would read and sort most of the table for each page
 	}
-	page, err := r.buckets(ctx, from+" WHERE "+where+" ORDER BY `key` LIMIT "+strconv.Itoa(pageSize), args...)
+	page, err := r.buckets(ctx, r.client, from+" WHERE "+where+" ORDER BY `key` LIMIT "+strconv.Itoa(pageSize), args...)
 	if after != nil && len(page) == pageSize && page[pageSize-1].Key == after.Key {
 		return nil, errors.New("the connection's character set cannot spell a stored key")
 	}
@@ -118,7 +118,7 @@ func (r *repository) holdersPage(ctx context.Context, kind Kind, key string, aft
 		query += " AND " + column + " >= ? AND (" + column + " > ? OR instance_id > ?)"
 		args = append(args, last.id, last.id, uint64(last.instance))
 	}
-	return r.buckets(ctx, query+" ORDER BY "+order+" LIMIT "+strconv.Itoa(pageSize), args...)
+	return r.buckets(ctx, r.client, query+" ORDER BY "+order+" LIMIT "+strconv.Itoa(pageSize), args...)
 }
 
 const (
@@ -135,9 +135,9 @@ const (
 )
 
 // top ranks the values that are integers.
-func (r *repository) top(ctx context.Context, kind Kind, key string, n int, now int64) ([]Bucket, error) {
+func (r *repository) top(ctx context.Context, from sqlconn.Source, kind Kind, key string, n int, now int64) ([]Bucket, error) {
 	query, args, order := holdersOf(kind, key, now)
-	return r.buckets(ctx, query+" AND "+isInteger+" ORDER BY "+integerValue+" DESC, "+order+" LIMIT "+strconv.Itoa(n), args...)
+	return r.buckets(ctx, from, query+" AND "+isInteger+" ORDER BY "+integerValue+" DESC, "+order+" LIMIT "+strconv.Itoa(n), args...)
 }
 
 // all streams every live row until visit returns false. One statement is one snapshot.

@@ -259,13 +259,13 @@ func (t *transaction) selectRows(keys []rowKey, places []int, lock string, rows 
 	return t.conn.Err()
 }
 
-// keysOf lists the keys that a scope has now.
-func (t *transaction) keysOf(scope Scope) ([]rowKey, error) {
-	query := "SELECT `key` FROM data_buckets WHERE `key` <> '' AND " + inScope
+// keysOf lists the keys with a prefix that a scope has now, live or not.
+func (t *transaction) keysOf(scope Scope, prefix string) ([]rowKey, error) {
+	query := "SELECT `key` FROM data_buckets WHERE `key` <> '' AND " + hasPrefix + " AND " + inScope
 	if !t.repo.db.table.server.ReadCommitted {
 		query += " FOR UPDATE" // or else it would read an old snapshot
 	}
-	names, err := sqlconn.Select[string](t.ctx, t.conn, query, scope.appendArgs(nil)...)
+	names, err := sqlconn.Select[string](t.ctx, t.conn, query, prefixArgs(scope, prefix)...)
 	keys := make([]rowKey, len(names))
 	for i, name := range names {
 		keys[i] = rowKey{scope, name}

@@ -136,7 +136,7 @@ func (tx *Tx) lockScope(scope Scope, writes []write, inCrowd bool) error {
 // as later than this transaction.
 func (tx *Tx) lockListed(scope Scope, keys []rowKey) error {
 	for ; ; keys = nil {
-		stored, err := tx.sql.keysOf(scope)
+		stored, err := tx.sql.keysOf(scope, "")
 		if err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func (s *Store) Top(ctx context.Context, kind Kind, key string, n int) ([]Bucket
 		if n < 0 {
 			return fmt.Errorf("%w: n is %d", ErrInvalidValue, n)
 		}
-		top, err = s.repo.top(ctx, kind, key, n, s.now())
+		top, err = s.repo.top(ctx, s.repo.client, kind, key, n, s.now())
 		return err
 	})
 	return top, opError("top "+kind.String()+" "+quote(key), err)

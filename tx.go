@@ -1,6 +1,7 @@
 package databucket
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/txlink"
 )
 
 // A Tx reads and writes within [Store.Transact] or [Store.Once]. It always asks
@@ -25,6 +27,9 @@ type Tx struct {
 	touched          map[scopeUse]struct{}
 
 	gaps []rowKey // to fill once the transaction has ended
+
+	link       *forkLink    // nil, unless a script runs it
+	forkCommit forkRequests // the other stores' parts in its commit
 }
 
 type scopeUse struct {
@@ -50,7 +55,7 @@ func (s *Store) Transact(ctx context.Context, fn func(*Tx) error) error {
 	}
 	var own error
 	err := s.transact(ctx, func(tx *Tx) error {
-		tx.sql.mayStay = s.placeholderMayStay
+		tx.sql.mayStay = tx.placeholderMayStay
 		own = fn(tx)
 		return own
 	})
@@ -81,6 +86,7 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) error {
 type lostCommit struct {
 	err     error
 	request *request // for cache.confirm
+	forks   forkRequests
 }
 
 // runTx runs fn in a transaction. lost is nil unless its outcome is unknown.
@@ -89,30 +95,37 @@ func (s *Store) runTx(ctx context.Context, view *holdView, fn func(*Tx) error) (
 		fn = mock.around(fn)
 	}
 	var gaps []rowKey
+	var forks forkRequests
+	link := txlink.From[Store, Scope, Bucket](ctx)
 	err = s.repo.transact(ctx, func(t *transaction) (err error) {
-		tx := &Tx{store: s, sql: t, rows: map[rowKey]*lockedRow{}, view: view, touched: map[scopeUse]struct{}{}}
-		defer func() { tx.sql, gaps = nil, append(gaps, tx.gaps...) }()
+		tx := &Tx{store: s, sql: t, rows: map[rowKey]*lockedRow{}, view: view, touched: map[scopeUse]struct{}{}, link: link}
+		if link != nil {
+			link.Reader = txReader{tx}
+		}
+		defer func() { tx.sql, gaps, forks = nil, append(gaps, tx.gaps...), tx.forkCommit }()
 		if err := fn(tx); err != nil {
 			tx.commitOnlyPlaceholders()
 			return err
 		}
 		request, err := tx.commit()
 		if errors.Is(err, ErrUnknownOutcome) {
-			lost = &lostCommit{err, request}
+			lost = &lostCommit{err, request, tx.forkCommit}
 		}
 		return err
 	})
 	if lost == nil {
 		s.fillGaps(ctx, gaps)
+		forks.fillGaps(ctx)
 	}
+	reportLostHold(link, err)
 	return lost, err
 }
 
 // placeholderMayStay is for functions that may leave a key absent, time after
 // time. It is false where a C++ zone may have the owner. That zone may have cached
 // the key as absent, and its INSERT would then fail on our placeholder.
-func (s *Store) placeholderMayStay(scope Scope) bool {
-	return scope.kind == KindGlobal || scope.kind == KindNPC || s.cache.isFilled(scope)
+func (tx *Tx) placeholderMayStay(scope Scope) bool {
+	return scope.kind == KindGlobal || scope.kind == KindNPC || cmp.Or(tx.forkOf(scope), tx.store).cache.isFilled(scope)
 }
 
 // commit ends the transaction, and tells the cache what it has changed.
@@ -128,13 +141,14 @@ func (tx *Tx) commit() (*request, error) {
 		}
 	}
 	// The rows stay locked until the commit, so the request need begin no sooner.
-	cache := &tx.store.cache
-	request := cache.beginWrite(keys...)
+	request := tx.store.cache.beginWrite(keys...)
+	tx.forkCommit = tx.beginInForks(keys, (*cache).beginWrite)
 	err := tx.sql.finish(tx.holds, tx.readHolds)
 	if err != nil {
 		rows = nil
 	}
-	tx.gaps = append(tx.gaps, cache.finish(request, rows, err)...)
+	tx.gaps = append(tx.gaps, tx.store.cache.finish(request, rows, err)...)
+	tx.forkCommit.finish(rows, err)
 	return request, err
 }
 
@@ -176,11 +190,13 @@ func (tx *Tx) lock(k rowKey) (*lockedRow, error) {
 // lockAll also tells the cache what the rows held, which is true whether or not
 // the transaction commits.
 func (tx *Tx) lockAll(keys []rowKey, reserve bool) ([]*lockedRow, error) {
+	forks := tx.beginInForks(keys, (*cache).beginRead)
 	cache := &tx.store.cache
 	request := cache.beginRead(keys...)
 	rows, err := tx.sql.lock(keys, reserve, tx.store.now())
 	if err != nil {
 		cache.finish(request, nil, err)
+		forks.finish(nil, err)
 		return nil, err
 	}
 	before := make([]row, len(rows))
@@ -188,6 +204,7 @@ func (tx *Tx) lockAll(keys []rowKey, reserve bool) ([]*lockedRow, error) {
 		tx.rows[cache.match.canonical(keys[i])], before[i] = r, r.before
 	}
 	cache.finish(request, before, nil)
+	forks.finish(before, nil)
 	return rows, nil
 }
 
@@ -216,7 +233,7 @@ func (tx *Tx) willWrite(t target) error {
 	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, true}) {
 		return err
 	}
-	holds := tx.view.holdsOn(t.scope)
+	holds := tx.holdsOn(t.scope)
 	tx.holds = append(tx.holds, holds...)
 	return tx.sql.conn.Fail(tx.store.settings.checkWritable(t.scope, holds))
 }
@@ -226,7 +243,7 @@ func (tx *Tx) willRead(t target) error {
 	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, false}) {
 		return err
 	}
-	holds := tx.view.holdsOn(t.scope)
+	holds := tx.holdsOn(t.scope)
 	tx.readHolds = append(tx.readHolds, holds...)
 	if !tx.store.settings.needsHold(t.scope) {
 		return nil
@@ -250,7 +267,7 @@ func (tx *Tx) RequireHold(scopes ...Scope) error {
 		return opError("require hold", err)
 	}
 	for _, scope := range scopes {
-		holds, err := tx.view.holdsOn(scope), checkCacheable(scope)
+		holds, err := tx.holdsOn(scope), checkCacheable(scope)
 		if err == nil {
 			err = requireHeld(scope, holds)
 		}
