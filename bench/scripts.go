@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/multistate"
 )
 
@@ -82,6 +84,33 @@ func (b *bench) scripts() {
 	}
 	t = b.race(crowd(4000), crowd(500))
 	b.atMost(12, "a loop over 4,000 NPCs", "itself over 500", t[0], t[1])
+	b.scriptedTrade(s)
+}
+
+// scriptedTrade is a transaction between players of two maps, beside the same in Go.
+func (b *bench) scriptedTrade(s *databucket.Store) {
+	w := b.worldWith(s, multistate.Multistate, fmt.Sprintf(`function trade()
+		eq.transact(function()
+			GetPlayerByGUIDLow(%d):IncrBucket("tokens", -1)
+			GetPlayerByGUIDLow(%d):IncrBucket("tokens", 1)
+		end)
+	end`, allClients+1, allClients+2)).populate(2)
+	defer w.close()
+	giver, taker := databucket.Client(allClients+3), databucket.Client(allClients+4)
+	check(s.Load(b.ctx, giver, taker))
+	t := b.race(repeat(func() {
+		check(w.Call(b.ctx, gameMap(0), func(L *lua.LState) {
+			L.Push(L.GetGlobal("trade"))
+			L.Call(0, 0)
+		}))
+	}), repeat(func() {
+		check(s.Transact(b.ctx, func(tx *databucket.Tx) error {
+			_, giveErr := tx.Incr(giver, "tokens", -1)
+			_, takeErr := tx.Incr(taker, "tokens", 1)
+			return errors.Join(giveErr, takeErr)
+		}))
+	}))
+	b.atMost(noTarget, "Lua: a trade between two maps", "Transact in Go", t[0], t[1])
 }
 
 type crowdedMap struct {

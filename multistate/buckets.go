@@ -3,6 +3,7 @@ package multistate
 import (
 	"context"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 
@@ -12,64 +13,74 @@ import (
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
-// An owner is a scope, with the store that holds it.
-type owner struct {
-	store *databucket.Store
-	scope databucket.Scope
-}
-
-// A player's and a bot's calls go to the store of the map that the player is
-// in now, whichever state makes them. Any other store's cache would go stale.
-func playerBuckets(h *handle) owner { return owner{h.player.area.store, h.player.scope} }
-func botBuckets(h *handle) owner    { return owner{h.player.area.store, databucket.Bot(h.object.ID())} }
-func accountBuckets(h *handle) owner {
-	return owner{h.player.area.store, databucket.Account(h.player.AccountID())}
-}
-func npcBuckets(h *handle) owner  { return owner{h.area.store, databucket.NPC(h.object.ID())} }
-func zoneBuckets(h *handle) owner { return owner{h.area.store, h.area.zone} }
-
 // A bucketCall is one call from Lua, on eq or on a handle.
 type bucketCall struct {
-	*state
-	owner
+	access
 	L    *lua.LState
 	key  string
 	next int // the argument after the key
 }
 
-var bucketCalls = []struct {
-	function, method string // with * for Bucket or AccountBucket
-	run              func(bucketCall) (lua.LValue, error)
-}{
-	{"get_data", "Get*", bucketCall.get},
-	{"set_data", "Set*", bucketCall.set},
-	{"delete_data", "Delete*", bucketCall.delete},
-	{"get_data_expires", "Get*Expires", bucketCall.expires},
-	{"get_data_remaining", "Get*Remaining", bucketCall.remaining},
-	{"incr_data", "Incr*", bucketCall.incr},
-	{"claim_data", "Claim*", bucketCall.claim},
+// A bucketFunction is what the calls of one name do, whoever the owner is.
+type bucketFunction struct {
+	global, method string // either may be missing; * stands for Bucket or AccountBucket
+	run            func(bucketCall) (lua.LValue, error)
+	writes         bool
+	keyIsOptional  bool
+}
+
+var bucketFunctions = []*bucketFunction{
+	{global: "get_data", method: "Get*", run: bucketCall.get},
+	{global: "get_data_expires", method: "Get*Expires", run: bucketCall.expires},
+	{global: "get_data_remaining", method: "Get*Remaining", run: bucketCall.remaining},
+	{global: "list_data", method: "List*s", run: bucketCall.list, keyIsOptional: true},
+	{global: "top_data", run: bucketCall.top},
+	{method: "Get*Rank", run: bucketCall.rank},
+	{global: "set_data", method: "Set*", run: bucketCall.set, writes: true},
+	{global: "delete_data", method: "Delete*", run: bucketCall.delete, writes: true},
+	{global: "incr_data", method: "Incr*", run: bucketCall.incr, writes: true},
+	{global: "claim_data", method: "Claim*", run: bucketCall.claim, writes: true},
+	{global: "swap_data", method: "Swap*", run: bucketCall.swap, writes: true},
+	{global: "take_data", method: "Take*", run: bucketCall.take, writes: true},
+	{global: "once_data", method: "Once*", run: bucketCall.once, writes: true},
+}
+
+// call is for a Lua function whose key is argument n.
+func (f *bucketFunction) call(L *lua.LState, a access, n int) int {
+	c := bucketCall{access: a, L: L, next: n + 1}
+	if !f.keyIsOptional || L.Get(n) != lua.LNil {
+		c.key = checkText(L, n)
+	}
+	if err := a.checkHold(f.writes); err != nil {
+		return a.answer(L, nil, err)
+	}
+	if f.writes && a.scope == databucket.Global() {
+		a.engine.watched.noteWrite(c.key)
+	}
+	value, err := f.run(c)
+	return a.answer(L, value, err)
 }
 
 func bucketMethods(noun string, ownerOf func(*handle) owner) map[string]method {
 	methods := map[string]method{}
-	for _, call := range bucketCalls {
-		methods[strings.Replace(call.method, "*", noun, 1)] = func(L *lua.LState, h *handle) int {
-			value, err := call.run(bucketCall{h.state, ownerOf(h), L, checkText(L, 2), 3})
-			return h.state.answer(L, value, err)
+	for _, f := range bucketFunctions {
+		if f.method != "" {
+			methods[strings.Replace(f.method, "*", noun, 1)] = func(L *lua.LState, h *handle) int {
+				return f.call(L, access{h.state, ownerOf(h)}, 2)
+			}
 		}
 	}
 	return methods
 }
 
 func (s *state) eqTable(L *lua.LState) *lua.LTable {
-	eq := L.CreateTable(0, len(bucketCalls)+2)
-	for _, call := range bucketCalls {
-		eq.RawSetString(call.function, L.NewFunction(func(L *lua.LState) int {
-			value, err := call.run(bucketCall{s, owner{s.globalStore(), databucket.Global()}, L, checkText(L, 1), 2})
-			return s.answer(L, value, err)
-		}))
-	}
-	return L.SetFuncs(eq, map[string]lua.LGFunction{
+	functions := map[string]lua.LGFunction{
+		"transact":   s.transact,
+		"watch_data": s.watchData,
+		"character": func(L *lua.LState) int {
+			id := checkInteger(L, 1, 1, luavm.MaxExact)
+			return luavm.Return(L, s.newHandle(handle{kind: characterKind, character: uint64(id)}).value)
+		},
 		"seconds": func(L *lua.LState) int {
 			d, _ := checkExpiry(L, 1).Duration()
 			return luavm.Return(L, s.boxes.number(lua.LNumber(d.Seconds())))
@@ -80,7 +91,15 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 			}
 			return luavm.Return(L, s.mapHandle(s.at).part(zoneKind, nil).value)
 		},
-	})
+	}
+	for _, f := range bucketFunctions {
+		if f.global != "" {
+			functions[f.global] = func(L *lua.LState) int {
+				return f.call(L, access{s, owner{store: s.globalStore(), scope: databucket.Global()}}, 1)
+			}
+		}
+	}
+	return L.SetFuncs(L.CreateTable(0, len(functions)), functions)
 }
 
 // answer raises a failure: a script must never take an outage for an absent bucket.
@@ -89,9 +108,8 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 		if errors.Is(err, context.Canceled) && s.engine.timedOut.Load() {
 			L.RaiseError("not tried, because the database has timed out in this tick: %v", err)
 		}
-		if errors.Is(err, context.DeadlineExceeded) && s.engine.ticking {
-			s.engine.timedOut.Store(true)
-		}
+		s.engine.noteTimeout(err)
+		raiseOwn(L, err)
 		L.RaiseError("%v", err)
 	}
 	// A handler that has won a claim from a slow database must live to give the reward.
@@ -104,26 +122,15 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 
 // reloadPlayer serves a player, and a bot for its owner.
 func reloadPlayer(L *lua.LState, h *handle) int {
-	return h.state.answer(L, lua.LTrue, h.player.load(h.state.storeContext()))
+	s := h.state
+	return s.answer(L, lua.LTrue, s.outsideTransaction(L, func() error { return h.player.load(s.storeContext()) }))
 }
 
 func reloadBot(L *lua.LState, h *handle) int {
-	return h.state.answer(L, lua.LTrue, h.player.area.store.LoadBots(h.state.storeContext(), h.player.scope.ID(), h.object.ID()))
-}
-
-// givenUp is the context of calls that must not wait. What the cache answers never looks at it.
-var givenUp = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
-// storeContext keeps a hung database from costing a tick one timeout for each of its calls.
-func (s *state) storeContext() context.Context {
-	if s.engine.timedOut.Load() {
-		return givenUp
-	}
-	return s.ctx
+	s := h.state
+	return s.answer(L, lua.LTrue, s.outsideTransaction(L, func() error {
+		return h.player.area.store.LoadBots(s.storeContext(), h.player.scope.ID(), h.object.ID())
+	}))
 }
 
 func checkExpiry(L *lua.LState, n int) databucket.Expiry {
@@ -134,12 +141,12 @@ func checkExpiry(L *lua.LState, n int) databucket.Expiry {
 	return expiry
 }
 
-// expiry reads the optional last argument of a write.
-func (c bucketCall) expiry() databucket.Expiry {
-	if c.L.Get(c.next+1) == lua.LNil {
+// expiry reads the optional argument n of a write.
+func (c bucketCall) expiry(n int) databucket.Expiry {
+	if c.L.Get(n) == lua.LNil {
 		return databucket.Expiry{}
 	}
-	expiry := checkExpiry(c.L, c.next+1)
+	expiry := checkExpiry(c.L, n)
 	if _, expires := expiry.Duration(); expires && strings.Contains(c.key, ".") {
 		c.warn(c.L, "the expiry of "+strconv.Quote(c.key)+" is ignored, because a nested key shares its row's")
 		return databucket.Expiry{}
@@ -148,12 +155,12 @@ func (c bucketCall) expiry() databucket.Expiry {
 }
 
 func (c bucketCall) get() (lua.LValue, error) {
-	value, _, err := c.store.Get(c.storeContext(), c.scope, c.key)
+	value, _, err := c.read(c.key)
 	return c.boxes.text(value), err
 }
 
 func (c bucketCall) expires() (lua.LValue, error) {
-	switch b, ok, err := c.store.Lookup(c.storeContext(), c.scope, c.key); {
+	switch b, ok, err := c.lookup(c.key); {
 	case !ok:
 		return c.boxes.text(""), err
 	case b.Expires.IsZero():
@@ -164,7 +171,7 @@ func (c bucketCall) expires() (lua.LValue, error) {
 }
 
 func (c bucketCall) remaining() (lua.LValue, error) {
-	switch b, ok, err := c.store.Lookup(c.storeContext(), c.scope, c.key); {
+	switch b, ok, err := c.lookup(c.key); {
 	case !ok:
 		return c.boxes.text("0"), err
 	case b.Expires.IsZero():
@@ -174,31 +181,58 @@ func (c bucketCall) remaining() (lua.LValue, error) {
 	}
 }
 
-func (c bucketCall) set() (lua.LValue, error) {
-	err := c.store.Set(c.storeContext(), c.scope, c.key, checkText(c.L, c.next), c.expiry())
-	if errors.Is(err, databucket.ErrPathConflict) {
-		// EQEmu skips a leaf written over an object or array, and scripts rely on
-		// going on. That is the conflict in which the path itself exists.
-		if _, exists, _ := c.store.Get(c.storeContext(), c.scope, c.key, databucket.Fresh()); exists {
-			c.warn(c.L, "a write was skipped: "+err.Error())
-			return nil, nil
+func (c bucketCall) list() (lua.LValue, error) {
+	buckets, err := c.withPrefix(c.key)
+	table := c.L.CreateTable(0, len(buckets))
+	for _, b := range buckets {
+		table.RawSetString(b.Key, lua.LString(b.Value))
+	}
+	return table, err
+}
+
+func (c bucketCall) top() (lua.LValue, error) {
+	top, err := c.topClients(c.key, int(checkInteger(c.L, c.next, 0, math.MaxInt32)))
+	list := c.L.CreateTable(len(top), 0)
+	for i, b := range top {
+		value, err := strconv.ParseInt(b.Value, 10, 64)
+		if err != nil {
+			return nil, err
 		}
+		entry := c.L.CreateTable(0, 2)
+		entry.RawSetString("id", lua.LNumber(b.Scope.ID()))
+		entry.RawSetString("value", c.boxes.integer(value))
+		luavm.RawSet(c.L, list, lua.LNumber(i+1), entry)
+	}
+	return list, err
+}
+
+func (c bucketCall) rank() (lua.LValue, error) {
+	place, ok, err := c.place(c.key)
+	if !ok {
+		return lua.LNil, err
+	}
+	return c.boxes.number(lua.LNumber(place)), err
+}
+
+func (c bucketCall) set() (lua.LValue, error) {
+	err := c.write(c.key, checkText(c.L, c.next), c.expiry(c.next+1))
+	// EQEmu skips a leaf written over an object or array, and scripts rely on
+	// going on. That is the conflict in which the path itself exists.
+	if errors.Is(err, databucket.ErrPathConflict) && c.exists(c.key) {
+		c.warn(c.L, "a write was skipped: "+err.Error())
+		return nil, nil
 	}
 	return nil, err
 }
 
 func (c bucketCall) delete() (lua.LValue, error) {
-	existed, err := c.store.Delete(c.storeContext(), c.scope, c.key)
+	existed, err := c.remove(c.key)
 	return lua.LBool(existed), err
 }
 
-// incr returns a sum that a Lua number would round as a string.
 func (c bucketCall) incr() (lua.LValue, error) {
-	sum, err := c.store.Incr(c.storeContext(), c.scope, c.key, optInteger(c.L, c.next, 1, -luavm.MaxExact, luavm.MaxExact), c.expiry())
-	if sum < -luavm.MaxExact || sum > luavm.MaxExact {
-		return c.boxes.digits(sum), err
-	}
-	return c.boxes.number(lua.LNumber(sum)), err
+	sum, err := c.add(c.key, optInteger(c.L, c.next, 1, -luavm.MaxExact, luavm.MaxExact), c.expiry(c.next+1))
+	return c.boxes.integer(sum), err
 }
 
 func (c bucketCall) claim() (lua.LValue, error) {
@@ -206,6 +240,16 @@ func (c bucketCall) claim() (lua.LValue, error) {
 	if c.L.Get(c.next) != lua.LNil {
 		value = checkText(c.L, c.next)
 	}
-	won, err := c.store.SetIfAbsent(c.storeContext(), c.scope, c.key, value, c.expiry())
+	won, err := c.writeIfAbsent(c.key, value, c.expiry(c.next+1))
 	return lua.LBool(won), err
+}
+
+func (c bucketCall) swap() (lua.LValue, error) {
+	swapped, err := c.writeIfEqual(c.key, checkText(c.L, c.next), checkText(c.L, c.next+1), c.expiry(c.next+2))
+	return lua.LBool(swapped), err
+}
+
+func (c bucketCall) take() (lua.LValue, error) {
+	value, err := c.readAndRemove(c.key)
+	return c.boxes.text(value), err
 }

@@ -12,15 +12,17 @@ import (
 	"github.com/databucket/databucket/multistate"
 )
 
-// callsOn spells the seven calls of each owner as c.get, c.set and so on.
+// callsOn spells the calls of each owner as c.get, c.set and so on.
 const callsOn = remember + `
 	function on(object, noun)
 		if not object then
 			return {get = eq.get_data, set = eq.set_data, delete = eq.delete_data, expires = eq.get_data_expires,
-				remaining = eq.get_data_remaining, incr = eq.incr_data, claim = eq.claim_data}
+				remaining = eq.get_data_remaining, incr = eq.incr_data, claim = eq.claim_data,
+				swap = eq.swap_data, take = eq.take_data, once = eq.once_data, list = eq.list_data}
 		end
 		local c = {}
-		for name, method in pairs({get = "Get*", set = "Set*", delete = "Delete*", expires = "Get*Expires", remaining = "Get*Remaining", incr = "Incr*", claim = "Claim*"}) do
+		for name, method in pairs({get = "Get*", set = "Set*", delete = "Delete*", expires = "Get*Expires", remaining = "Get*Remaining", incr = "Incr*", claim = "Claim*",
+			swap = "Swap*", take = "Take*", once = "Once*", list = "List*s"}) do
 			c[name] = function(...) return object[method:gsub("%*", noun or "Bucket")](object, ...) end
 		end
 		return c
@@ -86,7 +88,7 @@ func TestAnOutageIsNeverAnAbsentBucket(t *testing.T) {
 	mend := w.breakDatabase()
 	for owner := range owners {
 		loaded := !slices.Contains([]string{"on()", "on(player, 'AccountBucket')", "on(map:GetNPCs()[1])"}, owner)
-		for _, call := range []string{"get", "expires", "remaining", "set", "delete", "incr", "claim"} {
+		for _, call := range []string{"get", "expires", "remaining", "set", "delete", "incr", "claim", "take"} {
 			if err := w.try(m, owner+"."+call+`("k", 1)`); loaded && slices.Contains([]string{"get", "expires", "remaining"}, call) {
 				w.must(err) // entering loaded it, with no script code
 			} else {

@@ -73,9 +73,14 @@ type Config struct {
 	Store *databucket.Store
 	// Scripts has the .lua and .ext files, as os.DirFS("lua_scripts") does.
 	Scripts fs.FS
-	Mode    Mode
+	// Libraries has .lua files that run only when they are required. The name
+	// lib.shop finds lib/shop.lua, or else lib/shop/init.lua.
+	Libraries fs.FS
+	Mode      Mode
 	// Acquire makes Login and Move call [databucket.Store.Acquire] in place of
 	// Load, so that no late write from a player's last map or process can land.
+	// Scripts then cannot write to a player or bot that its map does not hold,
+	// except through eq.character.
 	Acquire bool
 	// SkipBrokenScripts logs and leaves out a file that does not compile, at the
 	// start and at each reload. Without it, such a file is an error.

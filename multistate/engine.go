@@ -47,6 +47,7 @@ type Engine struct {
 	byID    map[address]*area
 	players map[uint64]*player
 	mail    []message // to deliver in the next tick
+	watched watchedKeys
 
 	reloading sync.Mutex
 	scripts   atomic.Pointer[scriptSet]
@@ -77,6 +78,7 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 		config.Clock = time.Now
 	}
 	e := &Engine{config: config, started: config.Clock(), byID: map[address]*area{}, players: map[uint64]*player{}}
+	e.watched.byKey = map[string]*watchedKey{}
 	if err := e.Reload(); err != nil {
 		return nil, err
 	}
@@ -117,6 +119,7 @@ func (e *Engine) Tick(ctx context.Context, diff time.Duration) error {
 			e.ticking = false
 			e.timedOut.Store(false)
 		}()
+		e.sampleWatches(ctx)
 		mail := e.collectMail()
 		e.world.tick(ctx, diff, mail)
 		if e.config.Mode == Compatibility {
@@ -150,6 +153,12 @@ func (e *Engine) Tick(ctx context.Context, diff time.Duration) error {
 	return nil
 }
 
+func (e *Engine) noteTimeout(err error) {
+	if errors.Is(err, context.DeadlineExceeded) && e.ticking {
+		e.timedOut.Store(true)
+	}
+}
+
 // Later queues f for the end of the current or next tick, where it may call
 // the engine. It is how a Lua function moves a player. Close drops the queue.
 func (e *Engine) Later(f func()) {
@@ -158,10 +167,10 @@ func (e *Engine) Later(f func()) {
 	e.later = append(e.later, f)
 }
 
-// Reload compiles the scripts anew, on the caller's goroutine and beside any
-// tick. Each state changes over at its own next tick. If any script does not
-// compile, the error names each and the old ones stay, unless the Config says
-// to skip those.
+// Reload compiles the scripts and libraries anew, on the caller's goroutine and
+// beside any tick. Each state changes over at its own next tick. If any script
+// does not compile, or a library no longer does, the error names each and the
+// old ones stay, unless the Config says to skip those.
 func (e *Engine) Reload() error {
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
@@ -169,6 +178,9 @@ func (e *Engine) Reload() error {
 		return fmt.Errorf("multistate: reload: %w", ErrClosed)
 	}
 	set, err := compileScripts(e.config.Scripts)
+	if err == nil && e.config.Libraries != nil {
+		err = set.addLibraries(e.config.Libraries, e.scripts.Load())
+	}
 	if err == nil && e.config.SkipBrokenScripts {
 		for _, broken := range set.broken {
 			e.config.Logger.Error("multistate: skipped a script that does not compile", "error", broken)

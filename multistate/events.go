@@ -2,6 +2,7 @@ package multistate
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -43,6 +44,9 @@ var (
 	onLogout    = event{family: playerEvents, id: 4}
 	onChat      = event{family: playerEvents, id: 18}
 	onMapChange = event{family: playerEvents, id: 28}
+
+	worldEvents = []event{onOpen, onClose, onWorldUpdate, onStartup, onShutdown, onLogin, onLogout, onChat}
+	mapEvents   = []event{onOpen, onClose, onCreate, onDestroy, onEnter, onLeave, onMapUpdate, onMapChange}
 )
 
 type handler struct {
@@ -53,13 +57,43 @@ type handler struct {
 
 func (s *state) registerNumbered(L *lua.LState, family family) int {
 	id := checkInteger(L, 1, 1, math.MaxInt32)
-	return s.register(L, event{family: family, id: int(id)}, lua.LNumber(id))
+	e := event{family: family, id: int(id)}
+	results := s.register(L, e, lua.LNumber(id))
+	s.warnIfNeverFired(L, e)
+	return results
+}
+
+// warnIfNeverFired is silent about a shared script that registers for another
+// state's event, since that script runs in the other state too.
+func (s *state) warnIfNeverFired(L *lua.LState, e event) {
+	place := luavm.Caller(L)
+	caller := s.scripts.scriptAt(place.File)
+	var why string
+	switch inWorld, inMaps := slices.Contains(worldEvents, e), slices.Contains(mapEvents, e); {
+	case !inWorld && !inMaps:
+		why = "there is no such event"
+	case s.engine.config.Mode == Compatibility || caller == nil || caller.mapID == everyState:
+		return
+	case s.home == nil && !inWorld:
+		why = "it is a map's event, and this script runs in the world state only"
+	case s.home != nil && !inMaps:
+		why = "it is the world's event, and this script runs in a map's state only"
+	default:
+		return
+	}
+	warning := fmt.Sprintf("%s event %d can never fire: %s", [...]string{"server", "player"}[e.family], e.id, why)
+	if _, given := s.scripts.warned.LoadOrStore(place.String()+warning, true); !given {
+		s.warn(L, warning)
+	}
 }
 
 // register takes (event, fn, shots = 0), and returns a function that cancels.
 func (s *state) register(L *lua.LState, e event, name lua.LValue) int {
 	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, luavm.MaxExact)}
 	s.handlers[e] = append(s.handlers[e], h)
+	if s.tx != nil {
+		s.tx.onRollback(func() { s.cancel(e, h) })
+	}
 	return luavm.Return(L, s.goFunction(func(*lua.LState) { s.cancel(e, h) }))
 }
 

@@ -19,11 +19,12 @@ const (
 	transportKind
 	zoneKind
 	dataKind
+	characterKind
 	kinds
 )
 
 func (k kind) String() string {
-	return [...]string{"map", "player", "bot", "NPC", "transport", "zone", "Data"}[k]
+	return [...]string{"map", "player", "bot", "NPC", "transport", "zone", "Data", "character"}[k]
 }
 
 // A handle stands for something of the game's within one Lua state. There is
@@ -40,6 +41,8 @@ type handle struct {
 	// An object is in its owner's list, and was last seen at place.
 	owner *handle
 	place int
+	// A character has only its id. It never goes, and each eq.character makes a new handle.
+	character uint64
 
 	parts        map[part]*handle // of a map or player
 	lastKept     int              // how many parts were left after the last sweep
@@ -197,7 +200,7 @@ func PlayerValue(L *lua.LState, p Player) lua.LValue {
 	if p == nil {
 		return lua.LNil
 	}
-	return L.G.Registry.RawGetString(stateKey).(*lua.LUserData).Value.(*state).playerValue(p.ID())
+	return stateOf(L).playerValue(p.ID())
 }
 
 // CheckPlayer returns the player that is argument n of one of the game's own

@@ -118,6 +118,7 @@ func newWorld(t *testing.T, mode multistate.Mode, files scripts, changes ...func
 }
 
 func (w *world) open(dsn string, opts ...databucket.Option) *databucket.Store {
+	opts = append([]databucket.Option{databucket.WithLogger(nil)}, opts...)
 	opts = append(opts, databucket.WithRefreshInterval(0), databucket.WithClock(w.clock.Now), databucket.WithTimeout(time.Minute))
 	store, err := databucket.Open(w.ctx, dsn, opts...)
 	w.must(err)

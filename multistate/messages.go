@@ -37,6 +37,9 @@ func (s *state) send(L *lua.LState) int {
 	case !m.everyone && m.to != worldAddress && s.engine.byID[m.to] == nil:
 		refusal = "no such map"
 	case len(s.outbox) < maxOutbox:
+		if sent := len(s.outbox); s.tx != nil {
+			s.tx.onRollback(func() { s.outbox = slices.Delete(s.outbox, sent, len(s.outbox)) })
+		}
 		s.outbox = append(s.outbox, m)
 		return luavm.Return(L, lua.LTrue)
 	default:

@@ -31,6 +31,9 @@ func methodsOf(k kind, config *Config) map[string]method {
 		methods = dataMethods
 	case zoneKind:
 		methods = bucketMethods("Bucket", zoneBuckets)
+	case characterKind:
+		methods = bucketMethods("Bucket", characterBuckets)
+		methods["GetGUIDLow"] = getter(func(h *handle) lua.LValue { return rebox(&h.number, lua.LNumber(h.character)) })
 	case mapKind:
 		methods = map[string]method{
 			"GetMapId":       getter(func(h *handle) lua.LValue { return h.area.id }),

@@ -124,7 +124,8 @@ func (p *player) leave(ctx context.Context) {
 
 // Move takes a player, its bots and their buckets to another map. It fails only
 // if it moved nobody. If the buckets cannot be loaded it logs a warning: they
-// are then read one by one, and written with no hold, until [Engine.LoadBuckets] or the next move.
+// are then read one by one until [Engine.LoadBuckets] or the next move. With
+// Config.Acquire, scripts' writes to them are refused until then.
 func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 	return e.do("move", func() error {
 		in, err := e.player(p)

@@ -43,15 +43,21 @@ func (s *state) run(L *lua.LState, sc *script) {
 	s.modules[sc] = result
 }
 
-// require finds a script by its base name or its path, and leaves any other name to builtin.
+// require finds a script by its base name or its path, and leaves any other name
+// to builtin, which has the libraries. If a name is both a script's and a
+// library's, a script gets the script and a library the library.
 func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
 	name := luavm.CheckText(L, 1)
 	found := slices.DeleteFunc(slices.Clone(s.scripts.byName[name]), func(sc *script) bool { return !s.loads(sc) })
+	from := luavm.Caller(L).File
+	if _, isLibrary := s.scripts.findLibrary(name); isLibrary {
+		// A script that has a library's name does not mean itself.
+		found = slices.DeleteFunc(found, func(sc *script) bool { return sc.path == from || s.scripts.libraryFiles[from] })
+	}
 	if len(found) == 0 {
 		return builtin(L)
 	}
 	// Two maps may each have a main.lua, and one state may load both.
-	from := luavm.Caller(L).File
 	top, _, _ := strings.Cut(from, "/")
 	distance := func(sc *script) int {
 		return slices.Index([]bool{path.Dir(sc.path) == path.Dir(from), strings.HasPrefix(sc.path, top+"/"), sc.mapID == everyState, true}, true)

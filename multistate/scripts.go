@@ -10,17 +10,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
-// A scriptSet is the compiled scripts. It never changes, and all states share it.
+// A scriptSet is the compiled scripts. All states share it, and only warned changes.
 type scriptSet struct {
 	all    []*script            // in the order in which they run
 	byName map[string][]*script // by what require may be given
 	broken []error              // of the files that were left out, because they do not compile
+
+	libraries    map[string]library // by path, less .lua
+	libraryFiles map[string]bool    // their names in errors
+	warned       sync.Map           // has the warnings that one state has given for all
 }
 
 type script struct {
@@ -34,11 +39,12 @@ const everyState = -2
 
 var mapFolder = regexp.MustCompile(`^(\d+)[^/]*/`)
 
-func compileScripts(files fs.FS) (*scriptSet, error) {
-	set := &scriptSet{byName: map[string][]*script{}}
+// eachFile calls visit for each file that is not hidden, with its extension in
+// lower case. It follows links, and returns all of visit's errors.
+func eachFile(files fs.FS, visit func(name, suffix string) error) error {
 	var failures []error
-	var visit fs.WalkDirFunc
-	visit = func(name string, entry fs.DirEntry, err error) error {
+	var step fs.WalkDirFunc
+	step = func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -50,15 +56,27 @@ func compileScripts(files fs.FS) (*scriptSet, error) {
 		}
 		if entry.Type() == fs.ModeSymlink {
 			if target, err := fs.Stat(files, name); err == nil && target.IsDir() {
-				return fs.WalkDir(files, name, visit)
+				return fs.WalkDir(files, name, step)
 			}
 		}
-		if suffix := strings.ToLower(path.Ext(name)); !entry.IsDir() && (suffix == ".lua" || suffix == ".ext") {
-			failures = append(failures, set.add(files, name, suffix))
+		if !entry.IsDir() {
+			failures = append(failures, visit(name, strings.ToLower(path.Ext(name))))
 		}
 		return nil
 	}
-	if err := errors.Join(fs.WalkDir(files, ".", visit), errors.Join(failures...)); err != nil {
+	err := fs.WalkDir(files, ".", step)
+	return errors.Join(err, errors.Join(failures...))
+}
+
+func compileScripts(files fs.FS) (*scriptSet, error) {
+	set := &scriptSet{byName: map[string][]*script{}}
+	err := eachFile(files, func(name, suffix string) error {
+		if suffix != ".lua" && suffix != ".ext" {
+			return nil
+		}
+		return set.add(files, name, suffix)
+	})
+	if err != nil {
 		return nil, err
 	}
 	rank := map[bool]int{true: 0, false: 1}
@@ -66,6 +84,16 @@ func compileScripts(files fs.FS) (*scriptSet, error) {
 		return cmp.Or(cmp.Compare(rank[a.extension], rank[b.extension]), strings.Compare(a.path, b.path))
 	})
 	return set, nil
+}
+
+// scriptAt returns nil for a path that is no script's.
+func (set *scriptSet) scriptAt(file string) *script {
+	for _, sc := range set.byName[strings.TrimSuffix(file, path.Ext(file))] {
+		if sc.path == file {
+			return sc
+		}
+	}
+	return nil
 }
 
 func (set *scriptSet) add(files fs.FS, name, suffix string) error {

@@ -3,6 +3,7 @@ package multistate
 import (
 	"context"
 	"io"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -27,6 +28,7 @@ type state struct {
 	refusals int // of messages, since the last tick
 	timerIDs int // never used again, not even after a reload
 	boxes    boxes
+	tx       *transaction // the one that is open, if any
 
 	instance
 }
@@ -38,6 +40,7 @@ type instance struct {
 	modules  map[*script]lua.LValue
 	handlers map[event][]*handler
 	timers   timers
+	watchers []*watcher
 
 	maps       map[*area]*handle
 	players    map[*player]*handle
@@ -69,6 +72,9 @@ func (s *state) open(ctx context.Context) {
 func (s *state) close(ctx context.Context) {
 	s.timers = timers{}
 	s.fire(ctx, s.home, onClose)
+	for _, w := range s.watchers {
+		s.cancelWatcher(w)
+	}
 	s.vm.Close()
 	s.instance = instance{}
 }
@@ -80,6 +86,7 @@ func (s *state) tick(ctx context.Context, diff time.Duration, mail *mailbag) {
 	}
 	s.runTimers(ctx, diff)
 	s.deliver(ctx, mail)
+	s.runWatchers(ctx)
 	if s.home != nil {
 		s.updateMap(ctx, s.home, diff)
 	} else {
@@ -98,11 +105,14 @@ func (s *state) call(ctx context.Context, at *area, fn *lua.LFunction, args ...l
 	s.ctx, s.at = ctx, at
 	first, second, err := s.vm.Call(fn, args...)
 	if err != nil {
-		log := s.engine.config.Logger
-		if err.GoStack != "" {
-			log = log.With("stack", err.GoStack)
+		attrs := []slog.Attr{slog.String("state", s.address.String()), slog.String("at", err.At), slog.String("error", err.Message)}
+		if err.Traceback != "" {
+			attrs = append(attrs, slog.String("traceback", err.Traceback))
 		}
-		log.ErrorContext(ctx, "multistate: script error", "state", s.address.String(), "at", err.At, "error", err.Message)
+		if err.GoStack != "" {
+			attrs = append(attrs, slog.String("stack", err.GoStack))
+		}
+		s.engine.config.Logger.LogAttrs(ctx, slog.LevelError, "multistate: script error", attrs...)
 	}
 	return first, second
 }
@@ -115,8 +125,10 @@ func (s *state) goFunction(fn func(*lua.LState)) *lua.LFunction {
 }
 
 // warn logs something that a script did, with its place.
-func (s *state) warn(L *lua.LState, what string) {
-	s.engine.config.Logger.WarnContext(s.ctx, "multistate: "+what, "state", s.address.String(), "at", luavm.Caller(L).String())
+func (s *state) warn(L *lua.LState, what string) { s.warnAt(luavm.Caller(L), what) }
+
+func (s *state) warnAt(place luavm.Place, what string) {
+	s.engine.config.Logger.WarnContext(s.ctx, "multistate: "+what, "state", s.address.String(), "at", place.String())
 }
 
 func (s *state) globalStore() *databucket.Store {
@@ -128,6 +140,10 @@ func (s *state) globalStore() *databucket.Store {
 
 // stateKey is where the registry keeps the way back from an LState.
 const stateKey = "multistate.state"
+
+func stateOf(L *lua.LState) *state {
+	return L.G.Registry.RawGetString(stateKey).(*lua.LUserData).Value.(*state)
+}
 
 func (s *state) addGlobals(L *lua.LState) {
 	L.G.Registry.RawSetString(stateKey, &lua.LUserData{Value: s, Env: L.Env, Metatable: lua.LNil})
@@ -165,6 +181,9 @@ func (s *state) addGlobals(L *lua.LState) {
 		"require": func(L *lua.LState) int { return s.require(L, builtinRequire) },
 	})
 	L.SetGlobal("eq", s.eqTable(L))
+	if s.engine.config.Libraries != nil {
+		L.GetField(L.GetGlobal("package"), "loaders").(*lua.LTable).Append(L.NewFunction(s.scripts.loadLibrary))
+	}
 }
 
 func (s *state) uptime() lua.LNumber {

@@ -60,6 +60,9 @@ func (s *state) createTimer(L *lua.LState) int {
 	}
 	t.id, s.timers.byID[s.timerIDs] = s.timerIDs, t
 	s.timers.schedule(t)
+	if s.tx != nil {
+		s.tx.onRollback(func() { delete(s.timers.byID, t.id) })
+	}
 	return luavm.Return(L, s.boxes.number(lua.LNumber(t.id)))
 }
 

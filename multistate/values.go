@@ -61,6 +61,14 @@ func (b *boxes) digits(n int64) lua.LValue {
 	return *box
 }
 
+// integer is a number, or digits if a Lua number would round it.
+func (b *boxes) integer(n int64) lua.LValue {
+	if n < -luavm.MaxExact || n > luavm.MaxExact {
+		return b.digits(n)
+	}
+	return b.number(lua.LNumber(n))
+}
+
 func (b *boxes) milliseconds(d time.Duration) lua.LValue {
 	return b.number(lua.LNumber(d) / lua.LNumber(time.Millisecond))
 }

@@ -1,0 +1,190 @@
+package multistate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/txlink"
+	"github.com/databucket/databucket/multistate/internal/luavm"
+)
+
+// A transaction is a script's outermost eq.transact or once, which inner ones join.
+type transaction struct {
+	link txlink.Link[databucket.Store, databucket.Scope, databucket.Bucket]
+	run
+}
+
+// A run is one run of a transaction's function. After a conflict there is another.
+type run struct {
+	*databucket.Tx
+	undo, afterCommit []func()
+	receipts          []receipt // of the calls of once whose functions have not returned
+	// innerFailure keeps half of an inner transaction from committing, when the
+	// script has caught its error.
+	innerFailure error
+}
+
+type receipt struct {
+	scope databucket.Scope
+	key   string
+}
+
+// CurrentTx returns the transaction that the script has open, or nil. With it
+// one of the game's own Lua functions can commit an item together with the
+// script's flag. The Tx is valid until that function returns, and reaches each
+// player's hold and cache in whichever map it is. L must be one of an [Engine]'s.
+func CurrentTx(L *lua.LState) *databucket.Tx {
+	if t := stateOf(L).tx; t != nil {
+		return t.Tx
+	}
+	return nil
+}
+
+// AfterCommit runs f once the script's transaction has committed, and never if
+// it rolls back or its outcome is unknown. With none open it runs f now. It is
+// for what the game keeps in memory, since a script's function may run again.
+func AfterCommit(L *lua.LState, f func()) {
+	if t := stateOf(L).tx; t != nil {
+		t.afterCommit = append(t.afterCommit, f)
+	} else {
+		f()
+	}
+}
+
+func (r *run) onRollback(f func()) { r.undo = append(r.undo, f) }
+
+func (r *run) rollBack() {
+	for _, undo := range slices.Backward(r.undo) {
+		undo()
+	}
+	*r = run{}
+}
+
+// A starter is Store.Transact or Store.Once. It reports whether a run of body has committed.
+type starter func(ctx context.Context, body func(*databucket.Tx) error) (committed bool, err error)
+
+// outermost runs body in a new transaction. The last run's effects are kept until
+// the end, because Once may learn only later that its commit went through.
+func (s *state) outermost(start starter, body func() error) (committed bool, err error) {
+	t := &transaction{}
+	t.link.StoreOf = s.engine.storeOf
+	committed, err = start(t.link.Attach(s.storeContext()), func(tx *databucket.Tx) error {
+		t.rollBack()
+		t.Tx, s.tx = tx, t
+		defer func() { s.tx = nil }()
+		s.vm.Forgive() // the wait for a connection, or for a receipt's lock
+		if err := body(); err != nil {
+			return err
+		}
+		return t.innerFailure
+	})
+	if !committed {
+		t.rollBack()
+	}
+	for _, f := range t.afterCommit {
+		f()
+	}
+	return committed, err
+}
+
+// protect calls a transaction's function, and returns its error as a *luavm.Error.
+func (s *state) protect(L *lua.LState, fn *lua.LFunction) ([]lua.LValue, error) {
+	results, failure := s.vm.Protect(L, fn)
+	if failure == nil {
+		return results, nil
+	}
+	s.tx.failInner(failure)
+	return nil, failure
+}
+
+func (r *run) failInner(cause error) {
+	if r.innerFailure == nil {
+		r.innerFailure = fmt.Errorf("the transaction was rolled back, because one inside it failed: %s", cause.Error())
+	}
+}
+
+// transact is eq.transact.
+func (s *state) transact(L *lua.LState) int {
+	fn := L.CheckFunction(1)
+	var results []lua.LValue
+	body := func() (err error) {
+		results, err = s.protect(L, fn)
+		return err
+	}
+	var err error
+	if s.tx != nil {
+		err = body()
+	} else {
+		_, err = s.outermost(func(ctx context.Context, body func(*databucket.Tx) error) (bool, error) {
+			err := s.globalStore().Transact(ctx, body)
+			return err == nil, err
+		}, body)
+	}
+	s.answer(L, nil, err)
+	for _, result := range results {
+		L.Push(result)
+	}
+	return len(results)
+}
+
+func (c bucketCall) once() (lua.LValue, error) {
+	fn, expiry := c.L.CheckFunction(c.next), c.expiry(c.next+1)
+	if c.tx != nil {
+		return c.innerOnce(fn, expiry)
+	}
+	ran, err := c.outermost(func(ctx context.Context, body func(*databucket.Tx) error) (bool, error) {
+		return c.store.Once(ctx, c.scope, c.key, body, c.writeOptions(expiry)...)
+	}, func() error { return c.runForReceipt(fn) })
+	return lua.LBool(ran), err
+}
+
+func (c bucketCall) innerOnce(fn *lua.LFunction, expiry databucket.Expiry) (lua.LValue, error) {
+	running := slices.ContainsFunc(c.tx.receipts, func(r receipt) bool { return r.scope == c.scope && strings.EqualFold(r.key, c.key) })
+	if _, exists, err := c.read(c.key); err != nil || exists || running {
+		return lua.LFalse, err
+	}
+	err := c.runForReceipt(fn)
+	if err == nil {
+		err = c.write(c.key, "1", expiry)
+	}
+	if err != nil {
+		c.tx.failInner(err) // a reward must not commit without its receipt
+	}
+	return lua.LTrue, err
+}
+
+func (c bucketCall) runForReceipt(fn *lua.LFunction) error {
+	t := c.tx
+	t.receipts = append(t.receipts, receipt{c.scope, c.key})
+	_, err := c.protect(c.L, fn)
+	t.receipts = t.receipts[:len(t.receipts)-1]
+	return err
+}
+
+// raiseOwn raises the error of a transaction's function again, if err is or has one.
+func raiseOwn(L *lua.LState, err error) {
+	if own, ok := errors.AsType[*luavm.Error](err); ok {
+		own.Raise(L)
+	}
+}
+
+// outsideTransaction is for work that needs the store. While a transaction is open
+// it waits for the commit, and can then only log its failure.
+func (s *state) outsideTransaction(L *lua.LState, work func() error) error {
+	if s.tx == nil {
+		return work()
+	}
+	place := luavm.Caller(L)
+	s.tx.afterCommit = append(s.tx.afterCommit, func() {
+		if err := work(); err != nil {
+			s.warnAt(place, "a call that waited for its transaction failed: "+err.Error())
+		}
+	})
+	return nil
+}

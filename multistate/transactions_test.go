@@ -1,0 +1,302 @@
+package multistate_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/internal/wiretap"
+	"github.com/databucket/databucket/multistate"
+)
+
+func acquiring(_ *world, c *multistate.Config) { c.Acquire = true }
+
+// oneConnection makes a call that leaves its transaction wait for the timeout, and fail.
+func oneConnection(w *world, c *multistate.Config) {
+	c.Store = w.open(w.db.DSN, databucket.WithMaxConns(1))
+}
+
+func (w *world) tapped(c *multistate.Config) *wiretap.Tap {
+	tap := wiretap.New(w.t, w.db.DSN)
+	c.Store = w.open(tap.DSN)
+	return tap
+}
+
+// rows leaves out the placeholders that a transaction may leave for absent keys.
+func (w *world) rows() string {
+	return strings.ReplaceAll(w.db.Text("SELECT `key`, value FROM data_buckets WHERE value IS NOT NULL ORDER BY `key`, value"), "\n", " ")
+}
+
+// twoMaps has player 1 with bot 7 in the first, and player 2 with bot 8 in the second.
+func (w *world) twoMaps() (one, two *gameMap) {
+	one, two = w.create(&gameMap{id: 1, zone: databucket.Zone(1, 0)}), w.create(&gameMap{id: 2, zone: databucket.Zone(2, 0)})
+	w.login(&player{id: 1, bots: objects(7)}, one)
+	w.login(&player{id: 2, bots: objects(8)}, two)
+	return one, two
+}
+
+const shorthand = `P = GetPlayerByGUIDLow
+	function bot(id) return P(id):GetBots()[1] end
+	function sorted(t)
+		local list = {}
+		for k, v in pairs(t) do list[#list + 1] = k .. "=" .. v end
+		table.sort(list)
+		return table.concat(list, ",")
+	end
+	RegisterStateMessage("say", function(_, text) print(text) end)
+	function say(text) assert(SendStateMessage("say", text, -1)) end`
+
+func TestEveryCallGivesTheSameInATransaction(t *testing.T) {
+	const calls = `
+		show(c, "k"); c.set("k", "7.10", "H1"); show(c, "k")
+		print(c.swap("k", "7.1", "x"), c.swap("k", "7.10", 5), c.incr("k", 2), c.claim("k"), c.claim("ka", "a", 60), c.swap("kb", "b", 1), c.swap("kb", "", "b"))
+		c.set("n.a", 1); c.set("n", c.get("n")); c.set("n.b.c", 2); c.set("n.b", "skipped"); show(c, "n.b.c")
+		print(sorted(c.list("K")), sorted(c.list("%")), c.take("ka"), c.take("ka"), c.delete("n"), c.delete("n"), sorted(c.list()))
+		print(c.once("r", function() c.incr("k"); print(c.once("r", error)) end, 60), c.once("r", error), c.get("k"), c.remaining("r"))`
+	want := []string{
+		`"" "" "0"`, `"7.10" "1700003600" "3600"`, "false true 7 false true false true", `"2" "0" ""`,
+		"k=7,ka=a,kb=b  a  true false k=7,kb=b", "false", "true false 8 60",
+	}
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": callsOn, "b.lua": shorthand}, acquiring, oneConnection)
+	m := w.populate()
+	for _, owner := range []string{"on()", "on(player)", "on(player, 'AccountBucket')", "on(map:GetNPCs()[1])", "on(bot(42))", "on(eq.get_zone())", "on(eq.character(42))", "on(eq.character(43))"} {
+		const check = `print(c.get("k"), c.get("kb"), c.delete("k"), c.delete("kb"), c.delete("r"))`
+		for _, source := range []string{calls, "eq.transact(function() " + calls + " end)"} {
+			w.do(m, "c = "+owner+source, want...)
+			w.logged("a write was skipped")
+			w.do(m, check, "8 b true true true")
+		}
+		testkit.Fails(t, w.try(m, "eq.transact(function() "+calls+" error('no') end)"), "no")
+		w.printed(want...)
+		w.logged("a write was skipped")
+		testkit.Equal(t, owner+" after a rollback", w.rows(), "")
+		w.do(m, check, "  false false false")
+	}
+}
+
+func TestATransactionReachesEveryMapsCache(t *testing.T) {
+	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
+		w := newWorld(t, mode, scripts{"a.lua": shorthand}, acquiring)
+		one, two := w.twoMaps()
+		for value, writer := range map[string]multistate.Map{"world": nil, "one": one, "two": two} {
+			w.do(writer, `print(eq.transact(function()
+				for _, o in ipairs({P(1), P(2), bot(1), bot(2)}) do o:SetBucket("k", "`+value+`") end
+				eq.character(2):SetBucket("mail", "`+value+`")
+				return 1, nil, 3, nil
+			end))`, "1 nil 3 nil")
+			mend := w.breakDatabase() // so that only the right caches can answer
+			w.do(one, `print(P(1):GetBucket("k"), bot(1):GetBucket("k"), bot(2):GetBucket("k"), sorted(P(2):ListBuckets()))`,
+				strings.ReplaceAll("* * * k=*,mail=*", "*", value))
+			mend()
+		}
+	})
+}
+
+func TestErrorsInATransaction(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": shorthand})
+	w.do(nil, `local own = {}
+		print(select(2, pcall(eq.transact, function() eq.set_data("k", 1); error(own) end)) == own)`, "true")
+	for source, want := range map[string]string{
+		`eq.incr_data("k", 0.5)`:                         "whole number",
+		`eq.once_data("r", function() error("why") end)`: "why",
+		`eq.transact(function() eq.set_data("inner", 1) end) eq.once_data("r", function() end) error("outer")`: "outer",
+		`pcall(eq.transact, function() eq.set_data("half", 1) error("why") end)`:                               "one inside it failed: <string>:1: why",
+		`pcall(eq.once_data, "r", function() eq.set_data("half", 1) error("why") end)`:                         "one inside it failed",
+		`eq.set_data("p", "text") pcall(eq.once_data, "p.r", function() eq.set_data("reward", 1) end)`:         "path conflict",
+		`coroutine.yield()`: "attempt to yield",
+	} {
+		testkit.Fails(t, w.try(nil, `coroutine.wrap(function() eq.transact(function() eq.set_data("k", 1) say("never") `+source+` end) end)()`), want)
+	}
+	for _, call := range []string{"transact()", "once_data('r')", "swap_data('k', 'a')", "top_data('k', -1)", "character(0)", "character(1.5)", "watch_data('k')"} {
+		testkit.Fails(t, w.try(nil, "eq."+call), "bad argument")
+	}
+	w.tick(1)
+	w.printed()
+	testkit.Equal(t, "rows", w.rows(), "")
+	// A coroutine of the transaction's own may yield to it, and a refused call ends nothing.
+	w.do(nil, `eq.transact(function()
+		coroutine.wrap(function() eq.set_data("a", "text"); coroutine.yield() end)()
+		print((pcall(eq.incr_data, "a")))
+	end)`, "false")
+	testkit.Equal(t, "rows", w.rows(), "a|text")
+}
+
+func TestASpentBudgetRollsBack(t *testing.T) {
+	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) { c.Budget = 100 * time.Millisecond })
+	for _, spin := range []string{"while true do end", "return pcall(function() while true do end end)", `while true do eq.incr_data("k") end`} {
+		testkit.Fails(t, w.try(nil, `eq.transact(function() eq.set_data("k", 1) `+spin+` end)`), "time budget")
+		testkit.Fails(t, w.try(nil, `eq.once_data("r", function() eq.set_data("k", 1) `+spin+` end)`), "time budget")
+	}
+	testkit.Equal(t, "rows", w.rows(), "")
+}
+
+func TestARerunHasItsEffectsOnce(t *testing.T) {
+	met := make(chan struct{})
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand + `
+		RegisterServerEvent(23, function()
+			local me, runs = GetStateMapId(), 0
+			eq.transact(function()
+				runs = runs + 1
+				say("message " .. me)
+				CreateLuaEvent(function() print("timer " .. me) end, 1)
+				RegisterServerEvent(23, function() print("handler " .. me) end)
+				eq.watch_data("flag", function() print("watcher " .. me) end)
+				P(me):IncrBucket("n")
+				if runs == 1 then meet(me) end -- each now waits for the other's row
+				P(3 - me):IncrBucket("n")
+			end)
+			eq.incr_data("runs", runs)
+		end, 1)`,
+	}, acquiring, func(_ *world, c *multistate.Config) {
+		c.Workers = 2
+		c.Setup = func(L *lua.LState) {
+			L.Register("meet", func(L *lua.LState) int {
+				if L.CheckInt(1) == 1 {
+					met <- struct{}{}
+				} else {
+					<-met
+				}
+				return 0
+			})
+		}
+	})
+	w.twoMaps()
+	w.tick(1)
+	w.do(nil, `eq.set_data("flag", 1) print(P(1):GetBucket("n"), P(2):GetBucket("n"), tonumber(eq.get_data("runs")) > 2)`, "2 2 true")
+	w.tick(1)
+	w.printedInAnyOrder("message 1", "message 2", "timer 1", "timer 2", "handler 1", "handler 2", "watcher 1", "watcher 2")
+}
+
+func TestALostCommitReply(t *testing.T) {
+	var tap *wiretap.Tap
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { tap = w.tapped(c) })
+	one, _ := w.twoMaps()
+	tap.LoseReply("COMMIT", 0)
+	w.do(one, `print(P(1):OnceBucket("r", function() P(2):IncrBucket("n") say("paid") end))`, "true")
+	mend := w.breakDatabase()
+	w.do(one, `print(P(2):GetBucket("n"))`, "1")
+	mend()
+
+	tap.LoseReply("COMMIT", 0)
+	testkit.Fails(t, w.try(one, `eq.transact(function() P(2):IncrBucket("n") say("unsure") end)`), databucket.ErrUnknownOutcome.Error())
+	w.do(one, `print(P(2):GetBucket("n"))`, "2")
+	w.tick(1)
+	w.printed("paid")
+}
+
+func TestTheGamesFunctionsJoinATransaction(t *testing.T) {
+	var inMemory int
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, oneConnection, func(_ *world, c *multistate.Config) {
+		c.PlayerMethods = map[string]func(*lua.LState, multistate.Player) int{"Give": func(L *lua.LState, p multistate.Player) int {
+			multistate.AfterCommit(L, func() { inMemory++ })
+			if tx := multistate.CurrentTx(L); tx != nil {
+				if _, err := tx.Exec("INSERT INTO items VALUES (?)", p.ID()); err != nil {
+					L.RaiseError("%v", err)
+				}
+				if err := tx.Set(databucket.Client(p.ID()), "given", "yes"); err != nil {
+					L.RaiseError("%v", err)
+				}
+			}
+			return 0
+		}}
+	})
+	w.db.Do("CREATE TABLE items (owner int) ENGINE=InnoDB")
+	one, _ := w.twoMaps()
+	testkit.Fails(t, w.try(one, `eq.once_data("r", function() P(2):Give() error("no") end)`), "no")
+	w.do(one, `for _ = 1, 2 do eq.once_data("r", function() P(2):Give() print(P(2):ReloadDataBuckets()) end) end`, "true")
+	testkit.Equal(t, "items", w.db.Text("SELECT owner FROM items"), "2")
+	testkit.Equal(t, "items in memory", inMemory, 1)
+	w.do(one, `P(2):Give() print(P(2):GetBucket("given"))`, "yes")
+	testkit.Equal(t, "items in memory, with no transaction", inMemory, 2)
+}
+
+// writesToTwo are the ways to change player 2's buckets, or to decide a write by them.
+var writesToTwo = []string{
+	`eq.transact(function() P(1):SetBucket("k", 1) P(2):SetBucket("k", 1) end)`,
+	`eq.transact(function() P(1):SetBucket("k", P(2):GetBucket("k")) end)`,
+	`eq.transact(function() P(1):SetBucket("k", bot(2):GetBucketExpires("k")) end)`,
+	`eq.transact(function() P(1):SetBucket("k", sorted(P(2):ListBuckets())) end)`,
+	`eq.transact(function() eq.character(2):SetBucket("k", 1) P(2):SetBucket("k", 2) end)`,
+	`P(2):OnceBucket("r", function() eq.set_data("k", 1) end)`,
+	`P(2):SetBucket("k", 1)`, `P(2):IncrBucket("k")`, `P(2):ClaimBucket("k")`, `P(2):SwapBucket("k", "", 1)`, `bot(2):SetBucket("k", 1)`,
+	`P(2):TakeBucket("sword")`, `P(2):DeleteBucket("sword")`,
+}
+
+const mailToTwo = `local c = eq.character(2)
+	c:IncrBucket("mail")
+	eq.transact(function() c:IncrBucket("mail", #c:GetBucket("sword")) end)
+	c:OnceBucket("sent", function() c:IncrBucket("mail") end)
+	print(c:TakeBucket("mail"), c:DeleteBucket("sent"))`
+
+func TestNoWriteSlipsPastTheFence(t *testing.T) {
+	for name, opts := range map[string][]databucket.Option{"plain store": nil, "strict store": {databucket.WithStrictHolds()}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { c.Store = w.open(w.db.DSN, opts...) })
+			one, two := w.twoMaps()
+			elsewhere, p := w.open(w.db.DSN), &player{id: 2, bots: objects(8)}
+			w.do(one, `P(2):SetBucket("sword", 1)`)
+			refused := func(write string) {
+				t.Helper()
+				testkit.Fails(t, w.try(one, write), "client:2", "acquired")
+				testkit.Equal(t, "rows after "+write, w.rows(), "sword|1")
+			}
+			for _, write := range writesToTwo { // another process has taken the player
+				w.must(elsewhere.Acquire(w.ctx, databucket.Client(2)))
+				refused(write)
+				w.must(w.Logout(w.ctx, p))
+				w.login(p, two)
+			}
+			w.must(elsewhere.Acquire(w.ctx, databucket.Client(2)))
+			w.do(one, mailToTwo, "3 true")
+
+			w.db.Do("RENAME TABLE databucket_holds TO away") // the next map fails to take it
+			w.must(w.Move(w.ctx, p, one))
+			w.logged("moved without its buckets")
+			w.db.Do("RENAME TABLE away TO databucket_holds")
+			for _, write := range writesToTwo {
+				testkit.Fails(t, w.try(one, write), "has not acquired")
+			}
+			testkit.Equal(t, "rows", w.rows(), "sword|1")
+			w.do(one, mailToTwo, "3 true")
+			w.must(w.LoadBuckets(w.ctx, p))
+			w.do(one, `left = P(2) bot(2):SetBucket("k", 1) print(bot(2):TakeBucket("k"))`, "1")
+
+			w.must(w.Logout(w.ctx, p))
+			testkit.Fails(t, w.try(one, `left:SetBucket("k", 1)`), "has gone")
+			w.do(one, mailToTwo, "3 true")
+		})
+	}
+}
+
+func TestACharactersReadsAreNeverStale(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": shorthand})
+	const read = `local c = eq.character("5") print(c:GetGUIDLow(), c:GetBucket("k"), c:GetBucketExpires("k"), sorted(c:ListBuckets()))`
+	w.do(nil, read, "5   ")
+	w.must(w.open(w.db.DSN).Set(w.ctx, databucket.Client(5), "k", "v"))
+	w.do(nil, read, "5 v 0 k=v")
+}
+
+func TestLeaderboards(t *testing.T) {
+	w := newWorld(t, 0, scripts{"a.lua": shorthand + `
+		function board(n)
+			local list = {}
+			for _, entry in ipairs(eq.top_data("kills", n)) do list[#list + 1] = entry.id .. ":" .. entry.value end
+			print(table.concat(list, " "), P(1):GetBucketRank("kills"), P(2):GetBucketRank("kills"))
+		end`,
+	}, acquiring, oneConnection)
+	w.twoMaps()
+	w.do(nil, `P(1):SetBucket("kills", 9) P(2):SetBucket("kills", "many") eq.set_data("kills", 99)
+		eq.character(3):SetBucket("kills", "9007199254740993") eq.character(4):SetBucket("kills", 10)
+		board(9) board(1) board(0) print(type(eq.top_data("kills", 2)[2].value))`,
+		"3:9007199254740993 4:10 1:9 3 nil", "3:9007199254740993 3 nil", " 3 nil", "number")
+	w.do(nil, `eq.transact(function()
+			P(2):SetBucket("KILLS", 11) eq.character(3):DeleteBucket("kills") eq.character(5):IncrBucket("kills")
+			board(9)
+			P(2):SetBucket("kills", "many")
+		end)
+		board(9)`, "2:11 4:10 1:9 5:1 3 1", "4:10 1:9 5:1 2 nil")
+}
