@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -17,63 +16,54 @@ import (
 	"github.com/databucket/databucket/multistate"
 )
 
-// A game is what a real server would be: maps, players and a world loop.
+// A game is what a real server would be: maps and players, around an engine.
 type game struct {
 	maps   []*gameMap
 	engine *multistate.Engine
 	log    *slog.Logger
-
-	ticks    uint
-	diff     time.Duration
-	realDiff bool          // each tick's diff is the time that the last one took
-	updating time.Duration // all ticks together
 }
 
-func (g *game) play(ctx context.Context, config multistate.Config, character uint64) (err error) {
-	config.Logger = g.log
+// newGame starts the scripts and creates the maps. The caller must close its engine.
+func newGame(ctx context.Context, config multistate.Config, maps []*gameMap) (_ *game, err error) {
+	g := &game{maps: maps, log: config.Logger}
 	config.PlayerMethods = map[string]func(*lua.LState, multistate.Player) int{
 		"Teleport": func(L *lua.LState, p multistate.Player) int { return g.teleport(ctx, L, p) },
 	}
 	if g.engine, err = multistate.New(ctx, config); err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, g.engine.Close(context.WithoutCancel(ctx))) }()
 	for _, m := range g.maps {
 		if err := g.engine.CreateMap(ctx, m); err != nil {
-			return err
+			return nil, errors.Join(err, g.engine.Close(context.WithoutCancel(ctx)))
 		}
 	}
-	for i, m := range g.maps {
-		id, number := character+uint64(i), strconv.Itoa(i+1)
-		if err := g.engine.Login(ctx, &player{id, "Player" + number, &object{uint32(id), "Bot" + number}}, m); err != nil {
-			return err
+	return g, nil
+}
+
+// findMap returns nil if there is no such map.
+func (g *game) findMap(id, instance int64) *gameMap {
+	for _, m := range g.maps {
+		if int64(m.id) == id && int64(m.instance) == instance {
+			return m
 		}
 	}
-	for ticks, diff := g.ticks, g.diff; ticks > 0 && err == nil; ticks-- {
-		start := time.Now()
-		err = errors.Join(g.engine.Tick(ctx, diff), ctx.Err())
-		took := time.Since(start)
-		g.updating += took
-		if g.realDiff {
-			diff = took
-		}
-	}
-	return err
+	return nil
 }
 
 // teleport is player:Teleport(mapId[, instanceId]). It returns whether there is such a map.
 func (g *game) teleport(ctx context.Context, L *lua.LState, p multistate.Player) int {
-	id, instance := L.CheckInt64(2), L.OptInt64(3, 0)
-	i := slices.IndexFunc(g.maps, func(m *gameMap) bool { return int64(m.id) == id && int64(m.instance) == instance })
-	if i >= 0 {
-		// Other maps are ticking now, so the move must wait for them.
-		g.engine.Later(func() {
-			if err := g.engine.Move(ctx, p, g.maps[i]); err != nil {
-				g.log.Error("teleport", "error", err)
-			}
-		})
+	m := g.findMap(L.CheckInt64(2), L.OptInt64(3, 0))
+	move := func() {
+		if err := g.engine.Move(ctx, p, m); err != nil {
+			g.log.Error("teleport", "error", err)
+		}
 	}
-	L.Push(lua.LBool(i >= 0))
+	if m != nil {
+		// The script's transaction may yet roll back. And other maps are ticking
+		// now, so the move must wait for them.
+		multistate.AfterCommit(L, func() { g.engine.Later(move) })
+	}
+	L.Push(lua.LBool(m != nil))
 	return 1
 }
 
@@ -126,6 +116,11 @@ type player struct {
 	id   uint64
 	name string
 	bot  *object
+}
+
+// newPlayer makes PlayerN, with its bot BotN.
+func newPlayer(id uint64, n int) *player {
+	return &player{id, "Player" + strconv.Itoa(n), &object{uint32(id), "Bot" + strconv.Itoa(n)}}
 }
 
 func (p *player) ID() uint64                { return p.id }

@@ -1,14 +1,15 @@
-// Command world is a small simulated world in which to try Lua scripts. It logs
-// one player into each map, ticks, and sends print to standard output.
+// Command world is a small simulated world in which to try and test Lua scripts.
+// It logs one player into each map, ticks, and sends print to standard output.
+// With -test it runs a folder of Lua tests instead. It exits with 1 if a script
+// or a test fails.
 //
 // It uses the database that DATABUCKET_DSN names, and leaves its writes there.
-// Without one it uses a throwaway server.
+// Tests never do: each gets a new database on that server. Without the variable
+// it starts a throwaway server, if MariaDB or MySQL is installed.
 package main
 
 import (
 	"context"
-	"database/sql"
-	"embed"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,16 +21,11 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/dbserver"
-	"github.com/databucket/databucket/migrations"
 	"github.com/databucket/databucket/multistate"
 )
 
-//go:embed scripts
-var ownScripts embed.FS
+// version is set for a download, with -ldflags "-X main.version=...".
+var version = "development"
 
 // Go collects garbage each time the heap has doubled, which in a world this empty
 // is many times in a tick, and on the core that a second map could use. A ballast
@@ -48,78 +44,122 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+const usage = `Runs Lua scripts in a small simulated world, or tests them.
+
+  databucket-world -scripts DIR [-lib DIR]            log a player into each map, and tick
+  databucket-world -scripts DIR [-lib DIR] -test DIR  run each Lua test on a new database
+
+DATABUCKET_DSN names the database, as in user:password@tcp(127.0.0.1:3306)/name.
+With no name after the slash, and always for tests, a scratch database is made on
+that server and dropped afterwards. With no DATABUCKET_DSN a throwaway server is
+started, if MariaDB or MySQL is installed.
+
+`
+
+// options are the command line.
+type options struct {
+	scripts, libraries, tests string
+	folders                   []fs.FileInfo // those of the three that were given
+	maps                      []*gameMap
+	config                    multistate.Config // all but the store and the output
+
+	ticks     uint
+	diff      time.Duration
+	realDiff  bool // each tick's diff is the time that the last one took
+	character uint64
+	version   bool
+}
+
+func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("world", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	dir := flags.String("scripts", "", "the folder of scripts (default: the example's own)")
+	flags.Usage = func() {
+		fmt.Fprint(stderr, usage)
+		flags.PrintDefaults()
+	}
+	flags.StringVar(&o.scripts, "scripts", "", "the `folder` of scripts (default: the example's own)")
+	flags.StringVar(&o.libraries, "lib", "", "a `folder` of libraries, which run only when required")
+	flags.StringVar(&o.tests, "test", "", "run each .lua file in this `folder` as a test")
 	mapList := flags.String("maps", "0,1,33:7", "the maps; 33:7 is instance 7 of map 33")
-	ticks := flags.Uint("ticks", 5, "how many ticks to run")
-	diff := flags.Duration("diff", 100*time.Millisecond, "the simulated time of one tick")
-	realDiff := flags.Bool("real-diff", false, "give each tick after the first the time that the last one took as its diff")
-	skipBroken := flags.Bool("skip-broken", false, "log and skip scripts that do not compile")
+	flags.UintVar(&o.ticks, "ticks", 5, "how many ticks to run")
+	flags.DurationVar(&o.diff, "diff", 100*time.Millisecond, "the simulated time of one tick")
+	flags.BoolVar(&o.realDiff, "real-diff", false, "give each tick after the first the time that the last one took as its diff")
+	flags.BoolVar(&o.config.SkipBrokenScripts, "skip-broken", false, "log and skip scripts that do not compile")
+	flags.DurationVar(&o.config.Budget, "budget", time.Second, "how long a handler may run, or a test between two calls of world")
 	modeName := flags.String("mode", "compat", "multi for a Lua state for each map, or compat for one in all")
-	character := flags.Uint64("character", 2_000_000_001, "the first player's character id; the default is no real player's")
+	flags.Uint64Var(&o.character, "character", 2_000_000_001, "the first player's character id; the default is no real player's")
+	flags.BoolVar(&o.version, "version", false, "print the version")
 	if err := flags.Parse(args); err != nil {
-		return err
+		return o, err
 	}
 	mode, known := map[string]multistate.Mode{"multi": multistate.Multistate, "compat": multistate.Compatibility}[*modeName]
-	maps, err := parseMaps(*mapList)
+	o.config.Mode = mode
+	o.maps, err = parseMaps(*mapList)
+	switch {
+	case err != nil:
+		return o, err
+	case !known:
+		return o, fmt.Errorf("-mode must be multi or compat, not %q", *modeName)
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q; give the scripts' folder with -scripts", flags.Arg(0))
+	}
+	return o, o.openFolders()
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	o, err := parseOptions(args, stderr)
 	switch {
 	case err != nil:
 		return err
-	case !known:
-		return fmt.Errorf("-mode must be multi or compat, not %q", *modeName)
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; give the scripts' folder with -scripts", flags.Arg(0))
-	}
-	scripts, _ := fs.Sub(ownScripts, "scripts") // the name is valid
-	if *dir != "" {
-		if _, err := os.ReadDir(*dir); err != nil {
-			return fmt.Errorf("-scripts: %w", err)
-		}
-		scripts = os.DirFS(*dir)
-	}
-
-	dsn := os.Getenv("DATABUCKET_DSN")
-	if cfg, parseErr := mysql.ParseDSN(dsn); parseErr == nil && cfg.DBName == "" {
-		scratch, scratchErr := dbserver.NewMigrated(ctx, dsn)
-		if scratchErr != nil {
-			return scratchErr
-		}
-		defer func() { err = errors.Join(err, scratch.Drop()) }()
-		dsn = scratch.DSN
-	}
-	store, err := open(ctx, dsn)
-	if err != nil {
+	case o.version:
+		_, err := fmt.Fprintln(stdout, "world", version)
 		return err
+	case o.tests != "":
+		return runTests(ctx, o, stdout, stderr)
 	}
-	defer store.Close()
-	g := &game{maps: maps, log: slog.New(slog.NewTextHandler(stderr, nil)), ticks: *ticks, diff: *diff, realDiff: *realDiff}
-	err = g.play(ctx, multistate.Config{Store: store, Scripts: scripts, Mode: mode, Print: stdout, SkipBrokenScripts: *skipBroken}, *character)
-	if err != nil || g.ticks == 0 {
-		return err
-	}
-	// Standard output is the scripts' own.
-	_, err = fmt.Fprintf(stderr, "world update time: %.3f ms a tick, over %d ticks\n", g.updating.Seconds()*1000/float64(g.ticks), g.ticks)
-	return err
+	return simulate(ctx, o, stdout, stderr)
 }
 
-// open makes the table in a database that has none, but never changes an older one.
-func open(ctx context.Context, dsn string) (*databucket.Store, error) {
-	store, openErr := databucket.Open(ctx, dsn)
-	if !errors.Is(openErr, databucket.ErrSchema) {
-		return store, openErr
-	}
-	db, err := sql.Open("mysql", dsn)
+func simulate(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
+	store, closeStore, err := openDatabase(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer db.Close()
-	if plan, err := migrations.Inspect(ctx, db); err != nil || plan.Era != migrations.NoTable {
-		return nil, openErr
+	defer func() { err = errors.Join(err, closeStore()) }()
+	log := newScriptLog(stderr)
+	o.config.Store, o.config.Print, o.config.Logger = store, stdout, slog.New(log)
+	g, err := newGame(ctx, o.config, o.maps)
+	if err != nil {
+		return err
 	}
-	if err := migrations.Up(ctx, db); err != nil {
-		return nil, err
+	updating, err := play(ctx, g, o)
+	if err = errors.Join(err, g.engine.Close(context.WithoutCancel(ctx))); err != nil {
+		return err
 	}
-	return databucket.Open(ctx, dsn)
+	if o.ticks > 0 { // standard output is the scripts' own
+		fmt.Fprintf(stderr, "world update time: %.3f ms a tick, over %d ticks\n", updating.Seconds()*1000/float64(o.ticks), o.ticks)
+	}
+	if n := log.errorCount(); n > 0 {
+		return fmt.Errorf("script errors: %d", n)
+	}
+	return nil
+}
+
+// play returns the time of all ticks together.
+func play(ctx context.Context, g *game, o options) (updating time.Duration, err error) {
+	for i, m := range g.maps {
+		if err := g.engine.Login(ctx, newPlayer(o.character+uint64(i), i+1), m); err != nil {
+			return 0, err
+		}
+	}
+	for ticks, diff := o.ticks, o.diff; ticks > 0 && err == nil; ticks-- {
+		start := time.Now()
+		err = errors.Join(g.engine.Tick(ctx, diff), ctx.Err())
+		took := time.Since(start)
+		updating += took
+		if o.realDiff {
+			diff = took
+		}
+	}
+	return updating, err
 }

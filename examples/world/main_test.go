@@ -10,7 +10,13 @@ import (
 	"github.com/databucket/databucket/internal/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(asRunner) != "" {
+		main()
+		return
+	}
+	testkit.Main(m)
+}
 
 func TestOwnScripts(t *testing.T) {
 	for _, mode := range []string{"multi", "compat"} {
