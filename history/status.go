@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"slices"
 	"strings"
 	"time"
@@ -86,7 +87,7 @@ func (h *History) inspect(ctx context.Context) (s findings, err error) {
 	triggers, err := sqlconn.Select[struct {
 		Name, Definer string
 		Created       float64
-		Labels        bool
+		Labels        sql.NullBool // MariaDB may show a trigger and hide its text
 	}](ctx, h.db, "SELECT trigger_name AS name, COALESCE(definer, '') AS definer, COALESCE(UNIX_TIMESTAMP(created), 0) AS created, "+
 		"LOCATE('@databucket_operation', action_statement) > 0 AS labels FROM information_schema.triggers "+
 		"WHERE trigger_schema = DATABASE() AND event_object_table = 'data_buckets' AND trigger_name IN (?, ?, ?)",
@@ -113,7 +114,8 @@ func (h *History) inspect(ctx context.Context) (s findings, err error) {
 	missing := []string{triggerName(events[0]), triggerName(events[1]), triggerName(events[2])}
 	for _, t := range triggers {
 		missing = slices.DeleteFunc(missing, func(name string) bool { return name == t.Name })
-		s.Definer, s.oldTriggers = t.Definer, s.oldTriggers || !t.Labels
+		s.Definer = t.Definer
+		s.oldTriggers = s.oldTriggers || !t.Labels.Bool && (t.Labels.Valid || !s.format.labelled)
 		// A trigger that is newer than the mark came with a table restored from a dump.
 		if created := time.UnixMilli(int64(t.Created * 1000)); created.Sub(s.gapless) > time.Second && created.Unix() > mark.Vouched {
 			s.gapless = created

@@ -50,10 +50,10 @@ func (s *findings) betterDefiner() account {
 const statementLogWarning = "with binlog_format = STATEMENT a replica makes records of its own, with wrong times, and cannot restore or undo; " +
 	"set binlog_format = MIXED or ROW"
 
-// A replica that replays a statement has no client, so USER() gives one of these.
-const isReplayed = "who IN ('', '@', 'skip-grants user@')"
+// A replica that replays a statement has no client, so USER() gives no host.
+const isReplayed = "RIGHT(who, 1) IN ('', '@')"
 
-var errReplayed = errors.New("this server made some of these records as a replica under binlog_format = STATEMENT, so their times and ids are wrong; work on the primary")
+var errReplayed = errors.New("this server made some of these records as a replica under binlog_format = STATEMENT, so their times are wrong; work on the primary")
 
 // addWarnings looks for what would stop the loading of a backup, or mislead a replica.
 func (h *History) addWarnings(ctx context.Context, s *findings) error {
