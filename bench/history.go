@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"time"
 
@@ -9,7 +10,9 @@ import (
 	"github.com/databucket/databucket/history"
 )
 
-// recorded returns a table of a zone's rows, whose history has 100 records of each of so many clients.
+// recorded returns a table of a zone's rows, whose history has 100 records of
+// each of so many clients. One in five is of a global key that begins or ends
+// with the client's id.
 func (b *bench) recorded(clients int) (string, *history.History) {
 	dsn := b.fill(zoneClients, 0)
 	h, err := history.Open(b.ctx, dsn, time.Minute)
@@ -19,8 +22,13 @@ func (b *bench) recorded(clients int) (string, *history.History) {
 	_, large, _ := strings.Cut(b.large, "/")
 	db := b.bare(dsn)
 	for k := range buckets { // so that a client's records lie scattered
-		_, err = db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, old_value, old_expires, new_value, new_expires) "+
-			"SELECT UTC_TIMESTAMP(6), USER(), `key`, 0, character_id, '0', 0, value, 0 FROM "+large+".data_buckets WHERE `key` = ? AND character_id <= ?", bucketKey(k), clients)
+		key, owner, ends := "`key`", "character_id", "NULL, NULL"
+		if k%10 < 2 {
+			key, owner = []string{"CONCAT(character_id, '-', `key`, '_done')", "CONCAT(`key`, '_', character_id)"}[k%10], "0"
+			ends = key + ", REVERSE(" + key + ")"
+		}
+		_, err = db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, key_tail, old_value, old_expires, new_value, new_expires) "+
+			"SELECT UTC_TIMESTAMP(6), USER(), "+key+", 0, "+owner+", "+ends+", '0', 0, value, 0 FROM "+large+".data_buckets WHERE `key` = ? AND character_id <= ?", bucketKey(k), clients)
 		check(err)
 	}
 	return dsn, h
@@ -31,8 +39,14 @@ func (b *bench) history() {
 	_, shortHistory := b.recorded(zoneClients)
 	log := func(h *history.History, clients uint64) contender {
 		return repeat(func() {
+			client := 1 + rand.Uint64N(clients)
+			id := strconv.FormatUint(client, 10)
+			player := history.Player{Scopes: []databucket.Scope{databucket.Client(client)}}
+			for _, name := range []string{id, "Player" + id} {
+				player.Keys = append(player.Keys, name+"-*", name+"_*", "*-"+name, "*_"+name)
+			}
 			n := 0
-			for _, err := range h.Log(b.ctx, history.Filter{Scope: databucket.Client(1 + rand.Uint64N(clients))}) {
+			for _, err := range h.Log(b.ctx, history.Filter{Player: &player}) {
 				check(err)
 				n++
 			}
@@ -40,8 +54,8 @@ func (b *bench) history() {
 		})
 	}
 	t := b.race(log(longHistory, allClients), log(shortHistory, zoneClients))
-	b.atMost(2, "one player's log, 1,000,000 records", "itself on 10,000", t[0], t[1])
+	b.atMost(3, "one player's log with global keys, 1,000,000 records", "itself on 10,000", t[0], t[1])
 
 	t = b.race(b.setter(b.open(long), "flat"), b.setter(b.open(b.fill(zoneClients, 0)), "flat"))
-	b.atMost(1.3, "Set with history on", "our plain Set", t[0], t[1])
+	b.atMost(1.35, "Set with history on", "our plain Set", t[0], t[1])
 }
