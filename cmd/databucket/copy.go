@@ -31,7 +31,8 @@ func (a *app) copyScope() *cobra.Command {
 			return err
 		}
 		defer closePlan(plan)
-		return a.store(cmd, args, plan, *overwrite)
+		// By ids, so that no other player's history keeps a name that must be erased.
+		return a.store(cmd, []string{from.String(), to.String()}, plan, *overwrite)
 	}
 	return cmd
 }

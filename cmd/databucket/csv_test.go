@@ -48,7 +48,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("name\tkey\tvalue\r\nSoandso\té\ta,; b\r\n")
 	testkit.Must(t, err)
 	o := newOperator(t).withPlayers()
-	for _, content := range []string{plain, "\ufeff" + plain, utf16, "\nVALUE;Key;Scope;;\r\n;;;;\r\n\"a,; b\";é ;Client: Soandso;;", "name, key, value\n1, é, \"a,; b\"\n"} {
+	for _, content := range []string{plain, "\ufeff" + plain, utf16, "\nVALUE;Key;Scope;;\r\n;;;;\r\n\"a,; b\";é ;Client: Soandso;;", "name, key, expires, value\n1, é, 4000000000.0, \"a,; b\"\n"} {
 		path := filepath.Join(t.TempDir(), "sheet.CSV")
 		testkit.Must(t, os.WriteFile(path, []byte(content), 0o600))
 		o.prints("wrote 1 bucket\n", "import", path)

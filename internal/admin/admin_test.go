@@ -120,7 +120,7 @@ func TestAPlanWritesOnlyWhatItsPreviewSaw(t *testing.T) {
 }
 
 func TestKeysThatOnlyTheServerHoldsEqual(t *testing.T) {
-	for _, collation := range []string{"utf8mb4 COLLATE utf8mb4_general_ci", "latin1 COLLATE latin1_swedish_ci", "utf8mb4 COLLATE utf8mb4_bin"} {
+	for _, collation := range []string{"utf8mb4 COLLATE utf8mb4_general_ci", "latin1 COLLATE latin1_swedish_ci", "utf8mb3 COLLATE utf8mb3_unicode_ci", "utf8mb4 COLLATE utf8mb4_bin"} {
 		f := newFixture(t, "ALTER TABLE data_buckets CONVERT TO CHARACTER SET "+collation)
 		f.apply(f.keep(f.PlanImport(t.Context(), strings.NewReader("scope,key,value\nglobal,é,1\nglobal,e,2\n"), ImportOptions{CSV: true}, nil)))
 		want := "é=1"
@@ -173,4 +173,37 @@ func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
 	done, err := f.Export(t.Context(), One(databucket.Client(43)), func(databucket.Bucket) error { return nil }, nil)
 	testkit.Must(t, err)
 	testkit.Equal(t, "export", done, Exported{Buckets: 10})
+}
+
+func TestErasingAlsoTakesWhatCameAfterThePreview(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('a', '2', 2)")
+	target, err := f.Resolve(t.Context(), "player:1")
+	testkit.Must(t, err)
+	e, err := f.PlanErase(t.Context(), target.Player, nil)
+	testkit.Must(t, err)
+	f.keep(e.Plan, nil)
+	f.sql.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('later', '1', 1)")
+	done, err := e.Apply(t.Context(), Label{}, nil)
+	testkit.Must(t, err)
+	testkit.Equal(t, "erased", done, Erased{Buckets: 2})
+	testkit.Equal(t, "rows", f.rows(), "a=2")
+}
+
+func TestAnInstanceLeavesNoRow(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id, instance_id) VALUES ('no zone', '', 1, 5), ('other', '', 1, 0)")
+	testkit.Equal(t, "result", f.apply(f.keep(f.PlanDelete(t.Context(), Deletion{Instance: 5}, nil))), "0 written, 1 deleted, 0 left")
+	testkit.Equal(t, "rows", f.rows(), "other=")
+}
+
+// With only the key's part of the index, a change to one owner would wait for every holder of that key.
+func TestAPlanLocksOnlyItsOwnRows(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT 'k', '0', n + 1 FROM "+testkit.Numbers(2))
+	zone, err := f.sql.BeginTx(t.Context(), nil)
+	testkit.Must(t, err)
+	_, err = zone.ExecContext(t.Context(), "DELETE FROM data_buckets WHERE `key` = 'k' AND "+One(databucket.Client(50)).Where())
+	testkit.Must(t, err)
+	plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: databucket.Client(2), Key: "k"}, Edit{Scope: databucket.Client(99), Key: "k", New: value("1")},
+		Edit{Scope: databucket.Account(1<<64 - 1), Key: "k", New: value("1")}))
+	testkit.Equal(t, "result", f.apply(plan), "2 written, 1 deleted, 0 left")
+	testkit.Must(t, zone.Rollback())
 }

@@ -180,7 +180,7 @@ func parseExpiresCell(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, nil
 	}
 	const year2001 = 1_000_000_000
-	if unix, err := strconv.ParseUint(text, 10, 32); err == nil && (unix == 0 || unix >= year2001) {
+	if unix, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, 32); err == nil && (unix == 0 || unix >= year2001) {
 		return expiryTime(int64(unix)), nil
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil && t.Unix() >= year2001 {

@@ -83,7 +83,9 @@ func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress
 		}
 		progress.report("counting", p.Deletes.N)
 	}
-	if odd > 0 && d.Instance == 0 {
+	if d.Instance != 0 {
+		p.Deletes.N += odd // which the plan's finish deletes
+	} else if odd > 0 {
 		p.Warnings = append(p.Warnings, Count(odd, "row")+" with no scope or no key will stay; see `databucket doctor`")
 	}
 	return nil

@@ -35,6 +35,16 @@ func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress
 		if err := p.addDeletion(ctx, Deletion{Target: e.target, Force: true}, progress); err != nil {
 			return err
 		}
+		// What the client and its bots get while the question is open must go too.
+		p.finish = func(ctx context.Context, store *databucket.Store) (total int64, err error) {
+			for _, scope := range e.target.playerScopes() {
+				n, err := store.DeletePrefix(ctx, scope, "")
+				if total += n; err != nil {
+					return total, err
+				}
+			}
+			return total, nil
+		}
 		for r, err := range a.History.Log(ctx, e.target.Filter()) {
 			if sqlconn.ServerError(err, sqlconn.NoTable) {
 				break

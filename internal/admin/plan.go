@@ -52,7 +52,7 @@ type Plan struct {
 	Warnings   []string
 
 	admin   *Admin
-	file    *os.File
+	file    scratchFile
 	applied atomic.Bool
 	// wholeOwners keeps each owner's steps in one transaction.
 	wholeOwners bool
@@ -86,7 +86,7 @@ type planner struct {
 
 // plan calls fill to add the steps of a change to a target.
 func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (*Plan, error) {
-	file, err := os.CreateTemp("", "databucket-plan-")
+	file, err := newScratchFile()
 	if err != nil {
 		return nil, err
 	}
@@ -280,4 +280,22 @@ func (p *Plan) applyBatch(ctx context.Context, db *sqlconn.Client, steps []step,
 }
 
 // Close frees the plan.
-func (p *Plan) Close() error { return errors.Join(p.file.Close(), os.Remove(p.file.Name())) }
+func (p *Plan) Close() error { return p.file.Close() }
+
+// A scratchFile goes when it is closed. Where an open file can be removed, it goes even if the process is killed.
+type scratchFile struct {
+	*os.File
+	removed bool
+}
+
+func newScratchFile() (scratchFile, error) {
+	file, err := os.CreateTemp("", "databucket-plan-")
+	return scratchFile{file, err == nil && os.Remove(file.Name()) == nil}, err
+}
+
+func (f scratchFile) Close() error {
+	if f.removed {
+		return f.File.Close()
+	}
+	return errors.Join(f.File.Close(), os.Remove(f.Name()))
+}

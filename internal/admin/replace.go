@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/databucket/databucket"
@@ -15,7 +14,7 @@ import (
 
 // An ownerFile sorts a file's buckets by owner, and keeps only their places in memory.
 type ownerFile struct {
-	file  *os.File
+	file  scratchFile
 	out   *bufio.Writer
 	size  int64
 	spans map[databucket.Scope][]span
@@ -58,11 +57,11 @@ func (f *ownerFile) stepsOf(scope databucket.Scope, force bool) (steps []step, e
 
 // replace plans to give each owner in the file exactly the file's buckets.
 func (m *importer) replace(ctx context.Context, r io.Reader) (err error) {
-	file, err := os.CreateTemp("", "databucket-import-")
+	file, err := newScratchFile()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
+	defer func() { err = errors.Join(err, file.Close()) }()
 	f := &ownerFile{file: file, out: bufio.NewWriter(file), spans: map[databucket.Scope][]span{}}
 	m.take, m.wholeOwners = f.add, true
 	if err := errors.Join(m.read(ctx, r), f.out.Flush()); err != nil {

@@ -42,7 +42,7 @@ func (s Sample) Describe(which string) string {
 
 // KeyList gives the keys in brackets, after a space, or "" if there are none.
 func (s Sample) KeyList() string {
-	if s.N == 0 {
+	if len(s.Keys) == 0 {
 		return ""
 	}
 	var quoted []string
