@@ -56,4 +56,11 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	client := databucket.Client(42)
 	testkit.Must(t, errors.Join(store.Acquire(t.Context(), client), store.Acquire(t.Context(), client),
 		store.Set(t.Context(), client, "k", "v"), store.SetMany(t.Context(), client, map[string]string{"k": "w"})))
+
+	operator{admin, t}.withPlayers().run(0, "history", "enable")
+	admin.Do("GRANT SELECT ON character_data TO zone@'127.0.0.1'")
+	admin.Do("GRANT SELECT ON bot_data TO zone@'127.0.0.1'")
+	admin.Do("GRANT DELETE ON databucket_holds TO zone@'127.0.0.1'")
+	admin.Do("GRANT SELECT, INSERT, DELETE ON databucket_history TO zone@'127.0.0.1'")
+	zone.prints("erased 1 bucket, 1 history record and 1 hold\n", "erase", "player:42", "--yes")
 }
