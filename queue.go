@@ -44,7 +44,7 @@ type QueueConfig struct {
 type Queue struct {
 	store   *Store
 	config  QueueConfig
-	invalid error // what is wrong with config
+	invalid error // why this queue can take no write
 
 	closed     atomic.Bool
 	noReceipts atomic.Pointer[error] // why writes are refused until the database is migrated
@@ -71,8 +71,11 @@ type Queue struct {
 func (s *Store) NewQueue(config QueueConfig) *Queue {
 	config.Delay, config.Limit = cmp.Or(config.Delay, defaultQueueDelay), cmp.Or(config.Limit, defaultQueueLimit)
 	q := &Queue{store: s, config: config, finished: make(chan struct{}), flushes: map[*flush]struct{}{}}
-	if config.Delay < 0 || config.Limit < 0 {
+	switch {
+	case config.Delay < 0 || config.Limit < 0:
 		q.invalid = errors.New("the queue's Delay or Limit is negative")
+	case s.settings.mock != nil:
+		q.invalid = errors.New("a queue cannot run on buckettest.Mock; test it on a store from buckettest.New")
 	}
 	q.backlog.match, q.backlog.limit, q.backlog.owners = s.table.match, config.Limit, map[Scope]*queuedOwner{}
 	q.life, q.stop = context.WithCancel(context.Background())
@@ -81,7 +84,7 @@ func (s *Store) NewQueue(config QueueConfig) *Queue {
 		q.closed.Store(true)
 		q.stop()
 		close(q.finished)
-	case !s.table.hasReceipts:
+	case q.invalid == nil && !s.table.hasReceipts:
 		q.lookForReceipts()
 	}
 	return q

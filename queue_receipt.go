@@ -60,10 +60,17 @@ func neverCommits(err error) bool {
 
 func newReceipt() *receipt { return &receipt{id: rand.Uint64() >> 1} }
 
+// next numbers a new batch.
 func (r *receipt) next() {
+	if r.isOld() {
+		*r = *newReceipt()
+	}
 	r.batch++
 	r.sent = time.Now().Round(0) // the wall clock goes on while a machine sleeps
 }
+
+// isOld reports that Purge may have deleted the row, even by a clock that is days ahead.
+func (r *receipt) isOld() bool { return r.batch > 0 && time.Since(r.sent) > receiptLife/2 }
 
 func (r *receipt) upsert(batch uint64, change string) string {
 	return "INSERT INTO databucket_receipts (id, batch, written) VALUES (" + itoa(r.id) + ", " + itoa(batch) +
@@ -93,7 +100,7 @@ func (q *Queue) checkReceipt(r *receipt) (batchOutcome, error) {
 		return batchUnknown, err
 	case slices.Contains(stored, r.batch):
 		return batchCommitted, nil
-	case slices.Contains(stored, 0) && (r.used || time.Since(r.sent) > receiptLife/2):
+	case slices.Contains(stored, 0) && (r.used || r.isOld()):
 		return batchUnknown, nil
 	}
 	return batchRolledBack, nil

@@ -2,7 +2,9 @@ package databucket_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -158,6 +161,22 @@ func TestQueueRefusesBadInput(t *testing.T) {
 	testkit.Fails(t, q.Delete(alice, "k", nil), "nil")
 	testkit.Fails(t, z.NewQueue(databucket.QueueConfig{Limit: -1}).Set(alice, "k", "v"), "negative")
 	testkit.Equal(t, "waiting", z.Stats().QueuedWrites, 0)
+}
+
+func TestQueueRefusesTheMock(t *testing.T) {
+	s := buckettest.NewMock(t).Store
+	testkit.Fails(t, s.NewQueue(databucket.QueueConfig{}).Incr(alice, "n", 1), "buckettest.New")
+}
+
+func TestQueueLogsDropsWithoutTheirValues(t *testing.T) {
+	var log strings.Builder
+	z := newZone(t, databucket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	z.set(alice, "pin", "secret")
+	q := z.NewQueue(databucket.QueueConfig{Delay: time.Hour})
+	must(t, errors.Join(q.Incr(alice, "pin", 1), q.Incr(alice, "pin", 1)))
+	is(t, q.Close(t.Context()), databucket.ErrNotInteger)
+	testkit.Contains(t, log.String(), `scope=client:42 key=pin writes=2 error="not an integer"`)
+	testkit.Equal(t, "the value is logged", strings.Contains(log.String(), "secret"), false)
 }
 
 func TestQueueGet(t *testing.T) {
