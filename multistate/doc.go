@@ -5,7 +5,7 @@
 //
 // The game supplies a [Map] and a [Player] type, and drives an [Engine] from
 // its world loop. docs/hosts.md is the guide, and docs/scripts.md says what
-// scripts can call.
+// scripts can call, and databucket.d.lua says it to their editor.
 //
 // It is a host for trusted scripts only. They can use files and run programs,
 // and their memory has no limit. Importing it lowers gopher-lua's MaxArrayIndex

@@ -36,8 +36,8 @@ func (l *scriptLog) Handle(ctx context.Context, r slog.Record) error {
 	err := l.Handler.Handle(ctx, r)
 	if failure, ok := scriptErrorOf(r); ok {
 		l.errors++
-		if failure.traceback != "" {
-			fmt.Fprintln(l.out, indent(failure.traceback))
+		if failure.traceback != "" && err == nil {
+			_, err = fmt.Fprintln(l.out, indent(failure.traceback))
 		}
 	}
 	return err

@@ -74,7 +74,7 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("world", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
-		fmt.Fprint(stderr, usage)
+		_, _ = fmt.Fprint(stderr, usage) // as PrintDefaults does
 		flags.PrintDefaults()
 	}
 	flags.StringVar(&o.scripts, "scripts", "", "the `folder` of scripts (default: the example's own)")
@@ -137,12 +137,12 @@ func simulate(ctx context.Context, o options, stdout, stderr io.Writer) (err err
 		return err
 	}
 	if o.ticks > 0 { // standard output is the scripts' own
-		fmt.Fprintf(stderr, "world update time: %.3f ms a tick, over %d ticks\n", updating.Seconds()*1000/float64(o.ticks), o.ticks)
+		_, err = fmt.Fprintf(stderr, "world update time: %.3f ms a tick, over %d ticks\n", updating.Seconds()*1000/float64(o.ticks), o.ticks)
 	}
 	if n := log.errorCount(); n > 0 {
 		return fmt.Errorf("script errors: %d", n)
 	}
-	return nil
+	return err
 }
 
 // play returns the time of all ticks together.

@@ -29,17 +29,11 @@ func runTests(ctx context.Context, o options, stdout, stderr io.Writer) (err err
 		if err := errors.Join(t.run(ctx, o, server), ctx.Err()); err != nil {
 			return err
 		}
-		if len(t.failures) == 0 {
-			fmt.Fprintln(stdout, "ok  ", file)
-			continue
+		if len(t.failures) > 0 {
+			failed++
 		}
-		failed++
-		fmt.Fprintln(stdout, "FAIL", file)
-		for _, failure := range t.failures {
-			fmt.Fprintln(stdout, indent(failure.Error()))
-		}
-		if output := strings.TrimSuffix(t.output.String(), "\n"); output != "" {
-			fmt.Fprintln(stdout, indent("printed:\n"+indent(output)))
+		if _, err := fmt.Fprintln(stdout, t.report()); err != nil {
+			return err
 		}
 	}
 	if failed > 0 {
@@ -47,6 +41,20 @@ func runTests(ctx context.Context, o options, stdout, stderr io.Writer) (err err
 	}
 	_, err = fmt.Fprintf(stdout, "%d of %[1]d tests passed\n", len(files))
 	return err
+}
+
+func (t *luaTest) report() string {
+	if len(t.failures) == 0 {
+		return "ok   " + t.file
+	}
+	lines := []string{"FAIL " + t.file}
+	for _, failure := range t.failures {
+		lines = append(lines, indent(failure.Error()))
+	}
+	if output := strings.TrimSuffix(t.output.String(), "\n"); output != "" {
+		lines = append(lines, indent("printed:\n"+indent(output)))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // findTests lists the .lua files in and below the tests' folder, less hidden ones.

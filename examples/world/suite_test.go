@@ -34,6 +34,15 @@ func TestOwnLuaTests(t *testing.T) {
 	testkit.Equal(t, "tables in the DSN's own database", db.Text("SHOW TABLES"), "")
 }
 
+func TestTheManualsTestPasses(t *testing.T) {
+	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	page, err := os.ReadFile("../../docs/testing-scripts.md")
+	testkit.Must(t, err)
+	example := regexp.MustCompile("(?s)```lua(.*?)```").FindSubmatch(page)[1]
+	dir := writeFiles(t, map[string]string{"example.lua": string(example)})
+	testkit.Must(t, run(t.Context(), []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()))
+}
+
 func TestAuthorsTests(t *testing.T) {
 	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
 	t.Chdir(writeFiles(t, map[string]string{
