@@ -35,9 +35,8 @@ func (b *bench) queue() {
 	b.queuedAgainstDirect(5, "2,000 queued Incrs of distinct rows", s, q, func(i int) (databucket.Scope, string) {
 		return clients[i%queueClients], keys[i/queueClients]
 	})
-	hot := globalKey(0)
 	b.queuedAgainstDirect(50, "2,000 queued Incrs of one counter", s, q, func(int) (databucket.Scope, string) {
-		return databucket.Global(), hot
+		return databucket.Global(), "world_kills"
 	})
 	b.rounds = rounds
 	b.queueCalls()
@@ -90,7 +89,7 @@ func (b *bench) queueCalls() {
 	s := b.open(b.large)
 	defer s.Close()
 	check(s.Acquire(b.ctx, clientRange(1, zoneClients)...))
-	q := s.NewQueue(databucket.QueueConfig{Delay: time.Hour})
+	q := s.NewQueue(databucket.QueueConfig{Delay: 10 * time.Second}) // so few samples meet a batch
 	hits := randomRequests(zoneClients, bucketKey)
 	counters := randomRequests(zoneClients, func(k int) string { return fmt.Sprintf("kill_count_%d", k%10) })
 	t := b.race(b.storeReads(s, hits, true), func(n int) {
