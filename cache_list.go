@@ -59,7 +59,7 @@ func (c *cache) collect(o *owner, prefix string) (entries []*entry, err error) {
 	switch {
 	case exceptions == nil:
 		return nil, errNotLoaded
-	case len(*exceptions) > 0 || strings.ContainsFunc(prefix, func(r rune) bool { return r < ' ' || r > '~' }):
+	case strings.ContainsFunc(prefix, isUnprintable) || slices.ContainsFunc(*exceptions, func(o outline) bool { return o.mayStartWith(prefix) }):
 		return nil, errMayNotBeASCII
 	}
 	for e := range o.entries.All() {

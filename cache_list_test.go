@@ -90,6 +90,8 @@ func TestListCachedNeverGivesAPart(t *testing.T) {
 	z.cannotList(global, "", databucket.ErrNotCached)
 	z.load(alice, bob)
 	z.cannotList(bob, "quest_", databucket.ErrNotCached)
+	z.cannotList(bob, "QU", databucket.ErrNotCached)
+	z.cannotList(bob, "", databucket.ErrNotCached)
 	z.cannotList(alice, "qué", databucket.ErrNotCached)
 	z.cannotList(databucket.Client(0), "", databucket.ErrInvalidScope)
 	z.cannotList(alice, "\xff", databucket.ErrInvalidKey)
@@ -127,4 +129,35 @@ func TestListCachedIsOfOneMoment(t *testing.T) {
 			t.Fatalf("a part of a commit: %v", buckets)
 		}
 	}
+}
+
+func TestListCachedBesideKeysThatAreNotCached(t *testing.T) {
+	z := newZone(t)
+	z.sql.Do("ALTER TABLE data_buckets MODIFY `key` varchar(300)")
+	z.outside(alice, "met_José", "1")
+	z.outside(alice, "long_"+strings.Repeat("k", 255), "1")
+	z.outside(alice, "quest_a", "1")
+	z.load(alice)
+	z.set(alice, "killed_Zoë", "1")
+	testkit.Equal(t, "keys", z.listsAsList(alice, "quest_"), "quest_a")
+	testkit.Equal(t, "keys", z.listsAsList(alice, "met_k"), "")
+	for _, prefix := range []string{"met_", "MET_JOSE", "long_", "killed_"} {
+		z.cannotList(alice, prefix, databucket.ErrNotCached)
+	}
+}
+
+func TestListCachedSpellsKeysAsStored(t *testing.T) {
+	z := newZone(t)
+	z.outside(alice, "Quest_A", "1")
+	z.load(alice)
+	z.set(alice, "QUEST_a", "2")
+	z.set(alice, "Quest_B", "1")
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"quest_b": "2", "Quest_C": "1"}))
+	testkit.Equal(t, "keys", z.listsAsList(alice, ""), "Quest_A Quest_B Quest_C")
+
+	// A read of one key does not learn how another writer spelled it. The refresh does.
+	z.outside(alice, "Quest_D", "1")
+	z.want(alice, "quest_d", "1", databucket.Fresh())
+	z.refresh()
+	testkit.Equal(t, "keys", z.listsAsList(alice, ""), "Quest_A Quest_B Quest_C Quest_D")
 }

@@ -74,32 +74,48 @@ func (m keyMatch) canonical(k rowKey) rowKey {
 	return k
 }
 
-// An outline is what we can tell of a key that is not ASCII: its visible ASCII
-// characters, in lower case. Whatever the collation makes of the rest, an ASCII
-// key can equal it only by having these in order. So met_José may be met_Jose,
-// and is surely not gold. The empty outline fits every key.
-type outline string
+// An outline is what we can tell of a key that is not ASCII. Whatever the collation
+// makes of the rest, an ASCII key can equal it only by having its visible ASCII
+// characters in order. So met_José may be met_Jose, and is surely not gold. The
+// zero outline fits every key.
+type outline struct {
+	visible string // in lower case
+	head    string // the ASCII that it starts with, in lower case
+}
+
+func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
 
 func outlineOf(key string) outline {
-	return outline(strings.ToLower(strings.Map(func(r rune) rune {
-		if r <= ' ' || r > '~' {
+	visible := strings.Map(func(r rune) rune {
+		if r == ' ' || isUnprintable(r) {
 			return -1
 		}
 		return r
-	}, key)))
+	}, key)
+	if end := strings.IndexFunc(key, isUnprintable); end >= 0 {
+		key = key[:end]
+	}
+	return outline{strings.ToLower(visible), strings.ToLower(key)}
 }
 
 func (o outline) fits(key string) bool {
-	for i := 0; i < len(key) && o != ""; i++ {
+	rest := o.visible
+	for i := 0; i < len(key) && rest != ""; i++ {
 		c := key[i]
 		if 'A' <= c && c <= 'Z' {
 			c += 'a' - 'A'
 		}
-		if c == o[0] {
-			o = o[1:]
+		if c == rest[0] {
+			rest = rest[1:]
 		}
 	}
-	return o == ""
+	return rest == ""
+}
+
+// mayStartWith is for an ASCII prefix, which the table compares character by character.
+func (o outline) mayStartWith(prefix string) bool {
+	n := min(len(prefix), len(o.head))
+	return strings.EqualFold(prefix[:n], o.head[:n])
 }
 
 // wholeOwner stands for all of a scope's keys, in a list of keys to read again.

@@ -311,12 +311,12 @@ var (
 	// noExceptions is shared by most loaded owners, and so stays in the processor's cache.
 	noExceptions = new([]outline)
 	// allExceptions leaves every key with no entry unknown.
-	allExceptions = &[]outline{""}
+	allExceptions = &[]outline{{}}
 )
 
 func withException(exceptions *[]outline, o outline) *[]outline {
 	switch {
-	case len(o) > MaxKeyLength || slices.Contains(*exceptions, o) || slices.Contains(*exceptions, ""):
+	case slices.Contains(*exceptions, o) || slices.Contains(*exceptions, outline{}):
 		return exceptions
 	case len(*exceptions) == maxExceptions:
 		return allExceptions
