@@ -1,5 +1,6 @@
 // Command zones follows one client and its two bots through two zones, and
-// shows what each step costs in queries. It fails if a value is wrong.
+// shows what each step costs in queries. Then come a late save that is refused,
+// mail, 1,000 queued kills and a world event. It fails if a value is wrong.
 //
 // It works in a scratch database on the server that DATABUCKET_DSN names, or
 // else on a throwaway server.
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"time"
 
 	"github.com/databucket/databucket"
@@ -33,8 +35,9 @@ func run() (err error) {
 	}
 	defer func() { err = errors.Join(err, scratch.Drop()) }()
 
-	// A real zone leaves the refresh on. Here it would blur the counts.
-	store, err := databucket.Open(ctx, scratch.DSN, databucket.WithRefreshInterval(0))
+	// A real zone leaves the refresh on, which here would add to the counts. It leaves
+	// the log on too, which here would only warn that the account is an administrator's.
+	store, err := databucket.Open(ctx, scratch.DSN, databucket.WithStrictHolds(), databucket.WithRefreshInterval(0), databucket.WithLogger(nil))
 	if err != nil {
 		return err
 	}
@@ -95,20 +98,26 @@ func (s *story) tell(qeynos, freeport zone) {
 		return nil
 	})
 	qeynos.get(player, "cooldown", absent)
-	qeynos.leave()
 
-	// With Acquire, a zone that lags behind cannot bring a traded sword back.
-	qeynos.acquire()
+	// A zone that lags behind cannot bring a traded sword back, before or after it lets go.
 	qeynos.set(player, "swords", "1")
-	freeport.acquire()
+	freeport.arrive()
 	freeport.set(player, "swords", "0")
-	qeynos.step("a late save of swords = 1 is refused: ErrNotOwner", func() error {
-		if err := qeynos.store.Set(s.ctx, player, "swords", "1"); !errors.Is(err, databucket.ErrNotOwner) {
-			return errors.Join(errors.New("the late write was not refused"), err)
-		}
-		return nil
+	qeynos.saveLate()
+	qeynos.leave()
+	qeynos.saveLate()
+	freeport.get(player, "swords", "0")
+
+	// Mail is meant for a player that another zone holds.
+	qeynos.step("mail to client:42, with Unheld", func() error {
+		return qeynos.store.Set(s.ctx, player, "mail", "hello", databucket.Unheld())
 	})
-	qeynos.get(player, "swords", "0")
+	freeport.step("a refresh", func() error { return freeport.store.Refresh(s.ctx) })
+	freeport.get(player, "mail", "hello")
+
+	freeport.fight()
+	freeport.get(player, "kills", strconv.Itoa(kills))
+	freeport.awaitEvent(qeynos)
 }
 
 type zone struct {
@@ -129,12 +138,8 @@ func (z zone) step(what string, do func() error) {
 }
 
 func (z zone) arrive() {
-	z.step("client:42 arrives", func() error { return z.store.Load(z.ctx, player) })
-	z.step("its two bots spawn", func() error { return z.store.LoadBots(z.ctx, player.ID(), 7, 8) })
-}
-
-func (z zone) acquire() {
 	z.step("client:42 arrives, and is acquired", func() error { return z.store.Acquire(z.ctx, player) })
+	z.step("its two bots spawn", func() error { return z.store.LoadBots(z.ctx, player.ID(), 7, 8) })
 }
 
 func (z zone) leave() {
@@ -161,5 +166,56 @@ func (z zone) get(scope databucket.Scope, key, want string) {
 			err = fmt.Errorf("%s: %s %s is %s, want %s", z.name, scope, key, value, want)
 		}
 		return err
+	})
+}
+
+func (z zone) saveLate() {
+	z.step("a late save of swords = 1 is refused: ErrNotOwner", func() error {
+		if err := z.store.Set(z.ctx, player, "swords", "1"); !errors.Is(err, databucket.ErrNotOwner) {
+			return errors.Join(errors.New("the late write was not refused"), err)
+		}
+		return nil
+	})
+}
+
+const kills = 1000
+
+// fight counts kills as a tick does, without waiting for the database.
+func (z zone) fight() {
+	// A real zone leaves Delay alone. Here the queue waits for Close, so that the counts stay apart.
+	queue := z.store.NewQueue(databucket.QueueConfig{Delay: time.Hour})
+	z.step("1,000 kills are queued, and read back", func() error {
+		for range kills {
+			if err := queue.Incr(player, "kills", 1); err != nil {
+				return err
+			}
+		}
+		if value, _, err := queue.Get(player, "kills"); value != strconv.Itoa(kills) {
+			return errors.Join(fmt.Errorf("the queue reads %q kills", value), err)
+		}
+		return nil
+	})
+	z.step("the queue commits them", func() error { return queue.Close(z.ctx) })
+}
+
+// awaitEvent watches a global until another zone sets it.
+func (z zone) awaitEvent(other zone) {
+	var event *databucket.Watch
+	z.step("watch global event", func() (err error) {
+		event, err = z.store.Watch(z.ctx, global, "event")
+		return err
+	})
+	other.set(global, "event", "invasion")
+	z.step("the next poll brings the event: invasion", func() error {
+		defer event.Stop()
+		select {
+		case <-event.Changed():
+		case <-time.After(time.Minute):
+		case <-z.ctx.Done():
+		}
+		if value, _ := event.Value(); value != "invasion" {
+			return errors.Join(fmt.Errorf("the watch has %q", value), event.Err())
+		}
+		return nil
 	})
 }
