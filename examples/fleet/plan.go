@@ -11,6 +11,11 @@ type plan struct {
 	DSN                                       string
 	Zones, Clients, Buckets, Processes, Turns int
 	Quiet                                     time.Duration
+
+	// With Ticks, clients stay in their first zone, and the zones run game loops.
+	Ticks                          bool
+	Rate                           float64 // writes a second, by each client
+	Duration, Delay, WatchInterval time.Duration
 }
 
 // stay is how many turns a client spends in a zone.

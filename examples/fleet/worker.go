@@ -25,12 +25,14 @@ const (
 type report struct {
 	Latencies     []time.Duration
 	Writes, Stale int
+	Ticks         tickReport
 }
 
 func (r *report) add(other report) {
 	r.Latencies = append(r.Latencies, other.Latencies...)
 	r.Writes += other.Writes
 	r.Stale += other.Stale
+	r.Ticks.add(other.Ticks)
 }
 
 // workIfAsked turns this process into a host of zones.
@@ -52,7 +54,10 @@ func work(ctx context.Context, index int, in *gob.Decoder, out *gob.Encoder) err
 	if err := in.Decode(&p); err != nil {
 		return err
 	}
-	root, err := databucket.Open(ctx, p.DSN, databucket.WithTimeout(time.Minute))
+	if p.Ticks {
+		return hostLoops(ctx, p, index, in, out)
+	}
+	root, err := databucket.Open(ctx, p.DSN, databucket.WithTimeout(time.Minute), databucket.WithLogger(nil))
 	if err != nil {
 		return err
 	}
