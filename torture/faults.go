@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A fault breaks something while a round's workers run, and mends it.
+// A fault breaks something while a round's workers run, and repairs it.
 type fault struct {
 	name   string
 	weight int
@@ -25,15 +25,15 @@ var faults = []fault{
 	{"kill-database", 1, killDatabase},
 }
 
-// shuffledFaults starts with one of each, so that a short run meets them all.
-func (w *world) shuffledFaults() []fault {
-	deck := append([]fault(nil), faults...)
-	for _, f := range faults {
+// shuffled starts with one of each, so that a short run meets them all.
+func (w *world) shuffled(kinds []fault) []fault {
+	deck := append([]fault(nil), kinds...)
+	for _, f := range kinds {
 		for range f.weight - 1 {
 			deck = append(deck, f)
 		}
 	}
-	for _, part := range [][]fault{deck[:len(faults)], deck[len(faults):]} {
+	for _, part := range [][]fault{deck[:len(kinds)], deck[len(kinds):]} {
 		w.random.Shuffle(len(part), func(i, j int) { part[i], part[j] = part[j], part[i] })
 	}
 	return deck

@@ -15,7 +15,10 @@ import (
 	"github.com/databucket/databucket"
 )
 
-var errLateWrite = errors.New("a late write was kept")
+var (
+	errLateWrite       = errors.New("a late write was kept")
+	errLateQueuedWrite = errors.New("a queued write committed after the handover")
+)
 
 const (
 	allSwords = 10
@@ -25,29 +28,48 @@ const (
 	patience = 200 * time.Millisecond
 )
 
-// A stay is one zone's time with a client. Each of its writes also changes the
-// key of its mark, so that one which lands late shows.
+// A stay is one zone's time with a client. Each of its direct writes also changes
+// the key of its mark, in the client or in its account, so that one which lands
+// late shows. Each of its queued increments has a key to itself, since Dropped
+// names a key and not an amount.
 type stay struct {
 	zone      *zone
-	client    string
+	client    databucket.Scope
 	mark      string
+	held      bool
 	impatient atomic.Bool
 	over      atomic.Bool
 	writer    sync.WaitGroup
+
+	accepted []string                                  // the keys that its queue took
+	left     struct{ mark, accountMark, queued int64 } // as the next zone found them
 }
+
+type handoverTally struct{ refused, stored, dropped atomic.Int64 }
+
+func (s *stay) request(op, key string, value int64) Request {
+	return Request{Op: op, Scope: s.client.String(), Key: key, Value: value, Held: s.held}
+}
+
+func (s *stay) queuedPrefix() string { return s.mark + "_" }
 
 // write goes on until it is told to stop or a write fails, as the zone cannot
 // know then what the client has.
-func (s *stay) write(random *rand.Rand, refused *atomic.Int64) {
-	ops := [...]string{"save", "save many", "trade", "set", "incr"}
-	for !s.over.Load() {
-		q := Request{Op: ops[random.IntN(len(ops))], Scope: s.client, Key: s.mark, Value: 1 + random.Int64N(1e9)}
+func (s *stay) write(random *rand.Rand, t *handoverTally) {
+	ops := [...]string{"save", "save many", "trade", "set", "incr", "redeem", "donate"}
+	p := s.zone.process.Load()
+	for i := 0; !s.over.Load(); i++ {
+		key := s.queuedPrefix() + strconv.Itoa(i)
+		if p.do(s.request("queue incr", key, 1)).Err == "" {
+			s.accepted = append(s.accepted, key)
+		}
+		q := s.request(ops[random.IntN(len(ops))], s.mark, 1+random.Int64N(1e9))
 		if s.impatient.Load() {
 			q.Deadline = 2 * time.Millisecond
 		}
-		if reply := s.zone.process.Load().do(q); reply.Err != "" {
-			if strings.Contains(reply.Err, "another zone has acquired") {
-				refused.Add(1)
+		if reply := p.do(q); reply.Err != "" {
+			if reply.NotOwner {
+				t.refused.Add(1)
 			}
 			return
 		}
@@ -55,8 +77,9 @@ func (s *stay) write(random *rand.Rand, refused *atomic.Int64) {
 }
 
 // hinder keeps a stay's writes from finishing while during runs, or for as long
-// as the new holder has patience.
-func (s *stay) hinder(ctx context.Context, way int, during func() error) error {
+// as the new holder has patience. With unloadFirst, the zone lets the client go
+// while its writes go on.
+func (s *stay) hinder(ctx context.Context, way int, unloadFirst bool, during func() error) error {
 	done := make(chan error, 1)
 	wait := func() error {
 		time.Sleep(time.Millisecond) // for a write to be caught
@@ -67,6 +90,9 @@ func (s *stay) hinder(ctx context.Context, way int, during func() error) error {
 		case <-time.After(patience):
 		}
 		return nil
+	}
+	if unloadFirst {
+		s.zone.process.Load().do(Request{Op: "unload", Scope: s.client.String()})
 	}
 	var err error
 	if process := s.zone.process.Load().cmd.Process; way == 0 {
@@ -81,41 +107,52 @@ func (s *stay) hinder(ctx context.Context, way int, during func() error) error {
 	return <-done
 }
 
+// takeOver brings the client into s's zone, and notes what the old stay has left.
+func (s *stay) takeOver(ctx context.Context, old *stay) error {
+	arrive := "load"
+	if s.held {
+		arrive = "acquire"
+	}
+	if _, err := s.zone.insist(ctx, s.request(arrive, "", 0)); err != nil || old == nil {
+		return err
+	}
+	mark, markErr := s.zone.insist(ctx, s.request("get", old.mark, 0))
+	queued, queuedErr := s.zone.insist(ctx, s.request("count cached", old.queuedPrefix(), 0))
+	account, err := s.zone.insist(ctx, Request{Op: "get", Scope: databucket.Account(s.client.ID()).String(), Key: old.mark})
+	old.left.mark, old.left.accountMark, old.left.queued = mark.Value, account.Value, queued.Value
+	return errors.Join(markErr, queuedErr, err)
+}
+
 // checkHandovers passes clients between zones that do not finish their writes.
 func (w *world) checkHandovers(ctx context.Context) (string, error) {
 	if err := w.startZones(ctx, 5*time.Second); err != nil {
 		return "", err
 	}
-	var refused atomic.Int64
+	var t handoverTally
 	done := 0
 	for ; done < w.handovers; done += journey {
-		if err := w.journey(ctx, uint64(1e6+done), &refused); err != nil {
+		if err := w.journey(ctx, w.newClient(), &t); err != nil {
 			return "", fmt.Errorf("after %d handovers: %w", done, err)
 		}
 		w.progress("%d handovers", done+journey)
 	}
-	return fmt.Sprintf("%d handovers from zones that were stopped, delayed or timed out: %d late writes refused, none kept, and no item made or lost",
-		done, refused.Load()), nil
+	return fmt.Sprintf("%d handovers from zones that were stopped, delayed or timed out: %d late writes refused, none kept, and no item made or lost; "+
+		"%d queued increments stored before the handover, and %d reported dropped", done, t.refused.Load(), t.stored.Load(), t.dropped.Load()), nil
 }
 
-func (w *world) journey(ctx context.Context, id uint64, refused *atomic.Int64) error {
-	client, arrive := databucket.Client(id).String(), "acquire"
-	if w.loadOnly {
-		arrive = "load"
-	}
-	if _, err := w.zones[0].insist(ctx, Request{Op: "set", Scope: client, Key: "swords", Value: allSwords}); err != nil {
+func (w *world) journey(ctx context.Context, client databucket.Scope, t *handoverTally) error {
+	if _, err := w.zones[0].insist(ctx, Request{Op: "set", Scope: client.String(), Key: "swords", Value: allSwords}); err != nil {
 		return err
 	}
-	marks := map[string]Reply{} // as the next holder found them
+	unload := Request{Op: "unload", Scope: client.String()}
+	var ended []*stay
 	var old *stay
 	for visit, at := 0, 0; visit <= journey; visit++ {
 		at = (at + 1 + w.random.IntN(zoneCount-1)) % zoneCount
-		s := &stay{zone: &w.zones[at], client: client, mark: "mark" + strconv.Itoa(visit)}
-		takeOver := func() (err error) {
-			if _, err = s.zone.insist(ctx, Request{Op: arrive, Scope: client}); err == nil && old != nil {
-				marks[old.mark], err = s.zone.insist(ctx, Request{Op: "get", Scope: client, Key: old.mark})
-			}
-			traded := s.zone.process.Load().do(Request{Op: "trade", Scope: client, Key: s.mark, Value: int64(visit + 1)})
+		s := &stay{zone: &w.zones[at], client: client, mark: "mark" + strconv.Itoa(visit), held: w.flaw != loadOnly}
+		takeOver := func() error {
+			err := s.takeOver(ctx, old)
+			traded := s.zone.process.Load().do(s.request("trade", s.mark, int64(visit+1)))
 			s.over.Store(traded.Err != "" || visit == journey)
 			return err
 		}
@@ -123,86 +160,80 @@ func (w *world) journey(ctx context.Context, id uint64, refused *atomic.Int64) e
 		if old == nil {
 			err = takeOver()
 		} else {
-			err = old.hinder(ctx, w.random.IntN(3), takeOver)
+			err = old.hinder(ctx, w.random.IntN(3), w.random.IntN(3) == 0, takeOver)
 			old.over.Store(true)
 			old.writer.Wait()
-			old.zone.process.Load().do(Request{Op: "unload", Scope: client})
+			old.zone.process.Load().do(unload)
+			ended = append(ended, old)
 		}
 		if err != nil {
 			return err
 		}
 		random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
-		s.writer.Go(func() { s.write(random, refused) })
-		time.Sleep(time.Duration(w.random.Int64N(int64(3 * time.Millisecond))))
+		s.writer.Go(func() { s.write(random, t) })
+		time.Sleep(time.Duration(w.random.Int64N(int64(2 * queueDelay))))
 		old = s
 	}
-	old.zone.process.Load().do(Request{Op: "unload", Scope: client})
+	old.zone.process.Load().do(unload)
 	time.Sleep(50 * time.Millisecond) // for the last delayed packets
-	return w.verifyJourney(ctx, id, marks)
+	return w.verifyJourney(ctx, client, ended, t)
 }
 
-func (w *world) verifyJourney(ctx context.Context, id uint64, marks map[string]Reply) error {
-	read := func(scope databucket.Scope, key string) (Reply, error) {
-		return w.zones[0].insist(ctx, Request{Op: "fresh", Scope: scope.String(), Key: key})
-	}
-	for mark, then := range marks {
-		if now, err := read(databucket.Client(id), mark); err != nil {
+func (w *world) verifyJourney(ctx context.Context, client databucket.Scope, stays []*stay, t *handoverTally) error {
+	dropped := map[string]bool{}
+	for i := range w.zones {
+		drops, err := w.zones[i].drain(ctx)
+		if err != nil {
 			return err
-		} else if now != then {
-			return fmt.Errorf("%w: %s was %d when the next zone arrived, and is %d", errLateWrite, mark, then.Value, now.Value)
+		}
+		for _, d := range drops {
+			if !d.NotOwner {
+				return fmt.Errorf("%w: %+v", errQueuedWriteDropped, d)
+			}
+			dropped[d.Key] = true
 		}
 	}
-	carried, err := read(databucket.Client(id), "swords")
-	banked, bankErr := read(databucket.Account(id), "swords")
-	if err = errors.Join(err, bankErr); err == nil && carried.Value+banked.Value != allSwords {
-		return fmt.Errorf("%w: there are %d swords of %d", errLateWrite, carried.Value+banked.Value, allSwords)
+	carried, err := w.numbers(ctx, client)
+	banked, bankErr := w.numbers(ctx, databucket.Account(client.ID()))
+	if err := errors.Join(err, bankErr); err != nil {
+		return err
 	}
-	return err
+	for _, s := range stays {
+		if carried[s.mark] != s.left.mark || banked[s.mark] != s.left.accountMark {
+			return fmt.Errorf("%w: %s was %d in the client and %d in its account when the next zone arrived, and is %d and %d",
+				errLateWrite, s.mark, s.left.mark, s.left.accountMark, carried[s.mark], banked[s.mark])
+		}
+	}
+	if swords := carried["swords"] + banked["swords"]; swords != allSwords {
+		return fmt.Errorf("%w: there are %d swords of %d", errLateWrite, swords, allSwords)
+	}
+	for _, s := range stays {
+		if err := s.verifyQueued(carried, dropped, t); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// checkRewards has two zones each pay every reward through Once, while replies are lost.
-func (w *world) checkRewards(ctx context.Context) (string, error) {
-	if err := w.startZones(ctx, faultyTimeout); err != nil {
-		return "", err
-	}
-	const scope = "account:999999"
-	ran, inDoubt := make([]atomic.Int32, w.rewards), make([]atomic.Bool, w.rewards)
-	var payers sync.WaitGroup
-	var paying atomic.Int32
-	errs := make([]error, zoneCount+1)
-	for i := range w.zones {
-		paying.Add(1)
-		payers.Go(func() {
-			defer paying.Add(-1)
-			for reward := i % 2; reward < w.rewards && errs[i] == nil; reward += 2 {
-				_, errs[i] = w.zones[i].insistThrough(ctx, func(p *process, q Request) Reply {
-					reply := p.do(q)
-					if reply.OK {
-						ran[reward].Add(1)
-					}
-					inDoubt[reward].CompareAndSwap(false, reply.Unknown)
-					return reply
-				}, Request{Op: "once", Scope: scope, Key: strconv.Itoa(reward)})
-			}
-		})
-	}
-	for paying.Load() > 0 && errs[zoneCount] == nil {
-		errs[zoneCount] = w.zones[w.random.IntN(zoneCount)].poison(ctx, "timeout", "downstream", `"timeout": 0`, pause(5*time.Millisecond))
-		time.Sleep(5 * time.Millisecond)
-	}
-	payers.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return "", err
-	}
-	for reward := range w.rewards {
-		paid, err := w.zones[0].insist(ctx, Request{Op: "get", Scope: scope, Key: "paid" + strconv.Itoa(reward)})
-		if n := ran[reward].Load(); err != nil || paid.Value != 1 || n > 1 || n == 0 && !inDoubt[reward].Load() {
-			return "", errors.Join(err, fmt.Errorf("reward %d was paid %d times, and %d calls said that they ran", reward, paid.Value, n))
+func (s *stay) verifyQueued(carried map[string]int64, dropped map[string]bool, t *handoverTally) error {
+	var stored int64
+	for key := range carried {
+		if strings.HasPrefix(key, s.queuedPrefix()) {
+			stored++
 		}
 	}
-	var lost int64
-	for i := range w.zones {
-		lost += w.zones[i].process.Load().do(Request{Op: "unknown outcomes", Scope: "global"}).Value
+	if stored != s.left.queued {
+		return fmt.Errorf("%w: %s had %d when the next zone arrived, and has %d", errLateQueuedWrite, s.mark, s.left.queued, stored)
 	}
-	return fmt.Sprintf("%d rewards each paid once, with the replies to %d commits lost", w.rewards, lost), nil
+	for _, key := range s.accepted {
+		switch {
+		case carried[key] == 1 && !dropped[key]:
+			t.stored.Add(1)
+		case carried[key] == 0 && dropped[key]:
+			t.dropped.Add(1)
+		default:
+			return fmt.Errorf("%w: %s was stored %d times; reported dropped: %t", errNotOnce, key, carried[key], dropped[key])
+		}
+	}
+	return nil
 }

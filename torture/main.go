@@ -14,21 +14,21 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync"
 	"time"
 )
 
 type config struct {
-	seed       uint64
-	operations int
-	faults     int
-	duration   time.Duration // of the faults, instead of their number
-	handovers  int
-	rewards    int
-	nodes      int
-	// loadOnly hands clients over with Load, to show that late writes can be found.
-	loadOnly bool
-	// getThenSet makes zones count as quest scripts do, to show that the checker can fail.
-	getThenSet bool
+	seed         uint64
+	operations   int
+	faults       int
+	duration     time.Duration // of the faults, instead of their number
+	handovers    int
+	rewards      int
+	crowdCalls   int // by each caller in each crowd
+	crowdTimeout time.Duration
+	nodes        int
+	flaw         flaw
 	// timed holds the outage to its time limit, which a test must not.
 	timed bool
 }
@@ -37,15 +37,19 @@ func main() {
 	serveIfZone()
 	cfg := config{timed: true}
 	flag.Uint64Var(&cfg.seed, "seed", uint64(time.Now().Unix()), "the random seed")
-	flag.IntVar(&cfg.operations, "operations", 1_000_000, "operations to check without faults")
-	flag.IntVar(&cfg.faults, "faults", 1000, "faults to inject afterwards")
-	flag.DurationVar(&cfg.duration, "duration", 0, "inject faults for this long, whatever their number")
-	flag.IntVar(&cfg.handovers, "handovers", 2000, "handovers of acquired clients")
-	flag.IntVar(&cfg.rewards, "rewards", 2000, "rewards to pay through Once")
+	flag.IntVar(&cfg.operations, "operations", 40_000, "operations to check without faults")
+	flag.IntVar(&cfg.faults, "faults", 0, "faults to inject afterwards")
+	flag.DurationVar(&cfg.duration, "duration", 0, "inject faults for this long, whatever their number; 10m if neither is given")
+	flag.IntVar(&cfg.handovers, "handovers", 600, "handovers of acquired clients")
+	flag.IntVar(&cfg.rewards, "rewards", 1000, "rewards to pay through Once")
 	flag.IntVar(&cfg.nodes, "nodes", 1, "servers; more than one make a Galera or Group Replication cluster")
-	flag.BoolVar(&cfg.loadOnly, "load-only", false, "hand over with Load, which the checker must catch")
-	flag.BoolVar(&cfg.getThenSet, "get-then-set", false, "count wrongly, which the checker must catch")
+	flag.IntVar(&cfg.crowdCalls, "crowd-calls", 5, "calls by each of the 200 callers in each crowd")
+	flag.DurationVar(&cfg.crowdTimeout, "crowd-timeout", 5*time.Second, "the timeout of the crowds' stores; raise it on a busy machine")
+	flag.Var(&cfg.flaw, "flaw", fmt.Sprint("a mistake for the zones to make, which the run must catch: one of ", flaws))
 	flag.Parse()
+	if cfg.faults == 0 && cfg.duration == 0 {
+		cfg.duration = 10 * time.Minute
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, cfg, os.Stdout)
 	stop()
@@ -63,24 +67,32 @@ func run(ctx context.Context, cfg config, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, w.close()) }()
 	w.say("seed %d: %d zone processes on %d node(s) of %s", cfg.seed, zoneCount, cfg.nodes, w.version)
 
-	for _, faulty := range []bool{false, true} {
-		start := time.Now()
-		t, err := w.phase(ctx, faulty)
-		if err != nil {
-			return fmt.Errorf("seed %d, round %d: %w", cfg.seed, w.rounds, err)
-		}
-		w.say("%s; 0 violations in %s", t, time.Since(start).Round(time.Second))
+	if err := w.runChecks(ctx, w.checkCrowds, w.checkCalm); err != nil {
+		return err
 	}
-	checks := []func(context.Context) (string, error){w.checkHandovers, w.checkRewards, w.checkOutage, w.checkOutsideWriter, w.checkVanishedZone}
+	// The switchover has servers of its own and mostly waits, so it runs beside the faults.
+	var switchover sync.WaitGroup
+	var switchoverErr error
 	if cfg.nodes == 1 {
-		checks = append(checks, w.checkSwitchover)
+		switchover.Go(func() { switchoverErr = w.runChecks(ctx, w.checkSwitchover) })
 	}
+	err = w.runChecks(ctx, w.checkFaults)
+	switchover.Wait()
+	if err := errors.Join(err, switchoverErr); err != nil {
+		return err
+	}
+	return w.runChecks(ctx, w.checkHandovers, w.checkRewards, w.checkOutage, w.checkOutsideWriter, w.checkVanishedZone)
+}
+
+// runChecks prints each check's report, and stops at the first that fails.
+func (w *world) runChecks(ctx context.Context, checks ...func(context.Context) (string, error)) error {
 	for _, check := range checks {
+		start := time.Now()
 		report, err := check(ctx)
 		if err != nil {
-			return err
+			return fmt.Errorf("seed %d: %w", w.seed, err)
 		}
-		w.say("%s", report)
+		w.say("%s; 0 violations in %s", report, time.Since(start).Round(time.Second))
 	}
 	return nil
 }

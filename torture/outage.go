@@ -33,6 +33,9 @@ func uncachedCalls(ctx context.Context, s *databucket.Store) []func() error {
 		func() error { return errOf(s.Purge(ctx)) },
 		func() error { return s.Load(ctx, databucket.Client(998)) },
 		func() error { return s.Refresh(ctx) },
+		func() error { return s.Ping(ctx) },
+		func() error { _, _, err := s.Rank(ctx, g, "outage"); return err },
+		func() error { return errOf(s.Watch(ctx, g, "outage")) },
 		func() error {
 			for _, err := range s.All(ctx) {
 				return err
@@ -64,12 +67,12 @@ func readTime(ctx context.Context, s *databucket.Store) (float64, error) {
 func (w *world) checkOutage(ctx context.Context) (string, error) {
 	const timeout = 2 * time.Second
 	z := &w.zones[0]
-	s, err := databucket.Open(ctx, z.settings.DSN, databucket.WithTimeout(timeout), databucket.WithLogger(nil))
+	s, err := databucket.Open(ctx, z.settings.DSN, databucket.WithTimeout(timeout), databucket.WithStrictHolds(), databucket.WithLogger(nil))
 	if err != nil {
 		return "", err
 	}
 	defer s.Close()
-	if err := errors.Join(s.Set(ctx, bystander, "k", "v"), s.Load(ctx, bystander)); err != nil {
+	if err := errors.Join(s.Acquire(ctx, bystander), s.Set(ctx, bystander, "k", "v")); err != nil {
 		return "", err
 	}
 	healthy, err := readTime(ctx, s)
@@ -116,7 +119,7 @@ func (w *world) checkOutage(ctx context.Context) (string, error) {
 // show as soon as one background refresh has begun after it and ended.
 func (w *world) checkOutsideWriter(ctx context.Context) (string, error) {
 	const interval = 200 * time.Millisecond
-	s, err := databucket.Open(ctx, w.zones[1].settings.DSN, databucket.WithRefreshInterval(interval))
+	s, err := databucket.Open(ctx, w.zones[1].settings.DSN, databucket.WithRefreshInterval(interval), databucket.WithLogger(nil))
 	if err != nil {
 		return "", err
 	}

@@ -24,51 +24,62 @@ const (
 type tally struct {
 	checked                                          int // calls that porcupine found linearizable
 	invariants, handOvers, unknown, failed, compared atomic.Int64
+	queued, lostByKill                               atomic.Int64 // queued writes that were stored, and those that died with their zone
 	faults                                           map[string]int
 	faultCount                                       int
 }
 
 func (t *tally) String() string {
-	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table",
-		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load())
+	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table, %d queued writes stored once",
+		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load(), t.queued.Load())
 	if t.faultCount == 0 {
 		return "no faults: " + text
 	}
-	return fmt.Sprintf("%d faults %v: %s, %d unknown outcomes, %d plain failures", t.faultCount, t.faults, text, t.unknown.Load(), t.failed.Load())
+	return fmt.Sprintf("%d faults %v: %s, %d lost with killed zones and none out of order, %d unknown outcomes, %d plain failures",
+		t.faultCount, t.faults, text, t.lostByKill.Load(), t.unknown.Load(), t.failed.Load())
 }
 
-// phase plays rounds until it has its operations, or its faults.
-func (w *world) phase(ctx context.Context, faulty bool) (*tally, error) {
-	t, timeout := &tally{faults: map[string]int{}}, calmTimeout
+func (w *world) checkCalm(ctx context.Context) (string, error) { return w.phase(ctx, nil) }
+
+func (w *world) checkFaults(ctx context.Context) (string, error) { return w.phase(ctx, faults) }
+
+// phase plays rounds until it has its faults or, with no kinds of them, its operations.
+func (w *world) phase(ctx context.Context, kinds []fault) (string, error) {
+	t, timeout, faulty := &tally{faults: map[string]int{}}, calmTimeout, len(kinds) > 0
 	if faulty {
 		timeout = faultyTimeout
 	}
-	err := w.startZones(ctx, timeout)
+	if err := w.startZones(ctx, timeout); err != nil {
+		return "", err
+	}
 	var deck []fault
-	for start := time.Now(); err == nil && w.wantsMore(t, faulty, start); {
+	for start := time.Now(); w.wantsMore(t, faulty, start); {
 		w.progress("%s", t)
 		w.rounds++
 		if w.rounds%5 == 2 {
 			if err := w.toggleTriggers(ctx); err != nil {
-				return t, err
+				return "", err
 			}
 		}
 		r := &round{world: w, tally: t, history: newHistory(), faulty: faulty, suffix: strconv.Itoa(w.rounds)}
-		err = r.play(ctx, func(ctx context.Context) error {
+		f := fault{name: "no fault"}
+		err := r.play(ctx, func(ctx context.Context) error {
 			if !faulty {
 				return r.await(ctx, 2000)
 			}
 			if len(deck) == 0 {
-				deck = w.shuffledFaults()
+				deck = w.shuffled(kinds)
 			}
-			f := deck[0]
-			deck = deck[1:]
+			f, deck = deck[0], deck[1:]
 			t.faults[f.name]++
 			t.faultCount++
 			return errors.Join(r.await(ctx, 50), f.inject(ctx, r), r.await(ctx, 100))
 		})
+		if err != nil {
+			return "", fmt.Errorf("round %d (%s): %w", w.rounds, f.name, err)
+		}
 	}
-	return t, err
+	return t.String(), nil
 }
 
 func (w *world) wantsMore(t *tally, faulty bool, start time.Time) bool {
@@ -88,6 +99,7 @@ type round struct {
 	history *history
 	faulty  bool
 	suffix  string
+	tickers []*ticker
 
 	over      atomic.Bool
 	succeeded atomic.Int64
@@ -118,12 +130,18 @@ func (r *round) play(ctx context.Context, during func(context.Context) error) er
 	if err := r.everyZone(ctx, "load"); err != nil {
 		return err
 	}
+	if err := r.addTickers(ctx); err != nil {
+		return err
+	}
 	var wg sync.WaitGroup
 	stream := func(i uint64) *rand.Rand { return rand.New(rand.NewPCG(r.seed, uint64(r.rounds)<<8|i)) }
 	for i := range uint64(workers) {
 		wg.Go(func() { r.work(stream(i)) })
 	}
 	wg.Go(func() { r.travel(stream(workers)) })
+	for i, t := range r.tickers {
+		wg.Go(func() { r.tick(t, stream(workers+1+uint64(i))) })
+	}
 	err := during(ctx)
 	r.over.Store(true)
 	wg.Wait()
@@ -220,6 +238,9 @@ func (r *round) work(random *rand.Rand) {
 func (r *round) invariant(p *process, random *rand.Rand, deadline time.Duration) Reply {
 	q := Request{Scope: "global", Value: 1 + random.Int64N(40), Deadline: deadline}
 	q.Op = [...]string{"incr", "transfer", "transfer", "audit", "set pair", "get pair"}[random.IntN(6)]
+	if random.IntN(20) == 0 {
+		q.Op = "purge" // which takes placeholders from under the other calls
+	}
 	switch q.Op {
 	case "incr":
 		q.Key = "counter"

@@ -1,9 +1,10 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/databucket/databucket/internal/testkit"
 )
@@ -13,26 +14,51 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func runTest(t *testing.T, cfg config) error {
-	t.Helper()
-	testkit.NeedProgram(t)
-	return run(t.Context(), cfg, t.Output())
-}
-
 func TestShortRun(t *testing.T) {
-	if err := runTest(t, config{seed: 1, operations: 5000, faults: 15, handovers: 60, rewards: 100, nodes: 1}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.NeedProgram(t)
+	testkit.Must(t, run(t.Context(), config{seed: 1, operations: 4000, faults: 15, handovers: 60, rewards: 100, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output()))
 }
 
-func TestCheckerCatchesGetThenSet(t *testing.T) {
-	if err := runTest(t, config{seed: 1, operations: 50000, nodes: 1, getThenSet: true}); !errors.Is(err, errNotLinearizable) {
-		t.Fatalf("got %v, want a history that is not linearizable", err)
-	}
-}
+func TestChecksCanFail(t *testing.T) {
+	testkit.NeedProgram(t)
+	// The sizes are limits: a check stops at its first violation.
+	w, err := newWorld(t.Context(), config{seed: 1, operations: 50000, faults: 100, handovers: 1000, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output())
+	testkit.Must(t, err)
+	defer func() { testkit.Must(t, w.close()) }()
 
-func TestCheckerCatchesHandoversByLoad(t *testing.T) {
-	if err := runTest(t, config{seed: 1, handovers: 400, nodes: 1, loadOnly: true}); !errors.Is(err, errLateWrite) {
-		t.Fatalf("got %v, want a late write", err)
+	killZones := func(ctx context.Context) (string, error) { return w.phase(ctx, []fault{{"kill-zone", 1, killZone}}) }
+	for _, c := range []struct {
+		flaw  flaw
+		check func(context.Context) (string, error)
+		want  error
+	}{
+		{queueRepeats, killZones, errNotOnce},
+		{twoQueues, killZones, errNoPrefix},
+		{loadOnly, w.checkHandovers, errLateWrite},
+		{laxHolds, w.checkHandovers, errLateWrite},
+		{queueUnheld, w.checkHandovers, errLateQueuedWrite},
+		{silentDrops, w.checkHandovers, errNotOnce},
+		{gapLocks, w.checkCrowds, errCrowdCallFailed},
+		{getThenSet, w.checkCalm, errNotLinearizable}, // the last, since it spoils the counter
+	} {
+		t.Run(string(c.flaw), func(t *testing.T) {
+			w.flaw = c.flaw
+			testkit.Is(t, errOf(c.check(t.Context())), c.want)
+		})
 	}
+
+	t.Run("watch", func(t *testing.T) {
+		count := func(n int64) {
+			_, err := w.zones[0].insist(t.Context(), Request{Op: "set", Scope: "global", Key: "counter", Value: n})
+			testkit.Must(t, err)
+		}
+		count(9)
+		testkit.Must(t, w.startZones(t.Context(), calmTimeout))
+		w.counted.Store(10)
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		testkit.Is(t, w.verifyWatches(ctx), errWatch, "stays at 9")
+		count(8)
+		testkit.Is(t, w.verifyWatches(t.Context()), errWatch, "went back")
+	})
 }

@@ -20,26 +20,50 @@ func (r *round) verify(ctx context.Context) error {
 	if _, err := r.zones[0].insist(ctx, Request{Op: "unload", Scope: r.traveller()}); err != nil {
 		return err
 	}
-	calls, err := r.history.check(!r.getThenSet)
+	calls, err := r.history.check(r.flaw == "")
 	r.checked += calls
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.verifySums(ctx), r.verifyCaches(ctx), r.verifyNoWriteSkew(ctx))
+	return errors.Join(r.verifyQueues(ctx), r.verifyWatches(ctx), r.verifySums(ctx), r.verifyCaches(ctx), r.verifyNoWriteSkew(ctx))
 }
 
 func (r *round) verifySums(ctx context.Context) error {
-	var gold, counter, placeholders int64
+	var gold, counter, expiring int64
 	err := eventually(ctx, func() error {
 		return r.db.QueryRowContext(ctx, "SELECT (SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0) FROM data_buckets WHERE `key` = 'gold'), "+
 			"(SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0) FROM data_buckets WHERE `key` = 'counter'), "+
-			"(SELECT COUNT(*) FROM data_buckets WHERE expires > 0)").Scan(&gold, &counter, &placeholders)
+			"(SELECT COUNT(*) FROM data_buckets WHERE expires > 0 AND NOT "+isPlaceholder+")").Scan(&gold, &counter, &expiring)
 	})
 	low := r.counted.Load()
-	if high := low + r.maybeCounted.Load(); err == nil && (gold != allGold || counter < low || counter > high || placeholders > 0) {
-		return fmt.Errorf("the table has %d gold of %d, a counter of %d that should be %d to %d, and %d placeholders", gold, allGold, counter, low, high, placeholders)
+	if high := low + r.maybeCounted.Load(); err == nil && (gold != allGold || counter < low || counter > high || expiring > 0) {
+		return fmt.Errorf("the table has %d gold of %d, a counter of %d that should be %d to %d, and %d values that kept a placeholder's expiry",
+			gold, allGold, counter, low, high, expiring)
 	}
 	return err
+}
+
+var errWatch = errors.New("a watch is wrong")
+
+// verifyWatches waits for each zone's watch to show every increment of the counter.
+func (w *world) verifyWatches(ctx context.Context) error {
+	for i := range w.zones {
+		var reply Reply
+		err := eventually(ctx, func() error {
+			reply = w.zones[i].process.Load().do(Request{Op: "watched", Scope: "global"})
+			if reply.Err == "" && reply.Value < w.counted.Load() {
+				return fmt.Errorf("%w: it stays at %d, and %d were counted", errWatch, reply.Value, w.counted.Load())
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if reply.Err != "" {
+			return fmt.Errorf("%w: %s", errWatch, reply.Err)
+		}
+	}
+	return nil
 }
 
 func (r *round) residentRows(ctx context.Context) (map[Request]Reply, error) {
@@ -47,7 +71,7 @@ func (r *round) residentRows(ctx context.Context) (map[Request]Reply, error) {
 	for _, scope := range r.residents() {
 		for _, key := range []string{"a", "b", "gold"} {
 			var reply Reply
-			err := r.db.QueryRowContext(ctx, "SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0), COUNT(*) FROM data_buckets WHERE `key` = ? AND character_id = ?",
+			err := r.db.QueryRowContext(ctx, "SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0), COUNT(*) FROM data_buckets WHERE `key` = ? AND character_id = ? AND NOT "+isPlaceholder,
 				key, scope[len("client:"):]).Scan(&reply.Value, &reply.OK)
 			if err != nil {
 				return nil, err

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,12 +35,15 @@ type world struct {
 	random   *rand.Rand
 	version  string
 	database string
+	dsn      string // straight to the first node
 	nodes    []*dbserver.Server
 	db       *sql.DB // plain SQL, straight to the first node
 	zones    [zoneCount]zone
 	rounds   int
-	toggles  int // of the triggers
+	clients  uint64 // made so far by newClient
+	toggles  int    // of the triggers
 
+	saying   sync.Mutex
 	out      io.Writer
 	lastSaid time.Time
 
@@ -64,7 +69,7 @@ func newWorld(ctx context.Context, cfg config, out io.Writer) (_ *world, err err
 	}
 	if cfg.nodes > 1 {
 		w.nodes, err = dbserver.StartCluster(ctx, cfg.nodes)
-	} else if server, startErr := dbserver.Start(ctx); startErr == nil {
+	} else if server, startErr := dbserver.Start(ctx, "--max-connections=400"); startErr == nil {
 		w.nodes = []*dbserver.Server{server}
 	} else {
 		err = startErr
@@ -76,6 +81,7 @@ func newWorld(ctx context.Context, cfg config, out io.Writer) (_ *world, err err
 	if err != nil {
 		return nil, err
 	}
+	w.dsn = scratch.DSN
 	if err := w.connect(ctx, scratch.DSN+"?interpolateParams=true&readTimeout=30s"); err != nil {
 		return nil, err
 	}
@@ -91,7 +97,7 @@ func newWorld(ctx context.Context, cfg config, out io.Writer) (_ *world, err err
 		}
 		z := &w.zones[i]
 		z.proxy = toxiproxy.NewProxy(api, fmt.Sprint("zone", i), addr, w.nodes[i%cfg.nodes].Addr)
-		z.settings = Settings{DSN: strings.Replace(scratch.DSN, w.nodes[0].Addr, addr, 1), GetThenSet: cfg.getThenSet}
+		z.settings = Settings{DSN: strings.Replace(scratch.DSN, w.nodes[0].Addr, addr, 1)}
 		if err := z.proxy.Start(); err != nil {
 			return nil, err
 		}
@@ -117,21 +123,65 @@ func (w *world) connect(ctx context.Context, dsn string) (err error) {
 }
 
 func (w *world) say(format string, args ...any) {
+	w.saying.Lock()
+	defer w.saying.Unlock()
 	w.lastSaid = time.Now()
 	_, _ = fmt.Fprintf(w.out, format+"\n", args...)
 }
 
 // progress says something twice a minute.
 func (w *world) progress(format string, args ...any) {
-	if time.Since(w.lastSaid) > 30*time.Second {
+	w.saying.Lock()
+	silent := time.Since(w.lastSaid)
+	w.saying.Unlock()
+	if silent > 30*time.Second {
 		w.say("  so far: "+format, args...)
 	}
 }
 
+// newClient returns a client that the run has not used.
+func (w *world) newClient() databucket.Scope {
+	w.clients++
+	return databucket.Client(1e6 + w.clients)
+}
+
+// numbers returns the buckets of a client or an account, nested ones too, as the
+// table has them at one moment.
+func (w *world) numbers(ctx context.Context, scope databucket.Scope) (map[string]int64, error) {
+	var found map[string]int64
+	column := map[databucket.Kind]string{databucket.KindClient: "character_id", databucket.KindAccount: "account_id"}[scope.Kind()]
+	err := eventually(ctx, func() error {
+		rows, err := w.db.QueryContext(ctx, "SELECT `key`, value FROM data_buckets WHERE "+column+" = ? AND NOT "+isPlaceholder, scope.ID())
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		found = map[string]int64{}
+		for rows.Next() {
+			var key, value string
+			if err := rows.Scan(&key, &value); err != nil {
+				return err
+			}
+			members := map[string]string{}
+			if json.Unmarshal([]byte(value), &members) != nil {
+				found[key], _, _ = number(value, true, nil)
+			}
+			for name, member := range members {
+				found[key+"."+name], _, _ = number(member, true, nil)
+			}
+		}
+		return rows.Err()
+	})
+	return found, err
+}
+
+// isPlaceholder is true of a row that only stands for an absent bucket, until Purge.
+const isPlaceholder = "(value IS NULL AND expires <=> 1)"
+
 // startZones gives every zone a new process.
 func (w *world) startZones(ctx context.Context, timeout time.Duration) error {
 	for i := range w.zones {
-		w.zones[i].settings.Timeout = timeout
+		w.zones[i].settings.Timeout, w.zones[i].settings.Flaw = timeout, w.flaw
 		if err := w.zones[i].restart(ctx); err != nil {
 			return err
 		}

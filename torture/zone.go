@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/rpc"
 	"os"
-	"os/exec"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -21,21 +20,23 @@ type Request struct {
 	Other          string // a second scope or key
 	Value, Old     int64
 	Deadline       time.Duration // of its context, unless 0
+	Held           bool          // the call depends on the hold of its client; any other is given Unheld
 }
 
 // A Reply is the call's result.
 type Reply struct {
-	Value   int64
-	OK      bool
-	Err     string
-	Unknown bool // it may have happened, or may yet
+	Value    int64
+	OK       bool
+	Err      string
+	Unknown  bool // it may have happened, or may yet
+	NotOwner bool
 }
 
 // Settings are a zone process's first request.
 type Settings struct {
-	DSN        string
-	Timeout    time.Duration
-	GetThenSet bool
+	DSN     string
+	Timeout time.Duration
+	Flaw    flaw
 }
 
 const zoneVariable = "DATABUCKET_TORTURE_ZONE"
@@ -57,19 +58,75 @@ func serveIfZone() {
 	os.Exit(0)
 }
 
-// A Zone is the store inside a zone process.
-type Zone struct {
-	store      atomic.Pointer[databucket.Store]
-	getThenSet atomic.Bool
+// A Zone is the inside of a zone process.
+type Zone struct{ open atomic.Pointer[game] }
+
+// A game is a zone's store, with its queue and its watch.
+type game struct {
+	store *databucket.Store
+	flaw  flaw
+	queues
+
+	watch    *databucket.Watch // of the counter, which only grows
+	wentBack atomic.Pointer[error]
 }
 
 // Open opens the process's one store.
 func (z *Zone) Open(s Settings, _ *Reply) error {
-	store, err := databucket.Open(context.Background(), s.DSN, databucket.WithTimeout(s.Timeout), databucket.WithMaxConns(3),
-		databucket.WithRefreshInterval(100*time.Millisecond), databucket.WithLogger(nil))
-	z.store.Store(store)
-	z.getThenSet.Store(s.GetThenSet)
-	return err
+	opts := []databucket.Option{
+		databucket.WithTimeout(s.Timeout), databucket.WithMaxConns(4), databucket.WithLogger(nil),
+		databucket.WithRefreshInterval(100 * time.Millisecond), databucket.WithWatchInterval(40 * time.Millisecond),
+	}
+	if s.Flaw != laxHolds {
+		opts = append(opts, databucket.WithStrictHolds())
+	}
+	store, err := databucket.Open(context.Background(), s.DSN, opts...)
+	if err != nil {
+		return err
+	}
+	g := &game{store: store, flaw: s.Flaw}
+	if g.watch, err = store.Watch(context.Background(), databucket.Global(), "counter"); err != nil {
+		return errors.Join(err, store.Close())
+	}
+	go g.follow()
+	g.openQueues()
+	z.open.Store(g)
+	return nil
+}
+
+func (g *game) follow() {
+	last, _ := g.watched()
+	for ok := true; ok; _, ok = <-g.watch.Changed() {
+		n, _ := g.watched()
+		if n < last {
+			g.wentBack.Store(new(fmt.Errorf("it went back from %d to %d", last, n)))
+		}
+		last = n
+	}
+}
+
+func (g *game) watched() (int64, error) {
+	text, ok := g.watch.Value()
+	n, _, _ := number(text, ok, nil)
+	if err := g.wentBack.Load(); err != nil {
+		return n, *err
+	}
+	return n, nil
+}
+
+// options has a request's options, for each kind of call.
+type options struct {
+	read   []databucket.ReadOption
+	write  []databucket.WriteOption
+	delete []databucket.DeleteOption
+}
+
+func (q Request) options() (o options) {
+	if !q.Held {
+		unheld := databucket.Unheld()
+		o.read, o.write, o.delete = append(o.read, unheld), append(o.write, unheld), append(o.delete, unheld)
+	}
+	return o
 }
 
 // Do makes one call.
@@ -82,10 +139,10 @@ func (z *Zone) Do(q Request, reply *Reply) error {
 	}
 	scope, err := databucket.ParseScope(q.Scope)
 	if err == nil {
-		reply.Value, reply.OK, err = z.do(ctx, scope, q)
+		reply.Value, reply.OK, err = z.open.Load().do(ctx, scope, q)
 	}
 	if err != nil {
-		*reply = Reply{Err: err.Error(), Unknown: errors.Is(err, databucket.ErrUnknownOutcome)}
+		*reply = Reply{Err: err.Error(), Unknown: errors.Is(err, databucket.ErrUnknownOutcome), NotOwner: errors.Is(err, databucket.ErrNotOwner)}
 	}
 	return nil
 }
@@ -101,29 +158,29 @@ func number(text string, ok bool, err error) (int64, bool, error) {
 	return n, true, nil
 }
 
-func (z *Zone) do(ctx context.Context, scope databucket.Scope, q Request) (n int64, ok bool, err error) {
-	s, value := z.store.Load(), strconv.FormatInt(q.Value, 10)
+func (g *game) do(ctx context.Context, scope databucket.Scope, q Request) (n int64, ok bool, err error) {
+	s, value, o := g.store, strconv.FormatInt(q.Value, 10), q.options()
 	switch q.Op {
 	case "get":
 		return number(s.Get(ctx, scope, q.Key))
 	case "fresh":
 		return number(s.Get(ctx, scope, q.Key, databucket.Fresh()))
 	case "take":
-		return number(s.Take(ctx, scope, q.Key))
+		return number(s.Take(ctx, scope, q.Key, o.delete...))
 	case "set":
-		err = s.Set(ctx, scope, q.Key, value)
+		err = s.Set(ctx, scope, q.Key, value, o.write...)
 	case "delete":
-		ok, err = s.Delete(ctx, scope, q.Key)
+		ok, err = s.Delete(ctx, scope, q.Key, o.delete...)
 	case "claim":
-		ok, err = s.SetIfAbsent(ctx, scope, q.Key, value)
+		ok, err = s.SetIfAbsent(ctx, scope, q.Key, value, o.write...)
 	case "swap":
-		ok, err = s.CompareAndSwap(ctx, scope, q.Key, strconv.FormatInt(q.Old, 10), value)
+		ok, err = s.CompareAndSwap(ctx, scope, q.Key, strconv.FormatInt(q.Old, 10), value, o.write...)
 	case "incr":
-		if !z.getThenSet.Load() {
-			n, err = s.Incr(ctx, scope, q.Key, q.Value)
+		if g.flaw != getThenSet {
+			n, err = s.Incr(ctx, scope, q.Key, q.Value, o.write...)
 		} else if n, _, err = number(s.Get(ctx, scope, q.Key, databucket.Fresh())); err == nil {
 			n += q.Value
-			err = s.Set(ctx, scope, q.Key, strconv.FormatInt(n, 10))
+			err = s.Set(ctx, scope, q.Key, strconv.FormatInt(n, 10), o.write...)
 		}
 	case "set pair":
 		err = s.SetMany(ctx, scope, map[string]string{q.Key: value, q.Other: value})
@@ -138,9 +195,9 @@ func (z *Zone) do(ctx context.Context, scope databucket.Scope, q Request) (n int
 	case "save", "save many": // what the zone believes, as a game saves a character
 		var swords string
 		if swords, _, err = s.Get(ctx, scope, "swords"); err == nil && q.Op == "save" {
-			err = s.Set(ctx, scope, "swords", swords)
+			err = s.Set(ctx, scope, "swords", swords, o.write...)
 		} else if err == nil {
-			err = s.SetMany(ctx, scope, map[string]string{"swords": swords, q.Key: value})
+			err = s.SetMany(ctx, scope, map[string]string{"swords": swords, q.Key: value}, o.write...)
 		}
 	case "once":
 		ok, err = s.Once(ctx, scope, q.Key, func(tx *databucket.Tx) error { return errOf(tx.Incr(scope, "paid"+q.Key, 1)) })
@@ -157,6 +214,16 @@ func (z *Zone) do(ctx context.Context, scope databucket.Scope, q Request) (n int
 		n = int64(s.Stats().UnknownOutcomes)
 	case "unload":
 		s.Unload(scope)
+	case "purge":
+		n, err = s.Purge(ctx)
+	case "watched":
+		n, err = g.watched()
+	case "count cached":
+		var buckets []databucket.Bucket
+		buckets, err = s.ListCached(scope, q.Key)
+		n = int64(len(buckets))
+	case "queue set", "queue incr", "queue delete", "queue get", "flush":
+		return g.doQueued(ctx, scope, q)
 	case "refresh":
 		err = s.Refresh(ctx)
 	default:
@@ -169,30 +236,39 @@ func (z *Zone) do(ctx context.Context, scope databucket.Scope, q Request) (n int
 }
 
 func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64, ok bool, err error) {
+	o := q.options()
 	switch q.Op {
 	case "transfer": // an empty purse is an absent row
 		to, err := databucket.ParseScope(q.Other)
 		if err != nil {
 			return 0, false, err
 		}
-		have, _, err := number(tx.Get(scope, "gold"))
+		have, _, err := number(tx.Get(scope, "gold", o.read...))
 		if err != nil || have == 0 {
 			return 0, false, err
 		}
 		if have <= q.Value {
-			_, err = tx.Delete(scope, "gold")
+			_, err = tx.Delete(scope, "gold", o.delete...)
 		} else {
-			err = tx.Set(scope, "gold", strconv.FormatInt(have-q.Value, 10))
+			err = tx.Set(scope, "gold", strconv.FormatInt(have-q.Value, 10), o.write...)
 		}
-		_, incrErr := tx.Incr(to, "gold", min(have, q.Value))
+		_, incrErr := tx.Incr(to, "gold", min(have, q.Value), o.write...)
 		return 0, true, errors.Join(err, incrErr)
 	case "trade": // a sword to or from the account's bank
 		change := 1 - 2*(q.Value%2)
-		return 0, true, errors.Join(errOf(tx.Incr(scope, "swords", change)),
-			errOf(tx.Incr(databucket.Account(scope.ID()), "swords", -change)), errOf(tx.Incr(scope, q.Key, 1)))
+		return 0, true, errors.Join(errOf(tx.Incr(scope, "swords", change, o.write...)),
+			errOf(tx.Incr(databucket.Account(scope.ID()), "swords", -change)), errOf(tx.Incr(scope, q.Key, 1, o.write...)))
+	case "redeem": // reads the client, and writes only to its account
+		_, _, err := tx.Get(scope, "swords", o.read...)
+		return 0, true, errors.Join(err, errOf(tx.Incr(databucket.Account(scope.ID()), q.Key, 1)))
+	case "donate": // touches no bucket of the client's
+		if q.Held {
+			err = tx.RequireHold(scope)
+		}
+		return 0, true, errors.Join(err, errOf(tx.Incr(databucket.Account(scope.ID()), q.Key, 1)))
 	case "audit":
 		for i := range traders {
-			have, _, err := number(tx.Get(trader(i), "gold"))
+			have, _, err := number(tx.Get(trader(i), "gold", o.read...))
 			n += have
 			if err != nil {
 				return 0, false, err
@@ -207,56 +283,4 @@ func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64,
 		return 0, true, tx.Set(scope, q.Key, "1")
 	}
 	return 0, false, fmt.Errorf("no operation %q", q.Op)
-}
-
-// A process is one life of a zone, seen from outside.
-type process struct {
-	cmd    *exec.Cmd
-	client *rpc.Client
-}
-
-func startProcess(ctx context.Context, s Settings) (*process, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), self) // it outlives its round, and ends with our pipe
-	cmd.Env, cmd.Stderr = append(os.Environ(), zoneVariable+"=1", "GORACE=halt_on_error=1"), os.Stderr
-	in, inErr := cmd.StdinPipe()
-	out, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-		return nil, err
-	}
-	p := &process{cmd, rpc.NewClient(pipes{out, in})}
-	if err := eventually(ctx, func() error { return p.client.Call("Zone.Open", s, new(Reply)) }); err != nil {
-		return nil, errors.Join(err, p.kill())
-	}
-	return p, nil
-}
-
-func (p *process) do(q Request) (reply Reply) {
-	if err := p.client.Call("Zone.Do", q, &reply); err != nil {
-		return Reply{Err: "the zone died: " + err.Error(), Unknown: true}
-	}
-	return reply
-}
-
-// kill is kill -9. It fails if the process had ended by itself.
-func (p *process) kill() error {
-	_ = p.cmd.Process.Kill()
-	_ = p.cmd.Wait()
-	_ = p.client.Close()
-	if p.cmd.ProcessState.Exited() {
-		return fmt.Errorf("a zone crashed: %s", p.cmd.ProcessState)
-	}
-	return nil
-}
-
-// eventually repeats f until it succeeds, for at most a minute.
-func eventually(ctx context.Context, f func() error) error {
-	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		if err := f(); err == nil || ctx.Err() != nil || time.Since(start) > time.Minute {
-			return err
-		}
-	}
 }
