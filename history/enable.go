@@ -90,7 +90,10 @@ func (in installer) installTriggers(ctx context.Context, onlyForDefiner bool) er
 		if err = in.replaceTriggers(ctx, definer); onlyForDefiner && denied(err) {
 			return nil
 		}
-		return err
+		if !denied(err) || !in.found.WritesFail {
+			return err
+		}
+		// The game cannot write, which is worse than a gap.
 	}
 	statements := []string{unmark}
 	for _, event := range events {

@@ -141,6 +141,20 @@ func TestEnableHandsWorkingTriggersToTheGameWithoutAGap(t *testing.T) {
 	testkit.Equal(t, "status", fmt.Sprint(after.Since, after.Definer, after.Warnings), fmt.Sprint(before.Since, "game@127.0.0.1", []string{}))
 }
 
+func TestAnUpgradeKeepsTheGameAsDefiner(t *testing.T) {
+	root := connect(t, testkit.Private(t))
+	root.account("editor", "ALL")
+	oldWorld(t, root.account("game", "ALL").DSN)
+	must(t, root.Enable(t.Context()))
+	s := root.status()
+	testkit.Equal(t, "status", fmt.Sprint(s.Outdated, " ", s.Definer, s.Warnings), "false game@127.0.0.1[]")
+
+	// MySQL needs LOCK TABLES to avoid a gap, but a repair must not wait for that.
+	root.Do("DROP USER game@'127.0.0.1', editor@'127.0.0.1'")
+	must(t, root.account("gm", "CREATE, SELECT, INSERT, UPDATE, DELETE, TRIGGER").Enable(t.Context()))
+	testkit.Equal(t, "log", root.log(root.during(func() { root.set(alice, "k", "1") })), "client:42 k ->1")
+}
+
 func TestStatementBinlog(t *testing.T) {
 	pair, ctx := testkit.Pair(t), t.Context()
 	database := pair.DSN[strings.LastIndex(pair.DSN, "/")+1:]

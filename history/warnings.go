@@ -30,7 +30,9 @@ func (a account) quoted() string {
 
 // gameAccount is the account that loads the game's backups, or zero if that is unclear.
 func (s *findings) gameAccount() account {
-	switch {
+	switch definer := parseAccount(s.Definer); {
+	case len(s.Problems) == 0 && slices.Contains(s.candidates, definer):
+		return definer
 	case slices.Contains(s.candidates, s.self):
 		return s.self
 	case len(s.candidates) == 1:
