@@ -20,6 +20,11 @@ func TestLargeHistory(t *testing.T) {
 		digits, records, doubled = 6, 1_000_000, 3000
 	}
 	w, ctx := oldWorld(t, buckettest.DSN(t)), t.Context()
+	// The server sorts the chosen records before it sends the first.
+	patient, err := history.Open(ctx, w.DSN, 20*time.Minute)
+	must(t, err)
+	t.Cleanup(func() { must(t, patient.Close()) })
+	w.History = patient
 	start := w.now()
 	w.Do("INSERT INTO databucket_history (at, who, `key`, account_id, character_id, old_value, old_expires, new_value, new_expires) " +
 		"SELECT UTC_TIMESTAMP(6), USER(), IF(n % 10, CONCAT('flag_', n % 97), CONCAT('lockout_', n DIV 100 + 1)), 0, IF(n % 10, n % 9973 + 1, 0), n, 0, REPEAT(n, 15), 0 FROM " +
