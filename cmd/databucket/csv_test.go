@@ -96,7 +96,7 @@ func TestACSVExportIsABackup(t *testing.T) {
 }
 
 // The spreadsheet is too large a program to need in every test run.
-func TestASheetThatLibreOfficeSaved(t *testing.T) {
+func TestLargeLibreOfficeRoundTrip(t *testing.T) {
 	if os.Getenv("DATABUCKET_TEST_LARGE") == "" {
 		t.Skip("set DATABUCKET_TEST_LARGE, and install LibreOffice")
 	}
