@@ -69,7 +69,11 @@ func collated(t *testing.T, collation string) string {
 	db := testkit.Connect(t, buckettest.DSN(t))
 	// Each server has one of these two, as its newest default.
 	if db.IsMariaDB() {
-		collation = strings.Replace(collation, "0900", "uca1400", 1)
+		newest := "uca1400_ai"
+		if db.Text("SHOW COLLATION LIKE '%uca1400%'") == "" { // before 10.10
+			newest = "unicode_520"
+		}
+		collation = strings.Replace(collation, "0900_ai", newest, 1)
 	} else {
 		collation = strings.Replace(collation, "utf8mb3_0900", "utf8mb4_0900", 1)
 	}
@@ -252,7 +256,7 @@ func (z zone) lockRows() (unlock func()) {
 // statements counts those that the server is running in this database, and that start with text.
 func (z zone) statements(text string) int {
 	z.t.Helper()
-	n, err := strconv.Atoi(z.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND LOCATE(?, info) = 1", text))
+	n, err := strconv.Atoi(z.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND LOCATE(?, info) = 1", text))
 	must(z.t, err)
 	return n
 }

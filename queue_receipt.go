@@ -45,12 +45,9 @@ const (
 	errRowReferenced   = 1451
 	errNoReferencedRow = 1452
 	errSignal          = 1644
-	errLockNoWait      = 3572
 	errMySQLCheck      = 3819
 	errMariaDBCheck    = 4025
 )
-
-func rowIsBusy(err error) bool { return sqlconn.ServerError(err, sqlconn.LockWait, errLockNoWait) }
 
 // neverCommits reports a failure that is about what a row would hold, and that waiting will not cure.
 func neverCommits(err error) bool {

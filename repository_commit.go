@@ -49,7 +49,9 @@ func (t *transaction) finish(holds, readHolds []*hold) error {
 		// other had read. Changing a row and changing it back makes the read a
 		// write. (NULL comes back as 0, which means the same.)
 		for range 2 {
-			t.eachIDList(unchanged, "UPDATE "+byID+" SET expires = COALESCE(expires, 0) ^ "+layout.TouchBit+" WHERE id IN ")
+			for part := range slices.Chunk(unchanged, maxRowsPerStatement) {
+				t.exec("UPDATE " + byID + " SET expires = COALESCE(expires, 0) ^ " + layout.TouchBit + " WHERE id IN " + idList(part))
+			}
 		}
 	}
 	// The holds come last, so that a zone which stalls earlier cannot delay an Acquire.
@@ -73,7 +75,20 @@ func (t *transaction) finishUnchanged(holds []*hold, gone []uint64) error {
 }
 
 func (t *transaction) delete(ids []uint64) {
-	t.eachIDList(ids, "DELETE data_buckets FROM "+byID+" WHERE id IN ")
+	for part := range slices.Chunk(ids, maxRowsPerUpdate) {
+		t.exec(deleteByID(part))
+	}
+}
+
+// deleteByID returns a DELETE that ends in a condition. It is a join because with
+// "id IN (…)" both servers scan a small table, whatever index is named. The scan
+// would wait for every locked row, other owners' too.
+func deleteByID(ids []uint64) string {
+	selects := make([]string, len(ids))
+	for i, id := range ids {
+		selects[i] = "SELECT " + itoa(id) + " AS wanted"
+	}
+	return "DELETE data_buckets FROM (" + strings.Join(selects, " UNION ALL ") + ") AS ids STRAIGHT_JOIN " + byID + " WHERE id = wanted"
 }
 
 // checkEdits vets a row whose JSON has been rewritten.
@@ -121,12 +136,6 @@ func (t *transaction) insert(rows []*lockedRow) {
 			args = append(r.key.appendArgs(args), after.value, int64(after.expires))
 		}
 		t.execInsert(insertInto+placeholders(rowValues, len(part)), args)
-	}
-}
-
-func (t *transaction) eachIDList(ids []uint64, query string) {
-	for part := range slices.Chunk(ids, maxRowsPerStatement) {
-		t.exec(query + idList(part))
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 	errBadString            = 1366
 	errTooLong              = 1406
 	errOutOfRange           = 1690
+	errLockNoWait           = 3572
 	errCannotConvert        = 3854
 	errImpossibleConversion = 3988
 )
@@ -63,3 +64,6 @@ func (r *repository) reachable(ctx context.Context, cause error, timeout time.Du
 	_, err := sqlconn.Select[uint64](ctx, r.client, "SELECT id FROM data_buckets LIMIT 1")
 	return ctx.Err() == nil && !sqlconn.Unavailable(err)
 }
+
+// rowIsBusy reports a lock that another transaction has, with or without a wait for it.
+func rowIsBusy(err error) bool { return sqlconn.ServerError(err, sqlconn.LockWait, errLockNoWait) }

@@ -93,10 +93,11 @@ func (t *transaction) commitPlaceholders(keys []rowKey) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	missing, err := t.lockExisting(keys, make([]*lockedRow, len(keys)))
-	if err != nil {
+	rows := make([]*lockedRow, len(keys))
+	if err := t.selectRows(keys, allPlaces(keys), "", rows); err != nil {
 		return err
 	}
+	missing := slices.DeleteFunc(allPlaces(keys), func(i int) bool { return rows[i] != nil })
 	t.insertPlaceholders(keys, missing, " ON DUPLICATE KEY UPDATE expires = expires")
 	t.exec("COMMIT")
 	t.exec("START TRANSACTION")
@@ -149,10 +150,7 @@ func (t *transaction) forUpdate() string {
 
 // lockExisting puts each key's row in rows, and returns the places of those that have none.
 func (t *transaction) lockExisting(keys []rowKey, rows []*lockedRow) (missing []int, err error) {
-	all := make([]int, len(keys))
-	for i := range all {
-		all[i] = i
-	}
+	all := allPlaces(keys)
 	isAbsent := func(i int) bool { return rows[i] == nil }
 	existing := all
 	if !t.repo.db.table.server.ReadCommitted {
@@ -166,6 +164,14 @@ func (t *transaction) lockExisting(keys []rowKey, rows []*lockedRow) (missing []
 		return nil, err
 	}
 	return slices.DeleteFunc(all, func(i int) bool { return !isAbsent(i) }), nil
+}
+
+func allPlaces(keys []rowKey) []int {
+	all := make([]int, len(keys))
+	for i := range all {
+		all[i] = i
+	}
+	return all
 }
 
 // remember adds r to the transaction, unless known has that row already.

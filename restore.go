@@ -80,10 +80,8 @@ func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) erro
 		return err
 	}
 	s.sortWrites(writes)
-	runs := 0
 	err = s.transact(ctx, func(tx *Tx) error {
-		runs++
-		if err := tx.lockScope(scope, writes, runs > 1); err != nil {
+		if err := tx.lockScope(scope, writes); err != nil {
 			return err
 		}
 		for _, r := range tx.rows {
@@ -105,15 +103,15 @@ func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) erro
 // scope with no rows has none to meet on, and in a crowd its rows come and go too
 // fast. There they lock the empty key, which no bucket has. A cluster needs that
 // always. Otherwise a call only waits for that key if it exists, which uses no id.
-func (tx *Tx) lockScope(scope Scope, writes []write, inCrowd bool) error {
+func (tx *Tx) lockScope(scope Scope, writes []write) error {
 	if err := tx.willWrite(target{rowKey: wholeOwner(scope)}); err != nil {
 		return err
 	}
-	if inCrowd {
-		tx.sql.mayStay = func(Scope) bool { return true }
-	}
 	emptyKey := []rowKey{wholeOwner(scope)}
-	locked, err := tx.sql.lock(emptyKey, inCrowd || tx.store.table.server.Cluster, 0)
+	// After any conflict it is this key that must stay. The others are only safe to
+	// create while it is locked.
+	defer func() { tx.sql.contended = emptyKey }()
+	locked, err := tx.sql.lock(emptyKey, tx.store.table.server.Cluster, 0)
 	if err != nil {
 		return err
 	}
@@ -121,11 +119,25 @@ func (tx *Tx) lockScope(scope Scope, writes []write, inCrowd bool) error {
 	for i, w := range writes {
 		keys[i] = w.rowKey
 	}
-	if err := tx.lockListed(scope, keys); err != nil || locked[0].id != 0 {
+	if locked[0].id != 0 {
+		return tx.lockListed(scope, keys)
+	}
+	// A crowd that waited for rows here would deadlock. So at the first row that is
+	// locked, the call starts again and waits for the empty key.
+	tx.sql.noWait = true
+	if err = tx.lockWithoutTurn(scope, keys); rowIsBusy(err) {
+		tx.sql.conn.Restart()
+	}
+	return err
+}
+
+// lockWithoutTurn is lockScope for a call that has found no empty key.
+func (tx *Tx) lockWithoutTurn(scope Scope, keys []rowKey) error {
+	if err := tx.lockListed(scope, keys); err != nil {
 		return err
 	}
 	hasRows := slices.ContainsFunc(tx.sql.rows, func(r *lockedRow) bool { return r.before.state == present })
-	if _, err := tx.sql.lock(emptyKey, !hasRows, 0); err != nil {
+	if _, err := tx.sql.lock([]rowKey{wholeOwner(scope)}, !hasRows, 0); err != nil {
 		return err
 	}
 	return tx.lockListed(scope, nil)

@@ -70,6 +70,12 @@ func (l *lease) needsTransaction(s Statement) bool {
 // maxAttempts bounds the retries of one write; so does the timeout.
 const maxAttempts = 100
 
+// retryPause is up to 1 ms at first, and then 4, 16, 64 and 256. It grows fast,
+// because a crowd that comes back together deadlocks again.
+func retryPause(attempt int) time.Duration {
+	return rand.N(time.Millisecond << (2 * min(attempt-1, 4)))
+}
+
 // retry runs a write again, with jittered pauses, while it fails in a way that
 // changed nothing and may pass. write must return only the failures of its own
 // statements, because any other error says nothing about what they did.
@@ -102,7 +108,7 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 		if attempt == maxAttempts || time.Since(firstFailure) > c.pool.timeout {
 			return fmt.Errorf("gave up after %d attempts: %w", attempt, err)
 		}
-		if cause := Sleep(ctx, rand.N(250*time.Microsecond<<min(attempt, 7))); cause != nil {
+		if cause := Sleep(ctx, retryPause(attempt)); cause != nil {
 			return fmt.Errorf("%w, after: %w", cause, err)
 		}
 		c.Retries.Add(1)
