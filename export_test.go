@@ -9,3 +9,12 @@ func (s *Store) WaitingReads() int { return s.repo.db.reads.Waiting() }
 func (s *Store) RefreshFamily(ctx context.Context) error {
 	return s.family.refresh(ctx, s.family.open(), s.repo.db.pool.Timeout())
 }
+
+// OwnsToken reports whether the store made a token of databucket_holds.
+func (s *Store) OwnsToken(token uint64) bool { return s.tokens.isOwn(token) }
+
+// NewestToken is the largest that the store has made so far.
+func (s *Store) NewestToken() uint64 { return s.tokens.start + s.tokens.issued.Load() }
+
+// BusyConnections counts those with a statement whose caller has gone, too.
+func (s *Store) BusyConnections() int { return s.repo.db.pool.DB().Stats().InUse }

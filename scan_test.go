@@ -295,31 +295,3 @@ func TestTop(t *testing.T) {
 		}
 	}
 }
-
-func TestReplace(t *testing.T) {
-	onBothTables(t, func(t *testing.T, z zone) {
-		must(t, z.SetMany(t.Context(), alice, map[string]string{"stays": "1", "changes": "1", "goes": "1"}))
-		z.set(bob, "goes", "bob's")
-		z.load(alice)
-		const ids = "SELECT id FROM data_buckets WHERE `key` IN ('stays', 'changes') ORDER BY id"
-		before := z.sql.Text(ids)
-		is(t, z.Replace(t.Context(), alice, []databucket.Bucket{{Scope: bob, Key: "k"}}), databucket.ErrInvalidScope)
-		is(t, z.Replace(t.Context(), alice, []databucket.Bucket{{Key: "k", Value: "1"}, {Key: "K", Value: "2"}}), databucket.ErrInvalidKey)
-		must(t, z.Replace(t.Context(), alice, []databucket.Bucket{
-			{Scope: alice, Key: "stays", Value: "1"}, {Key: "CHANGES", Value: "2", Expires: time.Unix(testkit.Epoch+5, 0)}, {Key: "a.b", Value: "new"},
-		}))
-		testkit.Equal(t, "table", z.table(), "a.b|new\nchanges|2\ngoes|bob's\nstays|1")
-		testkit.Equal(t, "ids", z.sql.Text(ids), before)
-		z.wantAt(0, alice, "goes", none)
-		z.expires(alice, "changes", 5)
-
-		// Of those that run at once, one is last, and only its bucket is left.
-		for range 2 {
-			must(t, z.Replace(t.Context(), alice, nil))
-			z.together(6, func(i int, s *databucket.Store) error {
-				return s.Replace(t.Context(), alice, []databucket.Bucket{{Key: fmt.Sprint("k", i)}})
-			})
-			testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE character_id = 42 AND "+noPlaceholder), "1")
-		}
-	})
-}

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
@@ -178,60 +177,4 @@ func TestADeadlockInTheGamesSQLRunsAgain(t *testing.T) {
 	})
 	testkit.Equal(t, "inventory", z.inventory(), "0|xx\n1|xx")
 	testkit.Equal(t, "retried", z.Stats().Retries > 0, true)
-}
-
-func pay(tx *databucket.Tx) error { return errOf(tx.Incr(alice, "gold", 10)) }
-
-func (z zone) once(receipt string, want bool, opts ...databucket.WriteOption) {
-	z.t.Helper()
-	ran, err := z.Once(z.t.Context(), alice, receipt, pay, opts...)
-	must(z.t, err)
-	testkit.Equal(z.t, "ran", ran, want)
-}
-
-func TestOnce(t *testing.T) {
-	onBothTables(t, func(t *testing.T, z zone) {
-		refused := errors.New("bags are full")
-		is(t, errOf(z.Once(t.Context(), alice, "daily", func(tx *databucket.Tx) error { return errors.Join(pay(tx), refused) })), refused)
-		testkit.Equal(t, "table", z.table(), "")
-		z.once("daily", true, databucket.TTL(time.Hour))
-		z.once("daily", false)
-		z.expires(alice, "daily", 3600)
-		z.clock.Advance(2 * time.Hour)
-		z.once("daily", true)
-
-		var winners atomic.Int32
-		z.together(8, func(_ int, s *databucket.Store) error {
-			ran, err := s.Once(t.Context(), alice, "quests.epic", pay)
-			if ran {
-				winners.Add(1)
-			}
-			return err
-		})
-		testkit.Equal(t, "winners", winners.Load(), 1)
-		z.want(alice, "gold", "30", databucket.Fresh())
-	})
-}
-
-func TestOnceSettlesALostReply(t *testing.T) {
-	z := newZone(t, databucket.WithTimeout(2*time.Second))
-	z.load(alice)
-	z.tap.LoseReply("COMMIT", 0)
-	z.once("first", true)
-	z.wantAt(0, alice, "gold", "10")
-	testkit.Equal(t, "unknown outcomes", z.Stats().UnknownOutcomes, 1)
-
-	// This commit lands, and the database stays away.
-	z.tap.LoseReply("COMMIT", 0)
-	finish := held(t, z.tap.HoldRequest("'second'"), func() error { return errOf(z.Once(t.Context(), alice, "second", pay)) })
-	rerun := z.tap.HoldRequest("START TRANSACTION")
-	go func() {
-		<-rerun.Caught()
-		z.tap.SetDown(true)
-		rerun.Release()
-	}()
-	is(t, finish(), databucket.ErrUnknownOutcome)
-	z.tap.SetDown(false)
-	z.once("second", false)
-	z.want(alice, "gold", "20")
 }

@@ -1,0 +1,174 @@
+package databucket_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func pay(tx *databucket.Tx) error { return errOf(tx.Incr(alice, "gold", 10)) }
+
+func (z zone) once(receipt string, want bool, opts ...databucket.WriteOption) {
+	z.t.Helper()
+	ran, err := z.Once(z.t.Context(), alice, receipt, pay, opts...)
+	must(z.t, err)
+	testkit.Equal(z.t, "ran", ran, want)
+}
+
+func TestOnce(t *testing.T) {
+	onBothTables(t, func(t *testing.T, z zone) {
+		refused := errors.New("bags are full")
+		is(t, errOf(z.Once(t.Context(), alice, "daily", func(tx *databucket.Tx) error { return errors.Join(pay(tx), refused) })), refused)
+		testkit.Equal(t, "table", z.table(), "")
+		z.once("daily", true, databucket.TTL(time.Hour))
+		z.once("daily", false)
+		z.expires(alice, "daily", 3600)
+		z.clock.Advance(2 * time.Hour)
+		z.once("daily", true)
+
+		var winners atomic.Int32
+		z.together(8, func(_ int, s *databucket.Store) error {
+			ran, err := s.Once(t.Context(), alice, "quests.epic", pay)
+			if ran {
+				winners.Add(1)
+			}
+			return err
+		})
+		testkit.Equal(t, "winners", winners.Load(), 1)
+		z.want(alice, "gold", "30", databucket.Fresh())
+	})
+}
+
+func TestOnceSettlesALostReply(t *testing.T) {
+	z := newZone(t, databucket.WithTimeout(2*time.Second))
+	z.load(alice)
+	z.tap.LoseReply("COMMIT", 0)
+	z.once("first", true)
+	z.wantAt(0, alice, "gold", "10")
+	testkit.Equal(t, "unknown outcomes", z.Stats().UnknownOutcomes, 1)
+
+	// This commit lands, and the database stays away.
+	z.tap.LoseReply("COMMIT", 0)
+	finish := held(t, z.tap.HoldRequest("'second'"), func() error { return errOf(z.Once(t.Context(), alice, "second", pay)) })
+	rerun := z.tap.HoldRequest("START TRANSACTION")
+	go func() {
+		<-rerun.Caught()
+		z.tap.SetDown(true)
+		rerun.Release()
+	}()
+	is(t, finish(), databucket.ErrUnknownOutcome)
+	z.tap.SetDown(false)
+	z.once("second", false)
+	z.want(alice, "gold", "20")
+}
+
+func TestAClaimNeedsAnExpiryThatHasNotPassed(t *testing.T) {
+	z := newZone(t)
+	for _, passed := range []databucket.Expiry{databucket.TTL(-time.Second), databucket.ExpiresAt(z.clock.Now().Add(-time.Second))} {
+		z.costs(0, func() {
+			is(t, errOf(z.Once(t.Context(), alice, "daily", pay, passed)), databucket.ErrInvalidExpiry, "has passed")
+			is(t, errOf(z.SetIfAbsent(t.Context(), alice, "daily", "me", passed)), databucket.ErrInvalidExpiry, "has passed")
+		})
+	}
+	thisSecond := databucket.ExpiresAt(z.clock.Now())
+	z.once("daily", true, thisSecond)
+	z.once("daily", false, thisSecond)
+
+	// The time passes while the call is on its way.
+	finish := held(t, z.tap.HoldRequest("START"), func() error { return errOf(z.Once(t.Context(), alice, "daily", pay, thisSecond)) })
+	z.clock.Advance(time.Second)
+	is(t, finish(), databucket.ErrInvalidExpiry)
+	z.want(alice, "gold", "10")
+}
+
+func TestASlowFunctionDoesNotUseUpItsReceipt(t *testing.T) {
+	z := newZone(t)
+	must(t, errOf(z.Once(t.Context(), alice, "cooldown", func(*databucket.Tx) error {
+		z.clock.Advance(time.Minute)
+		return nil
+	}, databucket.TTL(2*time.Second))))
+	z.expires(alice, "cooldown", 62)
+}
+
+func TestOnceSaysWhenItsReceiptCannotTell(t *testing.T) {
+	short := databucket.TTL(2 * time.Second)
+	purge := func(z zone) { must(z.t, errOf(z.Purge(z.t.Context()))) }
+	for name, c := range map[string]struct {
+		receipt   string
+		meanwhile func(zone)
+		want      error
+		gold      string
+	}{
+		"only expired":       {"r", func(zone) {}, nil, "10"},
+		"purged":             {"r", purge, databucket.ErrUnknownOutcome, "10"},
+		"reused":             {"r", func(z zone) { z.once("r", true, short) }, databucket.ErrUnknownOutcome, "20"},
+		"purged and reused":  {"r", func(z zone) { purge(z); z.once("r", true) }, databucket.ErrUnknownOutcome, "20"},
+		"in a row that went": {"row.r", purge, databucket.ErrUnknownOutcome, "10"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			z, expiry := newZone(t), short
+			if c.receipt == "row.r" {
+				expiry = databucket.Expiry{}
+				z.set(alice, "row", "{}", short)
+			}
+			ran := false
+			z.tap.LoseReply("COMMIT", 0)
+			first := z.tap.HoldRequest("START")
+			first.Release()
+			finish := held(t, z.tap.HoldRequest("START"), func() (err error) {
+				ran, err = z.Once(t.Context(), alice, c.receipt, pay, expiry)
+				return err
+			})
+			z.clock.Advance(3 * time.Second)
+			c.meanwhile(z.fork())
+			is(t, finish(), c.want)
+			testkit.Equal(t, "ran", ran, c.want == nil)
+			z.want(alice, "gold", c.gold, databucket.Fresh())
+		})
+	}
+}
+
+func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
+	z := newZone(t)
+	z.once("old", true, databucket.TTL(time.Second))
+	z.clock.Advance(time.Minute)
+	// The second receipt's time is up, but its row is as it was.
+	for receipt, wait := range map[string]time.Duration{"new": 0, "old": time.Hour} {
+		commit := z.tap.HoldRequest("COMMIT")
+		finish := held(t, commit, func() error {
+			ran, err := z.Once(t.Context(), alice, receipt, pay, databucket.TTL(time.Minute))
+			if err == nil && !ran {
+				err = errors.New("it did not run")
+			}
+			return err
+		})
+		z.clock.Advance(wait)
+		z.sql.Do("KILL " + z.sql.Text("SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() ORDER BY id DESC LIMIT 1"))
+		must(t, finish())
+	}
+	z.want(alice, "gold", "30")
+}
+
+func TestAFunctionsOwnErrorIsOnlyItsOwn(t *testing.T) {
+	z := newZone(t)
+	z.acquire(alice)
+	for _, cause := range []error{databucket.ErrUnknownOutcome, databucket.ErrNotOwner, context.DeadlineExceeded} {
+		runs, own := 0, fmt.Errorf("in another call: %w", cause)
+		refuse := func(tx *databucket.Tx) error {
+			runs++
+			must(t, pay(tx))
+			return own
+		}
+		testkit.Equal(t, "Once", errOf(z.Once(t.Context(), alice, "r", refuse)), own)
+		testkit.Equal(t, "Transact", z.Transact(t.Context(), refuse), own)
+		testkit.Equal(t, "runs", runs, 2)
+		z.wantAt(0, alice, "gold", none)
+		z.wantHeld(alice, true)
+	}
+}
