@@ -16,10 +16,14 @@
 //
 // Its edges:
 //   - Without [Store.Acquire], a late write from a client's last zone is kept,
-//     and arrives like anyone else's.
+//     and arrives like anyone else's. So is one that begins after Unload, unless
+//     the store has [WithStrictHolds].
 //   - A C++ zone overwrites whole rows from its own cache, so the atomic
 //     operations are atomic among databucket writers only.
 //   - A write that returned [ErrUnknownOutcome] may land after a later one.
+//
+// That is about [Store] and [Tx]. A [Queue] never waits for the database, and so
+// promises less: nil from it means accepted, and not yet committed.
 //
 // # Keys
 //

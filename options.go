@@ -91,8 +91,8 @@ func WithLogger(log *slog.Logger) Option {
 
 // WithTimeout sets how long a call waits for the database before it fails,
 // whatever its context allows. The error matches [context.DeadlineExceeded].
-// The default is the DSN's readTimeout, or else 5 seconds. With less than 2, a
-// write that waits for a lock can end as [ErrUnknownOutcome].
+// The default is the DSN's readTimeout, or else 5 seconds. With less than 5,
+// writes that queue on a locked row can end as [ErrUnknownOutcome].
 func WithTimeout(d time.Duration) Option {
 	return func(s *settings) error {
 		if d <= 0 {

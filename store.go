@@ -208,7 +208,7 @@ type Stats struct {
 	FailedRefreshes uint64
 	RefreshAge      time.Duration // since the last good refresh began, or the store was made
 
-	Retries         uint64 // writes and transactions run again, as after a deadlock
+	Retries         uint64 // writes and transactions run again, as after a deadlock or a first wait for a lock
 	UnknownOutcomes uint64 // writes that were sent and not confirmed, even if their outcome was found out later
 	LostHolds       uint64 // holds that a write or a refresh found taken by another store
 

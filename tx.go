@@ -43,9 +43,10 @@ type scopeUse struct {
 // Once a statement has failed nothing commits, whatever fn returns, and the
 // error has both that failure and fn's own.
 //
-// After a conflict fn runs again from the start, so it must have no other
-// effects that cannot be repeated. Every key it touches stays locked until it
-// returns: keep it short, and use the Tx, not the Store, inside it.
+// After a conflict, or a long wait for a lock, fn runs again from the start. So
+// it must have no other effects that cannot be repeated. Every key it touches
+// stays locked until it returns: keep it short, and use the Tx, not the Store,
+// inside it.
 //
 // If it commits anything, it depends on this store's hold on every owner that it
 // reads or writes. See [Store.Acquire] and [Tx.RequireHold].
