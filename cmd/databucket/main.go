@@ -121,7 +121,8 @@ The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 		return fmt.Errorf("%w; see `%s --help`, and put -- before a key or value that starts with a dash", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.migrate(), a.doctor(), a.stats(), a.get(), a.set(), a.incr(), a.delete(), a.purge(),
-		a.list(), a.export(), a.importFile(), a.copyScope(), a.rename(), a.historyCommands(), a.log(), a.restore(), a.undo(), a.erase(), &cobra.Command{
+		a.list(), a.export(), a.importFile(), a.copyScope(), a.rename(), a.historyCommands(), a.log(), a.restore(), a.undo(), a.erase(),
+		a.serve(), a.staff(), &cobra.Command{
 			Use:   "version",
 			Short: "Print the version",
 			Args:  takes(0, 0),

@@ -1,0 +1,212 @@
+package web
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+func TestEveryRouteAsEveryRole(t *testing.T) {
+	s := newSite(t)
+	users := []user{s.stranger(), s.signIn("Vela", staff.Viewer), s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)}
+	record := s.Text("SELECT id FROM databucket_history WHERE `key` = '42-god_vxed'")
+	span := "/span?key=tokens&since=" + exactly(time.Now().Add(-2*time.Hour)) + "&until=" + exactly(time.Now().Add(-time.Minute))
+	add := func(u user) string { return u.edit("/edit?of=player:42", "new", "k", "value", "v").address }
+	preview := add(users[staff.Admin])
+	// Each request is a good one, so that only the role can be the cause of a refusal.
+	const done, next = http.StatusOK, http.StatusSeeOther
+	cases := []struct {
+		pattern string
+		role    staff.Role
+		address string
+		form    url.Values
+		status  int
+	}{
+		{"GET /static/{file}", staff.Stranger, "/static/page.css", nil, done},
+		{"GET /signin/{link}", staff.Stranger, "/signin/LINK", nil, done},
+		{"POST /signin/{link}", staff.Stranger, "/signin/LINK", nil, next},
+		{"GET /{$}", staff.Viewer, "/?q=soa", nil, done},
+		{"GET /player/{who}", staff.Viewer, "/player/42", nil, done},
+		{"GET /scope/{scope}", staff.Viewer, "/scope/global", nil, done},
+		{"GET /key", staff.Viewer, "/key?key=tokens", nil, done},
+		{"GET /span", staff.Viewer, span, nil, done},
+		{"GET /timeline", staff.Viewer, "/timeline?of=player:42", nil, done},
+		{"GET /operations", staff.Viewer, "/operations", nil, done},
+		{"GET /health", staff.Viewer, "/health", nil, done},
+		{"GET /buckets.csv", staff.Viewer, "/buckets.csv?of=player:42", nil, done},
+		{"GET /timeline.csv", staff.Viewer, "/timeline.csv?of=player:42", nil, done},
+		{"GET /operations.csv", staff.Viewer, "/operations.csv", nil, done},
+		{"GET /changes/{id}", staff.Viewer, preview, nil, done},
+		{"GET /changes/{id}/rows.csv", staff.Viewer, preview + "/rows.csv", nil, done},
+		{"/", staff.Viewer, "/nothing", nil, http.StatusNotFound},
+		{"GET /edit", staff.Repairer, "/edit?of=player:42", nil, done},
+		{"POST /edit", staff.Repairer, "/edit?of=player:42", fields("new", "k", "value", "v", "was", ""), next},
+		{"POST /undo", staff.Repairer, "/undo?of=player:42", fields("record", record), next},
+		{"GET /restore", staff.Repairer, "/restore?of=player:42", nil, done},
+		{"POST /restore", staff.Repairer, "/restore?of=player:42", fields("at", "6h"), next},
+		{"POST /span", staff.Admin, span, fields(), next},
+		{"GET /many", staff.Admin, "/many", nil, done},
+		{"POST /many", staff.Admin, "/many", fields("names", "42", "key", "k", "value", "v"), next},
+		{"GET /erase", staff.Admin, "/erase?of=player:42", nil, done},
+		{"POST /erase", staff.Admin, "/erase?of=player:42", fields("confirm", "Soandso"), next},
+		{"POST /changes/{id}/apply", staff.Repairer, "OWN/apply", nil, next},
+		{"POST /signout", staff.Viewer, "/signout", nil, next},
+	}
+	testkit.Equal(t, "routes that are tried", len(cases), len(routes))
+	before := s.dump()
+	for _, c := range cases {
+		method, _, hasMethod := strings.Cut(c.pattern, " ")
+		if !hasMethod {
+			method = "GET"
+		}
+		if c.address == "OWN/apply" {
+			testkit.Equal(t, "the table, before anything is applied", s.dump(), before)
+			users[staff.Repairer].post(preview+"/apply").is(http.StatusForbidden, "Only Aria")
+		}
+		for role, u := range users {
+			address, want := c.address, c.status
+			switch {
+			case staff.Role(role) >= c.role:
+			case staff.Role(role) == staff.Stranger:
+				want = http.StatusUnauthorized
+			default:
+				want = http.StatusForbidden
+			}
+			if strings.HasSuffix(address, "LINK") {
+				link, err := s.roster.NewLink(t.Context(), "Vela")
+				testkit.Must(t, err)
+				address = SignInLink(s.URL, link)
+			} else if address == "OWN/apply" {
+				if address = preview + "/apply"; staff.Role(role) == staff.Repairer {
+					address = add(u) + "/apply"
+				}
+			}
+			r := u.send(method, address, c.form)
+			if r.status != want {
+				t.Errorf("%s as %s: status %d, want %d\n%s", c.pattern, staff.Role(role), r.status, want, r.text())
+			}
+			testkit.Contains(t, r.header.Get("Content-Security-Policy"), "default-src 'none'")
+			if want == http.StatusUnauthorized {
+				r.lacks("Soandso")
+			}
+		}
+	}
+	users[staff.Admin].get("/").is(http.StatusUnauthorized, "not signed in")
+}
+
+func TestARepairerChangesOnePlayer(t *testing.T) {
+	s := newSite(t)
+	rook, aria := s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)
+	s.Do("INSERT INTO data_buckets (`key`, value) VALUES ('event_2026', 'on')")
+	raid := aria.apply(aria.post("/many", "names", "41, 42", "key", "raid", "value", "1")).find(`operation=(\d+)`)
+	last := func(where string) string { return s.Text("SELECT MAX(id) FROM databucket_history WHERE " + where) }
+	mine, other, event := last("character_id = 42"), last("character_id = 41"), last("`key` = 'event_2026'")
+	add := []string{"new", "flag_2026", "value", "v", "was", ""}
+	before := s.dump()
+	for address, form := range map[string][]string{
+		"/edit?of=global":                   add,
+		"/edit?of=zone:32":                  add,
+		"/edit?of=npc:1001":                 add,
+		"/edit?of=player:2026&scope=global": add, // no character has that id
+		"/restore?of=global":                {"at", "6h"},
+		"/undo?of=player:42":                {"record", other},
+		"/undo?of=client:*":                 {"record", mine, "record", other},
+		"/undo":                             {"record", event},
+		"/undo?operation=" + raid:           nil,
+	} {
+		rook.post(address, form...).is(http.StatusForbidden, "admin role")
+		aria.post(address, form...).shows("Nothing has been changed yet")
+	}
+	rook.post("/edit?of=player:42&scope=global", add...).is(http.StatusUnprocessableEntity, "42-flag")
+	rook.post("/edit?of=player:42&scope=client:41", add...).is(http.StatusUnprocessableEntity, "does not belong")
+	rook.post("/edit?of=player:42&scope=account:21", add...).is(http.StatusUnprocessableEntity, "does not belong")
+	rook.post("/restore?of=client:*", "at", "6h").is(http.StatusNotFound, "one player")
+	testkit.Equal(t, "the table", s.dump(), before)
+
+	for _, address := range []string{"/edit?of=player:42&scope=global&key=lockout_42", "/edit?of=player:42&scope=bot:7&key=spell_tier", "/edit?of=account:21&key=veteran_rewards"} {
+		own := rook.apply(rook.edit(address, "value", "77")).shows("1 bucket was written").find(`operation=(\d+)`)
+		rook.apply(rook.post("/undo?operation=" + own)).shows("1 change was undone")
+	}
+	testkit.Equal(t, "the table", s.dump(), before)
+}
+
+func TestSignInLinks(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	s := openSite(t, dsn, dsn, "https://gm.test")
+	secret, err := s.roster.Add(t.Context(), "Aria", staff.Admin)
+	testkit.Must(t, err)
+	link, u := SignInLink(s.URL, secret), s.stranger()
+	for _, method := range []string{"HEAD", "GET", "GET"} { // as chat programs do
+		testkit.Equal(t, "a preview's cookie", u.send(method, link, nil).shows("Sign in as Aria").header.Get("Set-Cookie"), "")
+	}
+	testkit.Contains(t, u.send("POST", link, nil).header.Get("Set-Cookie"), "__Host-", "Path=/;", "HttpOnly", "Secure", "SameSite=Lax")
+	u.post(link).is(http.StatusGone, "no longer works")
+	u.get(link).is(http.StatusGone, "no longer works")
+}
+
+func TestFormsFromOtherSitesAreRefused(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	s := openSite(t, dsn, dsn, "https://gm.test")
+	aria := s.signIn("Aria", staff.Admin)
+	preview := aria.edit("/edit?of=global", "new", "k", "value", "v")
+	for name, value := range map[string]string{"Sec-Fetch-Site": "same-site", "Origin": "https://forum.test"} {
+		aria.header.Set(name, value)
+		aria.apply(preview).is(http.StatusForbidden, "another site")
+		aria.header.Del(name)
+	}
+	testkit.Equal(t, "the table", s.dump(), "")
+	aria.header.Set("Origin", "https://gm.test") // while Host is another, as behind a proxy
+	aria.apply(preview).shows("1 bucket was written")
+}
+
+func TestUnderAProxysPath(t *testing.T) {
+	dsn := sampleDSN(t)
+	aria := openSite(t, dsn, dsn, "https://example.test/gm/").signIn("Aria", staff.Admin)
+	for _, address := range []string{"/gm", "/gm/player/42", "/player/42", "/gm/timeline?of=player:42", "/key?key=tokens"} {
+		for _, link := range aria.get(address).shows("Sign out").findAll(`(?:href|src|action)="([^#].*?)"`) {
+			if !strings.HasPrefix(link, "/gm/") {
+				t.Errorf("%s links to %s", address, link)
+			}
+		}
+	}
+	aria.apply(aria.edit("/gm/edit?of=player:42", "new", "k", "value", "v")).shows("1 bucket was written")
+}
+
+func TestThePrivilegesInTheDocsAreEnough(t *testing.T) {
+	dsn := sampleDSN(t)
+	root := openSite(t, dsn, dsn, "http://gm.test")
+	root.signIn("First", staff.Viewer)
+	config, err := mysql.ParseDSN(dsn)
+	testkit.Must(t, err)
+	config.User, config.Passwd = "page_"+rand.Text()[:12], rand.Text()
+	root.Do("CREATE USER ?@'%' IDENTIFIED BY ?", config.User, config.Passwd)
+	t.Cleanup(func() {
+		_, err := root.ExecContext(context.WithoutCancel(t.Context()), "DROP USER ?@'%'", config.User)
+		testkit.Must(t, err)
+	})
+	const write = "SELECT, INSERT, UPDATE, DELETE"
+	for table, privileges := range map[string]string{
+		"data_buckets": write + ", TRIGGER", "databucket_history": "SELECT, INSERT, DELETE", "databucket_holds": "SELECT, DELETE",
+		"databucket_staff": write, "databucket_staff_secrets": write, "character_data": "SELECT", "bot_data": "SELECT", "account": "SELECT",
+	} {
+		root.Do("GRANT "+privileges+" ON "+table+" TO ?@'%'", config.User)
+	}
+	aria := openSite(t, dsn, config.FormatDSN(), "http://gm.test").signIn("Aria", staff.Admin)
+	aria.get("/key?key=tokens").shows("stand out")
+	aria.get("/scope/zone:*").shows("nagafen")
+	aria.get("/health").shows("OK history")
+	operation := aria.apply(aria.edit(editStage, "value", "5")).find(`operation=(\d+)`)
+	aria.apply(aria.post("/undo?operation=" + operation)).shows("1 change was undone")
+	aria.apply(aria.post("/restore?of=player:42", "at", "6h")).shows("were restored")
+	aria.apply(aria.post("/erase?of=player:42", "confirm", "Soandso")).shows("were erased").lacks("stopped")
+}

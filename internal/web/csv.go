@@ -1,0 +1,157 @@
+package web
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"slices"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
+)
+
+// A download sends its headers with its first byte, so that an early error can still be a page.
+type download struct {
+	w       http.ResponseWriter
+	name    string
+	started bool
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	if !d.started {
+		d.started = true
+		d.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+		d.w.Header().Set("Content-Disposition", `attachment; filename="`+d.name+`"`)
+	}
+	return d.w.Write(p)
+}
+
+func (v *visit) download(name string, write func(io.Writer) error) error {
+	d := &download{w: v.w, name: name}
+	err := write(d)
+	if err != nil && d.started {
+		v.Log.Error("download failed", "route", v.r.Pattern, "error", err)
+		panic(http.ErrAbortHandler) // so that the browser does not take part of a list for the whole
+	}
+	return blameInput(err)
+}
+
+// withNames calls write on each row with its owner's name, and holds only a few rows at a time.
+func withNames[T any](v *visit, rows iter.Seq2[T, error], scopeOf func(T) databucket.Scope, write func(T, string) error) error {
+	var batch []T
+	var scopes []databucket.Scope
+	flush := func() error {
+		names, err := v.Admin.Names(v.ctx, scopes...)
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = write(batch[i], names[scopes[i]])
+		}
+		batch, scopes = batch[:0], scopes[:0]
+		return err
+	}
+	for row, err := range rows {
+		if err != nil {
+			return err
+		}
+		if batch, scopes = append(batch, row), append(scopes, scopeOf(row)); len(batch) == spanRows {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}
+
+// bucketsCSV has the column "was", so that the file can be edited and uploaded while players go on.
+func (v *visit) bucketsCSV() error {
+	s, err := v.subject()
+	if err != nil {
+		return err
+	}
+	query := admin.Query{Target: s.Target, Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
+	buckets := v.Admin.Buckets(v.ctx, query, nil) // Health names the rows that have no scope
+	if v.text("top") != "" {
+		top, err := v.top(query.Key)
+		if err != nil {
+			return err
+		}
+		buckets = func(yield func(databucket.Bucket, error) bool) {
+			slices.Values(top)(func(b databucket.Bucket) bool { return yield(b, nil) })
+		}
+	}
+	return v.download("buckets.csv", func(w io.Writer) error {
+		sheet := admin.NewBucketCSV(w, admin.CSVColumns{Name: true, Was: true})
+		if err := withNames(v, buckets, bucketScope, sheet.Write); err != nil {
+			return err
+		}
+		return sheet.Flush()
+	})
+}
+
+func (v *visit) timelineCSV() error {
+	s, err := v.subject()
+	if err != nil {
+		return err
+	}
+	f, err := v.filter(s)
+	if err != nil {
+		return err
+	}
+	return v.download("timeline.csv", func(w io.Writer) error {
+		sheet := admin.NewRecordCSV(w, true)
+		if err := withNames(v, v.Admin.History.Log(v.ctx, f), func(r history.Record) databucket.Scope { return r.Scope }, sheet.Write); unlessNeverOn(err) != nil {
+			return err
+		}
+		return sheet.Flush()
+	})
+}
+
+func (v *visit) operationsCSV() error {
+	return v.download("operations.csv", func(w io.Writer) error {
+		sheet := admin.NewReportCSV(w, "operation", "at", "author", "action", "reason", "records")
+		for cursor := int64(0); ; {
+			operations, next, err := v.listOperations(cursor, pageRows)
+			for i := 0; i < len(operations) && err == nil; i++ {
+				op := operations[i]
+				err = sheet.Write(fmt.Sprint(op.ID), op.When.Exact, op.Author, op.Command, op.Reason, fmt.Sprint(op.Records))
+			}
+			if err != nil {
+				return err
+			}
+			if cursor = next; cursor == 0 {
+				return sheet.Flush()
+			}
+		}
+	})
+}
+
+func (v *visit) changeCSV() error {
+	c, err := v.findChange(v.r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	s := c.state()
+	rows := s.writes
+	if v.text("left") != "" {
+		rows = s.left
+	} else if s.stage != previewing {
+		return v.redirect(v.to("/changes/" + c.id))
+	}
+	cell := func(s history.State) string {
+		if !s.Exists {
+			return "(absent)"
+		}
+		return s.Value
+	}
+	return v.download("change.csv", func(w io.Writer) error {
+		sheet := admin.NewReportCSV(w, "scope", "name", "key", "now", "wanted", "note")
+		err := withNames(v, rows.all(), row.scope, func(r row, name string) error {
+			return sheet.Write(r.Scope, name, r.Key, cell(r.Now), cell(r.New), r.Note)
+		})
+		if err != nil {
+			return err
+		}
+		return sheet.Flush()
+	})
+}

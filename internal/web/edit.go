@@ -1,0 +1,190 @@
+package web
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
+)
+
+// An editing is the bucket that the edit form is about, as it is now.
+type editing struct {
+	About          subject
+	Scope          databucket.Scope
+	Key            string
+	Nested         bool
+	Adding, Delete bool
+	Now            history.State
+}
+
+// readEditing takes an existing key from the address, where a browser alters no
+// byte of it. A new key is typed, and its dots nest as they do in the game.
+func (v *visit) readEditing() (e editing, err error) {
+	if e.About, err = v.changeable(); err != nil {
+		return e, err
+	}
+	e.Key, e.Nested, e.Delete = v.form.Get("key"), v.text("nested") != "", v.text("delete") != ""
+	if e.Adding = e.Key == ""; e.Adding {
+		e.Key, e.Nested, e.Delete = v.text("new"), true, false
+	}
+	if e.Scope = e.About.Scope; e.About.Player != nil {
+		e.Scope = e.About.Player.Client
+	}
+	if text := v.text("scope"); text != "" {
+		if e.Scope, err = databucket.ParseScope(text); err != nil {
+			return e, blameInput(err)
+		}
+	}
+	if e.Key == "" {
+		return e, nil
+	}
+	options := []databucket.ReadOption{databucket.Fresh()}
+	if !e.Nested {
+		options = append(options, databucket.Literal())
+	}
+	b, ok, err := v.Admin.Store.Lookup(v.ctx, e.Scope, e.Key, options...)
+	e.Now = history.State{Exists: ok, Value: b.Value, Expires: b.Expires}
+	return e, blameInput(err)
+}
+
+// seal spells the value that a form showed, for a hidden field. Absent is "".
+func seal(s history.State) string {
+	if !s.Exists {
+		return ""
+	}
+	return "=" + base64.RawURLEncoding.EncodeToString([]byte(s.Value))
+}
+
+// asTyped returns text as it comes back from a browser's text area, if nobody touches it, with plain line ends.
+func asTyped(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(string([]rune(text)))
+}
+
+func (v *visit) showEdit() error {
+	e, err := v.readEditing()
+	if _, isMistake := asMistake(err); err != nil && (!isMistake || !e.Adding) { // a new key may be the mistake that is being shown
+		return err
+	}
+	screen := struct {
+		editing
+		Owner             owner
+		Owners            []choice
+		Value, Was, Shown string
+		Conflict          bool
+		Expires           *moment
+		Action            string
+	}{editing: e, Value: asTyped(e.Now.Value), Was: seal(e.Now), Shown: clip(e.Now.Value, databucket.MaxValueSize)}
+	if v.form.Has("was") { // the form has been sent before
+		screen.Value, screen.Conflict = asTyped(v.form.Get("value")), v.form.Get("was") != screen.Was
+	}
+	if !e.Now.Expires.IsZero() {
+		screen.Expires = new(v.moment(e.Now.Expires))
+	}
+	scopes := []databucket.Scope{e.Scope}
+	if p := e.About.Player; p != nil && e.Adding {
+		scopes = append(append([]databucket.Scope{p.Client}, p.Bots[:min(len(p.Bots), pageRows)]...), databucket.Global())
+	}
+	ownerOf, err := ownersOf(v, scopes, func(s databucket.Scope) databucket.Scope { return s })
+	if err != nil {
+		return err
+	}
+	screen.Owner, screen.Action = ownerOf(e.Scope), v.to("/edit", "of", e.About.Ref)
+	for _, scope := range scopes {
+		screen.Owners = append(screen.Owners, choice{scope.String(), ownerOf(scope).Name, scope == e.Scope})
+	}
+	if !e.Adding {
+		screen.Action = v.to("/edit", "of", e.About.Ref, "scope", e.Scope.String(), "key", e.Key, "nested", v.text("nested"), "delete", v.text("delete"))
+	}
+	return v.render("edit", e.title(), screen)
+}
+
+type choice struct {
+	Value, Text string
+	Chosen      bool
+}
+
+func (e editing) title() string {
+	switch {
+	case e.Adding:
+		return "Add a bucket to " + e.About.Title
+	case e.Delete:
+		return "Delete " + e.Key + " of " + e.About.Title
+	}
+	return "Edit " + e.Key + " of " + e.About.Title
+}
+
+func (v *visit) planEdit() error {
+	e, err := v.readEditing()
+	if err != nil {
+		return v.refuse(v.showEdit, err)
+	}
+	row, _, _ := strings.Cut(e.Key, ".")
+	if !e.Nested {
+		row = e.Key
+	}
+	switch {
+	case e.Key == "":
+		return v.refuse(v.showEdit, mistake("Give the new bucket a key."))
+	case !e.About.Has(e.Scope, row) && e.Scope == databucket.Global() && e.About.Player != nil:
+		return v.refuse(v.showEdit, mistake("A global key is %s’s only if it begins or ends with their id or name, set off by - or _, as in %d-flag.", e.About.Title, e.About.Player.Client.ID()))
+	case !e.About.Has(e.Scope, row):
+		return v.refuse(v.showEdit, mistake("A bucket of %s does not belong to %s.", e.Scope, e.About.Title))
+	case !v.form.Has("was"):
+		return mistake("The form does not say which value it showed. Open it again.")
+	case v.form.Get("was") != seal(e.Now):
+		return v.refuse(v.showEdit, mistake("Nothing was changed."))
+	}
+	edit := admin.Edit{Scope: e.Scope, Key: e.Key, Nested: e.Nested, Was: &e.Now}
+	if !e.Delete {
+		edit.New = history.State{Exists: true, Value: asTyped(v.form.Get("value"))}
+		if edit.New.Value == asTyped(e.Now.Value) {
+			edit.New.Value = e.Now.Value
+		}
+		if edit.New.Expires, edit.KeepExpiry, err = v.expiry(); err != nil {
+			return v.refuse(v.showEdit, err)
+		}
+	}
+	a := v.Admin
+	return v.propose(proposal{title: e.title(), about: e.About, form: v.showEdit, draft: "/edit",
+		plan: func(ctx context.Context, c *change) (plan, error) {
+			p, err := a.PlanEdits(ctx, edit)
+			if err != nil {
+				return plan{}, err
+			}
+			shaped, err := c.bucketPlan(ctx, p)
+			if strings.HasPrefix(e.Now.Value, "{") && json.Valid([]byte(e.Now.Value)) && !e.Delete && !json.Valid([]byte(edit.New.Value)) {
+				shaped.Warnings = append(shaped.Warnings, "The value was JSON, and the new one is not. Scripts will find none of its nested keys.")
+			}
+			return shaped, err
+		}})
+}
+
+// expiry reads the field "expires". Empty keeps the expiry that a bucket has.
+func (v *visit) expiry() (at time.Time, keep bool, err error) {
+	text := v.text("expires")
+	switch {
+	case text == "":
+		return time.Time{}, true, nil
+	case strings.ContainsAny(text, "-:"):
+		at, err = v.instant("expires")
+	default:
+		var ttl databucket.Expiry
+		ttl, err = admin.ParseTTL(text)
+		d, relative := ttl.Duration()
+		if err == nil && !relative {
+			return time.Time{}, false, nil
+		}
+		if at = v.now.Add(d); relative && d <= 0 {
+			err = nil // its message is about the command's flags
+		}
+	}
+	if err == nil && !at.After(v.now) {
+		err = mistake("The expiry %q is not in the future. To be rid of a bucket, delete it.", text)
+	}
+	return at.Truncate(time.Second), false, blameInput(err)
+}

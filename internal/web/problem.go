@@ -1,0 +1,92 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/staff"
+)
+
+// A problem is an error in the reader's words, with what to do about it.
+type problem struct {
+	Status        int
+	Title, Advice string
+}
+
+func (p problem) Error() string { return p.Advice }
+
+func notFound(title, advice string) problem { return problem{http.StatusNotFound, title, advice} }
+
+// mistake is for something that the reader typed, and can correct.
+func mistake(format string, args ...any) problem {
+	return problem{http.StatusUnprocessableEntity, "That cannot be used", sentence(fmt.Sprintf(format, args...))}
+}
+
+func asMistake(err error) (problem, bool) {
+	p, ok := errors.AsType[problem](err)
+	return p, ok && p.Status == http.StatusUnprocessableEntity
+}
+
+// sentence turns an error's text into one.
+func sentence(text string) string {
+	text = strings.TrimSuffix(clip(strings.ReplaceAll(text, "databucket: ", ""), 2*shownBytes), ".") + "."
+	first, size := utf8.DecodeRuneInString(text)
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// blameInput makes a mistake of any error that did not come from the database.
+func blameInput(err error) error {
+	if _, explained := errors.AsType[problem](err); explained || err == nil || sqlconn.Unavailable(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return mistake("%s", describe(err))
+}
+
+// describe adds a file's bad lines, one to a line.
+func describe(err error) string {
+	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
+		return err.Error() + ":\n" + strings.Join(bad.Lines, "\n")
+	}
+	return err.Error()
+}
+
+func databaseIsAway(err error) bool {
+	_, answered := errors.AsType[*mysql.MySQLError](err)
+	return sqlconn.NeverConnected(err) || errors.Is(err, context.DeadlineExceeded) || sqlconn.Unavailable(err) && !answered
+}
+
+// fail answers a request whose function returned an error.
+func (v *visit) fail(err error) {
+	p, explained := errors.AsType[problem](err)
+	switch {
+	case explained:
+	case v.ctx.Err() != nil:
+		return
+	case databaseIsAway(err):
+		p = problem{http.StatusServiceUnavailable, "The database is not answering", "Nothing was changed. Reload in a moment to send the form again."}
+		if v.r.Method == http.MethodGet {
+			p.Advice = "This page tries again by itself every few seconds. If it does not come back, tell your server's operator."
+			v.w.Header().Set("Refresh", "5")
+		}
+	default:
+		p = problem{http.StatusInternalServerError, "Something went wrong", "Tell your server's operator."}
+		if v.member.Role != staff.Stranger {
+			p.Advice = "Show this to your server's operator: " + sentence(err.Error())
+		}
+	}
+	if !explained {
+		v.Log.Error("request failed", "route", v.r.Pattern, "error", err) // a path can hold a link's secret
+	}
+	if err := v.renderAs(p.Status, "problem", p.Title, p); err != nil {
+		http.Error(v.w, p.Title, p.Status)
+	}
+}

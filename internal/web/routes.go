@@ -1,0 +1,99 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/databucket/databucket/internal/staff"
+)
+
+// A route is an address, and the least role that may use it. A route for a
+// repairer also checks whose buckets are changed: see subject.needs.
+type route struct {
+	pattern string
+	role    staff.Role
+	serve   func(*visit) error
+}
+
+var routes = []route{
+	{"GET /static/{file}", staff.Stranger, (*visit).static},
+	{"GET /signin/{link}", staff.Stranger, (*visit).showLink},
+	{"POST /signin/{link}", staff.Stranger, (*visit).signIn},
+	{"POST /signout", staff.Viewer, (*visit).signOut},
+
+	{"GET /{$}", staff.Viewer, (*visit).search},
+	{"GET /player/{who}", staff.Viewer, (*visit).player},
+	{"GET /scope/{scope}", staff.Viewer, (*visit).scope},
+	{"GET /key", staff.Viewer, (*visit).key},
+	{"GET /span", staff.Viewer, (*visit).span},
+	{"GET /timeline", staff.Viewer, (*visit).timeline},
+	{"GET /operations", staff.Viewer, (*visit).operations},
+	{"GET /health", staff.Viewer, (*visit).showHealth},
+	{"GET /buckets.csv", staff.Viewer, (*visit).bucketsCSV},
+	{"GET /timeline.csv", staff.Viewer, (*visit).timelineCSV},
+	{"GET /operations.csv", staff.Viewer, (*visit).operationsCSV},
+	{"GET /changes/{id}", staff.Viewer, (*visit).showChange},
+	{"GET /changes/{id}/rows.csv", staff.Viewer, (*visit).changeCSV},
+
+	{"GET /edit", staff.Repairer, (*visit).showEdit},
+	{"POST /edit", staff.Repairer, (*visit).planEdit},
+	{"POST /undo", staff.Repairer, (*visit).planUndo},
+	{"GET /restore", staff.Repairer, (*visit).showRestore},
+	{"POST /restore", staff.Repairer, (*visit).planRestore},
+	{"POST /changes/{id}/apply", staff.Repairer, (*visit).applyChange},
+
+	{"POST /span", staff.Admin, (*visit).planSpan},
+	{"GET /many", staff.Admin, (*visit).showMany},
+	{"POST /many", staff.Admin, (*visit).planMany},
+	{"GET /erase", staff.Admin, (*visit).showErase},
+	{"POST /erase", staff.Admin, (*visit).planErase},
+
+	{"/", staff.Viewer, func(*visit) error { return notFound("There is no such page", "Check the address, or search.") }},
+}
+
+// guard is the only way to a route's function.
+func (s *Server) guard(to route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v := s.newVisit(w, r)
+		var err error
+		if to.role != staff.Stranger {
+			err = v.identify()
+		}
+		if err == nil {
+			err = v.require(to.role)
+		}
+		if err == nil {
+			err = v.readForm()
+		}
+		if err == nil {
+			err = to.serve(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	})
+}
+
+var errSignedOut = problem{http.StatusUnauthorized, "You are not signed in",
+	"Open your sign-in link, and then come back to this address. If you have none, ask your server's operator for one."}
+
+func (v *visit) identify() error {
+	cookie, err := v.r.Cookie(v.sessionCookie("").Name)
+	if err != nil {
+		return errSignedOut
+	}
+	v.member, err = v.roster.BySession(v.ctx, cookie.Value)
+	if errors.Is(err, staff.ErrBadSecret) {
+		return errSignedOut
+	}
+	return err
+}
+
+func (v *visit) require(role staff.Role) error {
+	if v.member.Role >= role {
+		return nil
+	}
+	return problem{http.StatusForbidden, fmt.Sprintf("That needs the %s role", role), fmt.Sprintf("Your role is %s. A viewer reads. A repairer changes one player. "+
+		"An admin changes many players and other globals, and may erase. Send this page's address to someone who has the role.", v.member.Role)}
+}

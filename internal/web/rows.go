@@ -1,0 +1,85 @@
+package web
+
+import (
+	"encoding/gob"
+	"errors"
+	"io"
+	"iter"
+	"os"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
+)
+
+// A row is what a change does to one bucket, or would have done.
+type row struct {
+	Scope    string
+	Key      string
+	Now, New history.State
+	Note     string // why it is left, or how it is undone
+}
+
+func newRow(scope databucket.Scope, key string, now, new history.State, note string) row {
+	return row{scope.String(), key, now, new, note}
+}
+
+func (r row) scope() databucket.Scope {
+	scope, _ := databucket.ParseScope(r.Scope) // a row with two owners has the zero Scope
+	return scope
+}
+
+// A rowFile keeps rows in a temporary file, so that previews that wait for an
+// answer take no memory. A copy of it can read the rows so far, while the original grows.
+type rowFile struct {
+	n, size int64
+	file    *os.File
+	encoder *gob.Encoder
+}
+
+func (f *rowFile) add(r row) (err error) {
+	if f.file == nil {
+		if f.file, err = os.CreateTemp("", "databucket-page-"); err != nil {
+			return err
+		}
+		f.encoder = gob.NewEncoder(f.file)
+	}
+	if err := f.encoder.Encode(r); err != nil {
+		return err
+	}
+	f.n++
+	f.size, err = f.file.Seek(0, io.SeekCurrent)
+	return err
+}
+
+func (f *rowFile) all() iter.Seq2[row, error] {
+	return func(yield func(row, error) bool) {
+		decoder := gob.NewDecoder(io.NewSectionReader(f.file, 0, f.size))
+		for range f.n {
+			var r row
+			if err := decoder.Decode(&r); !yield(r, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// page returns at most pageRows, after so many.
+func (f *rowFile) page(skip int64) (rows []row, err error) {
+	for r, err := range f.all() {
+		if err != nil || len(rows) == pageRows {
+			return rows, err
+		}
+		if skip--; skip < 0 {
+			rows = append(rows, r)
+		}
+	}
+	return rows, nil
+}
+
+func (f *rowFile) remove() error {
+	file := f.file
+	if *f = (rowFile{}); file == nil {
+		return nil
+	}
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}

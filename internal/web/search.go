@@ -1,0 +1,68 @@
+package web
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
+)
+
+type foundOwner struct {
+	owner
+	Deleted bool
+}
+
+func (v *visit) search() error {
+	text := v.text("q")
+	screen := struct {
+		Query                string
+		HasNames             bool
+		Owners               []foundOwner
+		Keys                 []string
+		MoreOwners, MoreKeys bool
+		History              historyState
+		Operations           []shownOperation
+	}{Query: text}
+	var err error
+	if screen.HasNames, err = v.Admin.HasNames(v.ctx); err != nil {
+		return err
+	}
+	if text == "" {
+		if screen.History, err = v.historyState(); err != nil {
+			return err
+		}
+		if screen.Operations, _, err = v.listOperations(0, 5); err != nil {
+			return err
+		}
+		return v.render("search", "Search", screen)
+	}
+	if !utf8.ValidString(text) || utf8.RuneCountInString(text) > databucket.MaxKeyLength {
+		return mistake("Search for plain text of at most %d characters.", databucket.MaxKeyLength)
+	}
+	// A scope leads straight to its page. A key may have a colon too, so no match is no error.
+	if strings.Contains(text, ":") || strings.EqualFold(text, "global") {
+		s, err := v.resolve(text)
+		if err == nil {
+			return v.redirect(s.Link)
+		}
+		if _, nobody := errors.AsType[problem](err); !nobody {
+			return err
+		}
+	}
+	found, err := v.Admin.Search(v.ctx, text, searchRows)
+	if err != nil {
+		return err
+	}
+	// An id works without a name: the character may be gone, or EQEmu's tables.
+	if id, err := strconv.ParseUint(text, 10, 64); err == nil && id > 0 && (len(found.Owners) == 0 || found.Owners[0].Scope != databucket.Client(id)) {
+		found.Owners = append([]admin.NamedOwner{{Scope: databucket.Client(id)}}, found.Owners...)
+	}
+	for _, o := range found.Owners {
+		screen.Owners = append(screen.Owners, foundOwner{v.owner(o.Scope, o.Name), o.Deleted})
+	}
+	screen.Keys, screen.MoreOwners, screen.MoreKeys = found.Keys, found.MoreOwners, found.MoreKeys
+	return v.render("search", "Search for "+text, screen)
+}
