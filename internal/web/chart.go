@@ -83,12 +83,12 @@ func (v *visit) chart(f history.Filter) (chart, error) {
 	span := func(from, to time.Time) string {
 		return v.to("/span", "key", f.Key, "who", f.Who, "since", exactly(from), "until", exactly(to))
 	}
-	level, every := spikeLevel(counts), len(counts)/6+1
+	level, every := spikeLevel(counts), max(1, (len(counts)+2)/6)
 	var burstFrom time.Time
 	for i, n := range counts {
 		from := f.Since.Add(time.Duration(i) * step)
 		to := slices.MinFunc([]time.Time{from.Add(step), f.Until}, time.Time.Compare)
-		if i%every == 0 {
+		if i%every == 0 && i+every/2 < len(counts) { // a later label would not fit
 			c.Ticks = append(c.Ticks, tick{percent(float64(i)), from.In(v.now.Location()).Format(tickLayout(step)), i/every%2 == 1})
 		}
 		if n == 0 {
