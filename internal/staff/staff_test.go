@@ -95,7 +95,7 @@ func TestBadNamesAndRoles(t *testing.T) {
 	testkit.Is(t, r.Remove(t.Context(), "Aria"), ErrNoMember, "Aria")
 	_, err := r.Add(t.Context(), "Aria", Viewer)
 	testkit.Must(t, err)
-	for name, want := range map[string]string{"ARIA": "already", "": "1 to 64", strings.Repeat("é", 65): "has 65", "a\x1b[0m": "cannot be shown", "Bo ": "space"} {
+	for name, want := range map[string]string{"ARIA": "already", "": "1 to 64", strings.Repeat("é", 65): "has 65", "a\x1b[0m": "cannot be shown", "Bo" + " ": "space"} {
 		_, err := r.Add(t.Context(), name, Admin)
 		testkit.Fails(t, err, want)
 	}

@@ -71,7 +71,11 @@ func (v *visit) showBuckets(ref string) error {
 		return v.redirect(v.to("/"))
 	}
 	cursor, prefix := v.text("after"), v.form.Get("prefix")
-	page, err := v.Admin.Page(v.ctx, admin.Query{Target: s.Target, Prefix: prefix}, cursor, pageRows)
+	target, err := v.keyEnds.Narrow(v.ctx, v.Admin, s.Target)
+	if err != nil {
+		return err
+	}
+	page, err := v.Admin.Page(v.ctx, admin.Query{Target: target, Prefix: prefix}, cursor, pageRows)
 	if err != nil {
 		return blameInput(err)
 	}

@@ -28,14 +28,14 @@ func (s *site) set(client int, key, value string) {
 func TestAnEditIsAnOperationUnderTheSignedInName(t *testing.T) {
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
-	preview := rook.edit(editStage, "value", "5", "expires", "7d").shows("4 → 5", "expires: never →", "in the game", "petition 7")
+	preview := rook.edit(editStage, "value", "5", "expires", "7d").shows("4 → 5", "expires: never →", "Soandso is in the game", "petition 7")
 	testkit.Equal(t, "the value after a preview", s.value(42, "epic_stage"), "4")
 	var group sync.WaitGroup
 	for range 4 {
 		group.Go(func() { rook.send("POST", preview.address+"/apply", nil) })
 	}
 	group.Wait()
-	rook.get(preview.address).shows("1 bucket was written")
+	rook.get(preview.address).shows("1 bucket was written", "#reload")
 	s.set(42, "epic_stage", "4") // so that the plan would fit again
 	rook.apply(preview).shows("1 bucket was written")
 	testkit.Equal(t, "the value", s.value(42, "epic_stage"), "4")
@@ -118,9 +118,9 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 func TestUndoAndRestoreAnswerAPetition(t *testing.T) {
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
-	timeline := rook.get("/timeline?of=player:Soandso&who=editor").shows("42-god_vxed global deleted 1 editor@10.0.0.9").lacks("tokens global")
+	timeline := rook.get("/timeline?of=player:Soandso&who=editor").shows("42-god_vxed global deleted; it was 1 editor@10.0.0.9").lacks("tokens global")
 	tokens := s.value(42, "tokens")
-	rook.apply(rook.post("/undo?of=player:42", "record", timeline.find(`name="record" value="(\d+)"`)).shows("42-god_vxed added 1")).shows("1 change was undone")
+	rook.apply(rook.post("/undo?of=player:42", "record", timeline.find(`name="record" value="(\d+)"`)).shows("42-god_vxed added as 1")).shows("1 change was undone")
 	testkit.Equal(t, "the flag and tokens", s.value(0, sample.LostFlag)+" "+s.value(42, "tokens"), "1 "+tokens)
 	rook.get(timeline.address).shows("Undone")
 
@@ -225,7 +225,7 @@ func TestLongWorkShowsProgressAndOutlivesItsRequest(t *testing.T) {
 	cancel()
 	testkit.Equal(t, "changes that a shutdown waits for", s.changes.await(ended), 1)
 	trap.Release()
-	testkit.Must(t, s.Server.Close(t.Context()))
+	testkit.Must(t, s.Close(t.Context()))
 	testkit.Equal(t, "what is written after a shutdown", s.value(3, "raid"), "1")
 }
 

@@ -73,6 +73,6 @@ func (v *visit) showHealth() error {
 	isOK := func(f admin.Finding) bool { return f.OK }
 	problems := slices.DeleteFunc(slices.Clone(e.findings), isOK)
 	fine := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return !isOK(f) })
-	screen.Findings, screen.Problems, screen.At = append(problems, fine...), int64(len(problems)), v.moment(e.at)
+	screen.Findings, screen.Problems, screen.At = slices.Concat(problems, fine), int64(len(problems)), v.moment(e.at)
 	return v.render("health", "Health", screen)
 }

@@ -130,6 +130,19 @@ func (v *visit) rowList(rows rowFile, field string) (rowList, error) {
 	return list, err
 }
 
+// warnings calls the player by name. After the change, only the one is left that asks for something to be done.
+func (c *change) warnings(s changeState) (warnings []string) {
+	for _, text := range s.plan.Warnings {
+		if p := c.about.Player; p != nil && p.Name != "" {
+			text = strings.Replace(text, p.Client.String()+" is", p.Name+" is", 1)
+		}
+		if s.stage == previewing || strings.Contains(text, "#reload") {
+			warnings = append(warnings, sentence(text))
+		}
+	}
+	return warnings
+}
+
 func (v *visit) showChange() error {
 	c, err := v.findChange(v.r.PathValue("id"))
 	if err != nil {
@@ -168,6 +181,7 @@ func (v *visit) showChange() error {
 	if screen.Left, err = v.rowList(s.left, "left"); err != nil {
 		return err
 	}
+	screen.Plan.Warnings = c.warnings(s)
 	if screen.Applied = s.stage == applied; screen.Applied {
 		return v.render("outcome", c.title, screen)
 	}

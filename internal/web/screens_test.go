@@ -42,7 +42,34 @@ func TestAPlayersPage(t *testing.T) {
 		"Soandso-zimloro hailed never", "lockout_42 Plane of Time in 3 days").lacks("Edit").lacks("142")
 	vela.get("/player/41").shows("Not in the game")
 	vela.get("/player/9999").shows("No such character", "no buckets here")
-	vela.get("/timeline?of=player:42&key=pop").shows("flags.fire: 0 → 1", "flags.water: added 1").lacks("earth")
+	vela.get("/timeline?of=player:42&key=pop").shows("flags.fire: 0 → 1", "flags.water: added as 1").lacks("earth")
+}
+
+func TestAPlayersPageHasEveryKeyThatEndsWithThem(t *testing.T) {
+	dsn := sampleDSN(t)
+	tap := wiretap.New(t, dsn)
+	s := openSite(t, dsn, tap.DSN, "http://gm.test")
+	vela := s.signIn("Vela", staff.Viewer)
+	s.set(0, "old-SOANDSO", "1")
+	s.set(0, "old_142", "1")
+	s.Do("DELETE FROM databucket_history WHERE id > 0")
+	vela.get("/player/42").shows("old-SOANDSO", "lockout_42").lacks("old_142")
+
+	s.set(0, "new%_42", "1")
+	s.Do("DELETE FROM data_buckets WHERE `key` = 'lockout_42'")
+	before := len(tap.Sent())
+	vela.get("/player/42").shows("old-SOANDSO", "new%_42").lacks("lockout_42")
+	for _, statement := range tap.Sent()[before:] {
+		if strings.Contains(statement, "FROM data_buckets") && (strings.Contains(statement, "LIKE '%") || strings.HasPrefix(statement, "SELECT `key` FROM")) {
+			t.Errorf("all global keys were read again: %s", statement)
+		}
+	}
+
+	testkit.Must(t, s.Admin.History.Disable(t.Context()))
+	s.set(0, "unrecorded_42", "1")
+	vela.get("/player/42").shows("unrecorded_42")
+	testkit.Must(t, s.Admin.History.Enable(t.Context()))
+	vela.get("/player/42").shows("unrecorded_42")
 }
 
 func TestTheChartShowsTheBadScript(t *testing.T) {

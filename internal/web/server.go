@@ -38,6 +38,7 @@ type Server struct {
 	work      *background
 	changes   changes
 	health    health
+	keyEnds   admin.KeyEnds
 }
 
 // ParseURL reads the address at which people reach the page. It may have a path.

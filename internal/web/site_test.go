@@ -55,7 +55,7 @@ func openSite(t *testing.T, dsn, through, address string) *site {
 	s.Server, err = New(Config{a, u, slog.New(slog.NewTextHandler(t.Output(), nil)), func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }})
 	testkit.Must(t, err)
 	t.Cleanup(func() {
-		testkit.Must(t, s.Server.Close(context.WithoutCancel(t.Context())))
+		testkit.Must(t, s.Close(context.WithoutCancel(t.Context())))
 		testkit.Must(t, a.Close())
 	})
 	return s
