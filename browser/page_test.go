@@ -1,0 +1,184 @@
+package browser
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/databucket/databucket/internal/sample"
+	"github.com/databucket/databucket/internal/testkit"
+)
+
+const (
+	send  = "main button.primary"
+	enter = "\r"
+)
+
+// One browser and one database serve all the steps, because starting them is most of the time.
+func TestEveryScreen(t *testing.T) {
+	b := newTab(t)
+	for _, step := range []struct {
+		name string
+		run  func(*tab)
+	}{
+		{"sign in", signIn}, {"a lost flag", lostFlag}, {"an edit", edit}, {"a restore", restore}, {"a bad script", badScript},
+		{"a raid", raid}, {"an erasure", erasure}, {"health", health}, {"sign out", signOut},
+	} {
+		t.Run(step.name, func(t *testing.T) {
+			b.t = t
+			step.run(b)
+		})
+	}
+}
+
+func (b *tab) value(client int, key string) string {
+	return b.Text("SELECT value FROM data_buckets WHERE character_id = ? AND `key` = ?", client, key)
+}
+
+func signIn(b *tab) {
+	// The first page learns the reader's zone, and reloads itself.
+	evaluate[string](b, "location = '"+b.link+"'")
+	b.waitFor(`performance.getEntriesByType("navigation")[0].type == "reload" ? document.body.innerText : ""`, "Sign in as Aria")
+	b.screen("signin")
+	b.click(send, "Find a player", "Times are in Europe/Berlin")
+	testkit.Equal(b.t, "the cookies that a script sees", evaluate[string](b, "document.cookie"), "databucket_zone=Europe/Berlin")
+	testkit.Equal(b.t, "the style sheet applies", evaluate[string](b, "getComputedStyle(document.body).display"), "flex")
+}
+
+func lostFlag(b *tab) {
+	b.open("/operations", "None has been recorded")
+	b.do(chromedp.KeyEvent("/\bsoa" + enter)) // by keyboard alone; chromedp types the slash though the page cancels it
+	b.sees("Characters, bots and accounts", "Soandso client:42")
+	b.screen("search")
+	b.click("#owners a", "Global keys that name them", "In the game", "air: 1")
+	b.screen("player")
+	b.click(".tabs a:last-child", "newest first", sample.LostFlag)
+	evaluate[bool](b, `[...document.querySelectorAll("tbody tr")].find(r => r.innerText.includes("god_vxed")).querySelector("input").click(), true`)
+	b.fill("reason", "Petition 1187: the flag vanished")
+	b.screen("timeline")
+	b.click(send, "1 change will be undone", "added as 1")
+	b.screen("preview")
+	b.click("#apply", "1 change was undone")
+	b.screen("outcome")
+	testkit.Equal(b.t, "the flag", b.value(0, sample.LostFlag), "1")
+	b.open("/timeline?of=player:42", "Undone")
+	b.click("summary")
+	b.fill("who", "aria"+enter)
+	b.sees("Clear", "Petition 1187")
+	b.screen("filter")
+}
+
+func edit(b *tab) {
+	b.open("/player/42", "epic_stage")
+	b.click(`a[href^="/edit?key=epic_stage"]`, "Edit epic_stage")
+	b.fill("value", "5", "expires", "7d", "reason", "Petition 1190")
+	b.Do("UPDATE data_buckets SET value = 'stuck' WHERE character_id = 42 AND `key` = 'epic_stage'")
+	b.click(send, "has changed since", "stuck")
+	b.screen("conflict")
+	b.click(send, "will be written", "stuck → 5", "in the game")
+	b.screen("warning")
+	b.click("#apply", "1 bucket was written")
+	testkit.Equal(b.t, "the stage", b.value(42, "epic_stage"), "5")
+
+	b.open("/edit?of=player:42", "Add a bucket")
+	b.fill("new", "pop.flags.time", "value", "1", "reason", "Petition 1191")
+	b.screen("add")
+	b.click(send, "will be written")
+	b.click("#apply", "was written")
+	b.click("main a.primary", "Global keys that name them", "time: 1")
+	b.click(`a[href^="/edit?delete=1&key=daily_reward"]`, "Delete daily_reward")
+	b.fill("reason", "Petition 1192"+enter)
+	b.sees("will be deleted")
+	b.click("#apply", "1 bucket was deleted")
+	testkit.Equal(b.t, "the reward", b.value(42, "daily_reward"), "")
+}
+
+func restore(b *tab) {
+	b.open("/timeline?of=player:42", "Restore to before")
+	b.click("td.tools a", "Put their buckets back")
+	b.fill("reason", "Deleted by mistake")
+	b.screen("restore")
+	b.click(send, "1 bucket will be restored")
+	b.click("#apply", "1 bucket was restored")
+	testkit.Equal(b.t, "the reward", b.value(42, "daily_reward"), "claimed")
+}
+
+func badScript(b *tab) {
+	spared := b.value(sample.Doubled, "tokens")
+	want := b.Text("SELECT value - old_value FROM data_buckets b JOIN databucket_history h USING (character_id, `key`) WHERE character_id = 42 AND who = ?", sample.Script)
+	b.open("/?q=token", "Keys")
+	b.click("#keys a", "Changes over time", "stand out")
+	b.screen("key")
+	b.click("a.burst", "Narrow the span")
+	b.click(`a[href*="who=events"]`, "220 changes newest")
+	b.click("input[name=spare]")
+	b.click("input[name=subtract]")
+	b.fill("reason", "The event script doubled tokens")
+	b.screen("span")
+	b.click(send, "219 changes will be undone")
+	b.click("#apply", "219 changes were undone")
+	testkit.Equal(b.t, "a doubled balance, and the one that was spared", b.value(42, "tokens")+" "+b.value(sample.Doubled, "tokens"), want+" "+spared)
+}
+
+func raid(b *tab) {
+	b.open("/many", "Paste names")
+	b.fill("names", "Soandso"+enter+"7, 9", "key", "time_access", "value", "1", "reason", "The raid's flag did not drop")
+	b.screen("many")
+	b.click(send, "3 buckets will be written")
+	// A lock keeps the work from ending. stop keeps the page from reloading itself while we look.
+	lock, err := b.BeginTx(b.t.Context(), nil)
+	testkit.Must(b.t, err)
+	_, err = lock.ExecContext(b.t.Context(), "INSERT INTO data_buckets (character_id, `key`, value) VALUES (9, 'time_access', 'x')")
+	testkit.Must(b.t, err)
+	b.click("#apply")
+	b.waitFor(`document.querySelector("#working") && (stop(), document.body.textContent)`, "Applying: 0 of 3")
+	b.screen("working")
+	testkit.Must(b.t, lock.Rollback())
+	b.do(chromedp.Reload())
+	b.sees("3 buckets were written")
+
+	sheet := filepath.Join(b.t.TempDir(), "rewards.csv")
+	testkit.Must(b.t, os.WriteFile(sheet, []byte("name,key,value\nSoandso,title,the Bold\n"), 0o600))
+	b.open("/many?how=file", "Download a list")
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{sheet}))
+	b.fill("reason", "Winter contest")
+	b.screen("upload")
+	b.click(send, "1 bucket will be written")
+	b.click("#apply", "1 bucket was written")
+	testkit.Equal(b.t, "the title", b.value(42, "title"), "the Bold")
+
+	b.open("/operations", "Import rewards.csv")
+	b.screen("operations")
+	b.click("td.tools a", "With nothing ticked", "Winter contest")
+	b.fill("reason", "Wrong winner")
+	b.screen("operation")
+	b.click(send, "1 change will be undone")
+	b.click("#apply", "1 change was undone")
+	testkit.Equal(b.t, "the title", b.value(42, "title"), "")
+}
+
+func erasure(b *tab) {
+	b.open("/player/42", "Erase…")
+	b.click("a.button.danger", "privacy request")
+	b.fill("confirm", "Soandso", "reason", "Privacy request 12")
+	b.screen("erase")
+	b.click(send, "will be erased")
+	b.click("#apply", "were erased")
+	testkit.Equal(b.t, "the tokens", b.value(42, "tokens"), "")
+}
+
+func health(b *tab) {
+	b.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('old', '1', 1000)")
+	b.open("/health", "expired backlog", "databucket purge")
+	b.screen("health")
+	testkit.Must(b.t, b.admin.History.Disable(b.t.Context()))
+	b.open("/", "History is off")
+	b.screen("home")
+}
+
+func signOut(b *tab) {
+	b.click(".me button", "You are not signed in")
+	b.screen("problem")
+}
