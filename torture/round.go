@@ -32,7 +32,7 @@ type tally struct {
 func (t *tally) String() string {
 	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table, %d queued writes stored once",
 		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load(), t.queued.Load())
-	if t.faultCount == 0 {
+	if t.faults == nil {
 		return "no faults: " + text
 	}
 	return fmt.Sprintf("%d faults %v: %s, %d lost with killed zones and none out of order, %d unknown outcomes, %d plain failures",
@@ -45,9 +45,9 @@ func (w *world) checkFaults(ctx context.Context) (string, error) { return w.phas
 
 // phase plays rounds until it has its faults or, with no kinds of them, its operations.
 func (w *world) phase(ctx context.Context, kinds []fault) (string, error) {
-	t, timeout, faulty := &tally{faults: map[string]int{}}, calmTimeout, len(kinds) > 0
+	t, timeout, faulty := new(tally), calmTimeout, len(kinds) > 0
 	if faulty {
-		timeout = faultyTimeout
+		timeout, t.faults = faultyTimeout, map[string]int{}
 	}
 	if err := w.startZones(ctx, timeout); err != nil {
 		return "", err
@@ -171,15 +171,22 @@ func (r *round) residents() []string {
 	return scopes
 }
 
-// await returns after n more calls have succeeded.
+// await returns after n more calls have succeeded. A slow machine may take as long
+// as it needs, if the calls keep coming.
 func (r *round) await(ctx context.Context, n int64) error {
-	goal := r.succeeded.Load() + n
-	return eventually(ctx, func() error {
-		if r.succeeded.Load() < goal {
-			return errors.New("the zones make no progress")
+	for goal := r.succeeded.Load() + n; r.succeeded.Load() < goal; {
+		step := min(goal, r.succeeded.Load()+50)
+		err := eventually(ctx, func() error {
+			if r.succeeded.Load() < step {
+				return errors.New("the zones make no progress")
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // note counts a reply, and reports whether its call succeeded.

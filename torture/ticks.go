@@ -78,7 +78,7 @@ func (r *round) tick(t *ticker, random *rand.Rand) {
 	count := r.sharedCounter()
 	count.Op, count.Value = "queue incr", 1<<(t.lane*laneBits)
 	model := buckets{}
-	for ; !r.over.Load() && t.ticks < maxTicks; time.Sleep(queueDelay * 2 / 3) {
+	for ; !r.over.Load() && t.ticks < maxTicks; r.awaitTick() {
 		calls := []Request{count}
 		t.ticks++
 		// The first key is only ever incremented, so that no later write hides a wrong one.
@@ -106,6 +106,18 @@ func (r *round) tick(t *ticker, random *rand.Rand) {
 		}
 		if random.IntN(20) == 0 && t.process.do(Request{Op: "flush", Scope: "global", Deadline: 4 * queueDelay}).Err == "" {
 			t.flushedWrites, t.flushedTicks = len(t.writes), t.ticks
+		}
+	}
+}
+
+// awaitTick keeps a ticker in step with the workers, so that on a slow machine the
+// queues do not take all of its time. While the workers are stuck, it ticks slowly.
+func (r *round) awaitTick() {
+	goal := r.succeeded.Load() + workers
+	for range 25 {
+		time.Sleep(queueDelay / 2)
+		if r.succeeded.Load() >= goal || r.over.Load() {
+			return
 		}
 	}
 }

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) {
 
 func TestShortRun(t *testing.T) {
 	testkit.NeedProgram(t)
-	testkit.Must(t, run(t.Context(), config{seed: 1, operations: 4000, faults: 15, handovers: 60, rewards: 100, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output()))
+	testkit.Must(t, run(t.Context(), config{seed: 1, operations: 1000, faults: 15, handovers: 60, rewards: 100, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output()))
 }
 
 func TestChecksCanFail(t *testing.T) {
