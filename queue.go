@@ -54,6 +54,7 @@ type Queue struct {
 	workers   sync.WaitGroup
 	finished  chan struct{} // closed when Close has accounted for every write
 	reporting sync.Mutex    // held while Dropped runs
+	reported  atomic.Uint64 // how often it has returned
 
 	mu       sync.Mutex // never held across SQL or Dropped
 	backlog  backlog
@@ -123,9 +124,13 @@ func (q *Queue) accept(scope Scope, key, value string, o writeOptions, kind queu
 	if w.write, err = q.store.table.text.checkWrite(scope, key, value, o, w.now); err != nil {
 		return err
 	}
+	if err := w.checkFits(); err != nil {
+		return err
+	}
 	if w.holds, err = q.store.holdsForWrite(scope, o.unheld); err != nil {
 		return err
 	}
+	w.client = q.clientOf(scope)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed.Load() {

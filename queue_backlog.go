@@ -3,6 +3,7 @@ package databucket
 import (
 	"fmt"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -41,7 +42,6 @@ type backlog struct {
 // until it has committed. That keeps an owner's writes in order.
 type queuedOwner struct {
 	scope        Scope
-	client       Scope // for a bot, the client whose hold covers it
 	sealed, open *bundle
 	nonASCII     map[*queuedRow]outline
 
@@ -57,6 +57,7 @@ type bundle struct {
 	extraSize int
 	since     time.Time
 	holds     []*hold // of all its writes
+	clients   []Scope // likewise
 	due       bool    // its delay is over, or a Flush waits for it
 
 	// Only the server knows which keys a key that is not ASCII equals. These are
@@ -133,7 +134,9 @@ func (b *backlog) mayAffect(scope Scope, key string, literal bool) bool {
 	return r != nil
 }
 
-func (b *backlog) extraRoom() int { return max(b.limit, defaultQueueLimit) * extraRoomPerBucket }
+func (b *backlog) extraRoom() int {
+	return min(max(b.limit, defaultQueueLimit), math.MaxInt/extraRoomPerBucket) * extraRoomPerBucket
+}
 
 // add takes one call, or refuses it and changes nothing.
 func (b *backlog) add(w *queuedWrite, at time.Time) error {
@@ -209,9 +212,9 @@ func (b *backlog) addWrite(o *queuedOwner, r *queuedRow, w *queuedWrite) {
 		if !slices.Contains(o.open.holds, h) {
 			o.open.holds = append(o.open.holds, h)
 		}
-		if h.scope != o.scope {
-			o.client = h.scope
-		}
+	}
+	if w.client != (Scope{}) && !slices.Contains(o.open.clients, w.client) {
+		o.open.clients = append(o.open.clients, w.client)
 	}
 	o.open.noteLast(r, w)
 	if w.extra {
@@ -280,7 +283,7 @@ func (o *queuedOwner) seal() {
 	if o.sealed == nil {
 		o.sealed, o.open = o.open, nil
 		for _, list := range o.sealed.rows {
-			list.row.sealed, list.row.open = list, nil
+			list.row.sealed, list.row.open, list.row.preview = list, nil, nil
 		}
 	}
 }

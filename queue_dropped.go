@@ -18,6 +18,8 @@ func (d droppedWrite) err() error {
 	return keyError("queued "+op, d.scope, d.key+d.path, d.cause)
 }
 
+func (d droppedWrite) losses() losses { return losses{d.count, []error{d.err()}} }
+
 // An endedBundle has left the backlog, and no Flush knows that yet.
 type endedBundle struct {
 	*bundle
@@ -47,10 +49,12 @@ func (q *Queue) report(ended endedBundle) {
 				}
 			}
 			q.store.settings.log.Error("databucket: queued writes were dropped", "scope", d.scope.String(), "key", key, "writes", d.count, "error", err)
+			q.reported.Add(1)
 			continue
 		}
 		for range d.count {
 			q.config.Dropped(d.scope, key, err)
+			q.reported.Add(1)
 		}
 	}
 	q.reporting.Unlock()
@@ -64,7 +68,7 @@ func (q *Queue) report(ended endedBundle) {
 func (q *Queue) accountLocked(ended endedBundle) {
 	var lost losses
 	for _, d := range ended.dropped {
-		lost.add(losses{d.count, []error{d.err()}})
+		lost.add(d.losses())
 	}
 	told := false
 	for f := range q.flushes {
@@ -77,8 +81,10 @@ func (q *Queue) accountLocked(ended endedBundle) {
 		}
 	}
 	o := ended.owner
-	if !told && lost.calls > 0 {
-		q.losses.add(o, lost)
+	if !told {
+		for _, d := range ended.dropped {
+			q.losses.add(d)
+		}
 	}
 	o.reporting = nil
 	q.releaseLocked(o)
@@ -150,22 +156,22 @@ type lossLog struct {
 
 type lossOwner struct{ scope, client Scope }
 
-func (l *lossLog) add(o *queuedOwner, lost losses) {
-	if l.byOwner == nil || len(l.byOwner) >= maxOwnersWithLosses {
+func (l *lossLog) add(d droppedWrite) {
+	owner := lossOwner{d.scope, d.client}
+	sum, known := l.byOwner[owner]
+	if l.byOwner == nil || !known && len(l.byOwner) >= maxOwnersWithLosses {
 		for _, old := range l.byOwner {
 			l.older.add(old)
 		}
 		l.byOwner = map[lossOwner]losses{}
 	}
-	owner := lossOwner{o.scope, o.client}
-	sum := l.byOwner[owner]
-	sum.add(lost)
+	sum.add(d.losses())
 	l.byOwner[owner] = sum
 }
 
 func (l *lossLog) moveTo(f *flush) {
 	for owner, lost := range l.byOwner {
-		if f.covers(owner.scope, owner.client) {
+		if f.covers(owner.scope) || f.covers(owner.client) {
 			f.lost.add(lost)
 			delete(l.byOwner, owner)
 		}

@@ -84,6 +84,21 @@ func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
 	q.want(alice, "n", "150")
 }
 
+// The batch leaves the very value that a stale cache had before it.
+func TestQueueGetWhenTheCommitMatchesTheStaleCache(t *testing.T) {
+	z := newZone(t)
+	z.set(alice, "n", "10")
+	z.load(alice)
+	z.outside(alice, "n", "9")
+	q := z.newQueue()
+	q.incr(alice, "n", 1)
+	q.want(alice, "n", "11")
+	finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return q.tryFlush() })
+	q.want(alice, "n", "10")
+	must(t, finish())
+	q.want(alice, "n", "10")
+}
+
 func TestQueueGetUnderLoad(t *testing.T) {
 	z := newZone(t, databucket.WithRefreshInterval(2*time.Millisecond))
 	z.load(alice)
@@ -263,16 +278,60 @@ func TestAnOwnerThatCannotInsertIsSetAside(t *testing.T) {
 }
 
 func TestQueueDropsOnlyTheRowsThatTheServerRefuses(t *testing.T) {
-	z := newZone(t)
-	z.sql.Do("CREATE TRIGGER guard BEFORE INSERT ON data_buckets FOR EACH ROW IF NEW.value = 'bad' THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'not here'; END IF")
-	q := z.newQueue()
-	q.incrEach(5)
-	for i := range 6 {
-		q.set(databucket.Client(3), fmt.Sprint("k", i), []string{"good", "good", "bad"}[i%3])
+	for message, refusal := range map[string]string{
+		"not here":    "SIGNAL SQLSTATE 'HY000' SET MESSAGE_TEXT = 'not here'",
+		"Error 30001": "SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001",
+		"Error 5001":  "SIGNAL SQLSTATE '23000' SET MYSQL_ERRNO = 5001",
+		"not found":   "SIGNAL SQLSTATE '02000'",
+		"truncated":   "SET NEW.expires = '1x'",
+		"JSON":        "SET NEW.expires = JSON_EXTRACT(NEW.value, '$.a')",
+		"Duplicate":   "INSERT INTO side VALUES (1), (1)",
+	} {
+		t.Run(message, func(t *testing.T) {
+			z := newZone(t)
+			z.sql.Do("CREATE TABLE side (a int UNIQUE)")
+			z.sql.Do("CREATE TRIGGER guard BEFORE INSERT ON data_buckets FOR EACH ROW IF NEW.value = 'bad' THEN " + refusal + "; END IF")
+			q := z.newQueue()
+			q.incrEach(5)
+			for i := range 6 {
+				q.set(databucket.Client(3), fmt.Sprint("k", i), []string{"good", "good", "bad"}[i%3])
+			}
+			testkit.Fails(t, q.tryFlush(), "2 writes dropped", message)
+			testkit.Equal(t, "dropped", q.takeDropped(), "client:3 k2, client:3 k5")
+			testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets"), "9")
+		})
 	}
-	testkit.Fails(t, q.tryFlush(), "2 writes dropped", "not here")
-	testkit.Equal(t, "dropped", q.takeDropped(), "client:3 k2, client:3 k5")
-	testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets"), "9")
+}
+
+func TestQueueDropsTheRowsThatPassAQuota(t *testing.T) {
+	z := newZone(t)
+	z.sql.Do("CREATE TRIGGER quota AFTER INSERT ON data_buckets FOR EACH ROW " +
+		"IF (SELECT COUNT(*) FROM data_buckets WHERE character_id = NEW.character_id) > 4 THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'too many'; END IF")
+	q := z.newQueue()
+	for i := range 6 {
+		q.set(alice, fmt.Sprint("k", i), "1")
+	}
+	testkit.Fails(t, q.tryFlush(), "2 writes dropped", "too many")
+	testkit.Equal(t, "table", z.table(), "k0|1\nk1|1\nk2|1\nk3|1")
+}
+
+// An operator can repair these, so the writes must wait.
+func TestQueueKeepsWritesWhileATriggerIsBroken(t *testing.T) {
+	for message, failure := range map[string]string{
+		"does not exist": "CALL missing()",
+		"Error 1114":     "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114", // the table is full
+	} {
+		t.Run(message, func(t *testing.T) {
+			z := newZone(t)
+			z.sql.Do("CREATE TRIGGER broken BEFORE INSERT ON data_buckets FOR EACH ROW " + failure)
+			q := z.newQueue()
+			q.incr(alice, "n", 1)
+			awaitTrue(t, "the failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), message) })
+			z.sql.Do("DROP TRIGGER broken")
+			q.flush()
+			testkit.Equal(t, "table", z.table(), "n|1")
+		})
+	}
 }
 
 func TestDroppedMayQueueAndHoldsUpNoOtherOwner(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -44,7 +45,8 @@ func (q *Queue) Flush(ctx context.Context, scopes ...Scope) error {
 // Close refuses new writes, flushes those that are waiting, and stops the queue.
 // If ctx ends first, the writes that are left go to Dropped, and the error says
 // how many. Theirs is [ErrClosed], or [ErrUnknownOutcome] if their commit was
-// sent and may have happened. Closing again does nothing.
+// sent and may have happened. Close waits for those calls of Dropped, unless one
+// takes over a second or all take over the store's timeout. Closing again does nothing.
 func (q *Queue) Close(ctx context.Context) error {
 	q.mu.Lock()
 	if q.closed.Swap(true) {
@@ -68,15 +70,47 @@ func (q *Queue) Close(ctx context.Context) error {
 		}
 	}
 	q.mu.Unlock()
-	q.workers.Wait()
-	q.dropAll(fmt.Errorf("%w: %w", errQueueClosed, why))
-	q.store.queues.remove(q)
-	close(q.finished)
-	err := f.lost.err() // nothing adds to it any more
+	go func() {
+		q.workers.Wait()
+		q.dropAll(fmt.Errorf("%w: %w", errQueueClosed, why))
+		q.store.queues.remove(q)
+		close(q.finished)
+	}()
+	q.awaitDropped(ctx)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	err := f.lost.err()
+	if calls := f.callsLeft(); calls > 0 {
+		err = errors.Join(fmt.Errorf("%s left, and Dropped has not returned: %w", countWrites(calls), errQueueClosed), err)
+	}
 	if err != nil && !complete && !errors.Is(err, why) {
 		err = fmt.Errorf("%w: %w", why, err)
 	}
 	return opError("close the queue", err)
+}
+
+// stuckAfter is how long one call of Dropped may keep Close waiting past its context.
+const stuckAfter = time.Second
+
+// awaitDropped goes on waiting after ctx has ended, since that is when Dropped
+// hears of what is left. But Dropped may be waiting for the caller of Close.
+func (q *Queue) awaitDropped(ctx context.Context) {
+	if q.awaitFinished(ctx) == nil {
+		return
+	}
+	for giveUp := time.Now().Add(q.timeout()); ; {
+		reported := q.reported.Load()
+		select {
+		case <-q.finished:
+			return
+		case <-time.After(stuckAfter):
+		}
+		if q.reporting.TryLock() {
+			q.reporting.Unlock() // it is not Dropped that is slow
+		} else if q.reported.Load() == reported || time.Now().After(giveUp) {
+			return
+		}
+	}
 }
 
 func (q *Queue) awaitFinished(ctx context.Context) error {
@@ -101,8 +135,10 @@ type flush struct {
 	failure error // why it ended with bundles still waiting
 }
 
-func (f *flush) covers(scope, client Scope) bool {
-	return len(f.scopes) == 0 || f.scopes[scope] || f.scopes[client]
+func (f *flush) covers(scope Scope) bool { return len(f.scopes) == 0 || f.scopes[scope] }
+
+func (f *flush) coversClientOf(b *bundle) bool {
+	return b != nil && slices.ContainsFunc(b.clients, f.covers)
 }
 
 func (f *flush) callsLeft() (calls int) {
@@ -129,10 +165,11 @@ func (q *Queue) beginFlushLocked(scopes []Scope) *flush {
 	q.flushes[f] = struct{}{}
 	q.losses.moveTo(f)
 	for _, o := range q.backlog.owners {
-		if !f.covers(o.scope, o.client) {
+		bundles := []*bundle{o.reporting, o.sealed, o.open}
+		if !f.covers(o.scope) && !slices.ContainsFunc(bundles, f.coversClientOf) {
 			continue
 		}
-		for _, b := range [...]*bundle{o.reporting, o.sealed, o.open} {
+		for _, b := range bundles {
 			if b != nil {
 				f.waiting[b] = struct{}{}
 			}

@@ -2,7 +2,6 @@ package databucket
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -36,24 +35,7 @@ const (
 	batchRolledBack
 )
 
-// The servers' errors that have a meaning for a queue.
-const (
-	errNotNull         = 1048
-	errTableDenied     = 1142
-	errColumnRange     = 1264
-	errNoDefault       = 1364
-	errRowReferenced   = 1451
-	errNoReferencedRow = 1452
-	errSignal          = 1644
-	errMySQLCheck      = 3819
-	errMariaDBCheck    = 4025
-)
-
-// neverCommits reports a failure that is about what a row would hold, and that waiting will not cure.
-func neverCommits(err error) bool {
-	return errors.Is(err, ErrInvalidKey) || errors.Is(err, ErrInvalidValue) || sqlconn.ServerError(err, errNotNull, errColumnRange,
-		errTruncatedNumber, errNoDefault, errRowReferenced, errNoReferencedRow, errSignal, errOutOfRange, errMySQLCheck, errMariaDBCheck)
-}
+const errTableDenied = 1142
 
 func newReceipt() *receipt { return &receipt{id: rand.Uint64() >> 1} }
 
@@ -86,7 +68,7 @@ func (r *receipt) write(tx *Tx) error {
 // The check can be repeated.
 func (q *Queue) checkReceipt(r *receipt) (batchOutcome, error) {
 	var stored []uint64
-	_, err := q.transact(func(tx *Tx) error {
+	_, err := q.transact(true, func(tx *Tx) error {
 		if _, err := tx.Exec(r.upsert(0, "checks = checks + 1")); err != nil {
 			return err
 		}

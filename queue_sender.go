@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -76,6 +77,14 @@ func splitOwners(owners []*queuedOwner) int {
 	return shared
 }
 
+// neverCommits reports a failure that is about what a row would hold, and that waiting will not cure.
+func neverCommits(err error) bool {
+	if sqlconn.ServerError(err, sqlconn.Duplicate) {
+		return !strings.Contains(err.Error(), "keys'") // in that index, another zone has just created the row
+	}
+	return errors.Is(err, ErrInvalidKey) || errors.Is(err, ErrInvalidValue) || sqlconn.RefusesData(err)
+}
+
 // findRefused finds the rows of a batch that the server refuses, as a trigger or
 // a constraint can, by trials that commit nothing. It reports whether it found any.
 func (s *sender) findRefused(b *batch, refused map[*rowWrites]error) bool {
@@ -89,7 +98,26 @@ func (s *sender) findRefused(b *batch, refused map[*rowWrites]error) bool {
 	}
 	half := len(b.rows) / 2
 	first, second := s.findRefused(&batch{rows: b.rows[:half]}, refused), s.findRefused(&batch{rows: b.rows[half:]}, refused)
-	return first || second
+	return first || second || s.findOneTooMany(b, refused, err)
+}
+
+// findOneTooMany is for rows that the server refuses only together, as a quota
+// does. It finds the first that cannot join those before it.
+func (s *sender) findOneTooMany(b *batch, refused map[*rowWrites]error, cause error) bool {
+	taken, tooMany := 0, len(b.rows)
+	for tooMany-taken > 1 {
+		n := (taken + tooMany) / 2
+		switch err := s.queue.rehearse(&batch{rows: b.rows[:n]}); {
+		case neverCommits(err):
+			tooMany, cause = n, err
+		case errors.Is(err, errRehearsed):
+			taken = n
+		default:
+			return false
+		}
+	}
+	refused[b.rows[taken].rowWrites] = cause
+	return true
 }
 
 // commit runs a batch's transaction, and resolves a lost reply. The error is
@@ -100,13 +128,9 @@ func (s *sender) commit(b *batch) error {
 	}
 	q := s.queue
 	s.receipt.next()
-	var lastRun *sqlconn.Tx
-	lost, err := q.transact(func(tx *Tx) error {
+	lost, err := q.transact(s.wait, func(tx *Tx) error {
 		q.announce(b, nil)
-		if lastRun != nil && !s.wait && rowIsBusy(lastRun.Err()) {
-			return lastRun.Err() // it has waited for a gap or a hold, and must not wait again
-		}
-		lastRun, b.began = tx.sql.conn, false
+		b.began = false
 		if err := s.receipt.write(tx); err != nil {
 			if errors.Is(err, ErrSchema) {
 				q.noReceipts.Store(&err)

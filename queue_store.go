@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // This file has what a store knows of its queues, and what a queue uses of the
@@ -109,6 +111,18 @@ func deletionAsWrite(o readOptions) writeOptions {
 	return writeOptions{literal: o.literal, unheld: o.unheld, hasNil: o.hasNil}
 }
 
+// clientOf returns the client whose hold covers a bot, or else the zero Scope.
+func (q *Queue) clientOf(scope Scope) Scope {
+	if scope.kind == KindBot {
+		for _, h := range q.store.cache.holdsOn(scope) {
+			if h.scope != scope {
+				return h.scope
+			}
+		}
+	}
+	return Scope{}
+}
+
 // cachedRow returns what CachedOnly would go by, even if it has expired.
 func (q *Queue) cachedRow(k rowKey) row {
 	if e, _, _ := q.store.cache.get(k.scope, k.key, true); e != nil {
@@ -117,11 +131,20 @@ func (q *Queue) cachedRow(k rowKey) row {
 	return row{}
 }
 
-// transact runs a transaction. lost is nil unless its outcome is unknown.
-func (q *Queue) transact(body func(*Tx) error) (lost *lostCommit, err error) {
+// transact runs a transaction. lost is nil unless its outcome is unknown. It does
+// not run again after a refusal or, without wait, after a wait for a gap or a hold.
+func (q *Queue) transact(wait bool, body func(*Tx) error) (lost *lostCommit, err error) {
 	s := q.store
+	var lastRun *sqlconn.Tx
+	run := func(tx *Tx) error {
+		if lastRun != nil && (neverCommits(lastRun.Err()) || !wait && rowIsBusy(lastRun.Err())) {
+			return lastRun.Err()
+		}
+		lastRun = tx.sql.conn
+		return body(tx)
+	}
 	err = s.call(func() (err error) {
-		lost, err = s.runTx(q.life, nil, body) // the writes bring their own holds
+		lost, err = s.runTx(q.life, nil, run) // the writes bring their own holds
 		return err
 	})
 	return lost, err
@@ -151,7 +174,7 @@ var errRehearsed = errors.New("the rows were written, and rolled back")
 
 // rehearse returns the error that writing a batch's rows would meet, or else errRehearsed.
 func (q *Queue) rehearse(b *batch) error {
-	_, err := q.transact(func(tx *Tx) error {
+	_, err := q.transact(false, func(tx *Tx) error {
 		locked, err := b.lock(tx, false)
 		if err != nil {
 			return err

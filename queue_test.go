@@ -154,6 +154,9 @@ func TestQueueRefusesBadInput(t *testing.T) {
 	is(t, q.Set(alice, "", "v"), databucket.ErrInvalidKey, "queue set client:42")
 	is(t, q.Delete(alice, strings.Repeat("k", 101)), databucket.ErrInvalidKey)
 	is(t, q.Set(alice, "k", "\xff"), databucket.ErrInvalidValue)
+	is(t, q.Set(alice, "a.b", strings.Repeat("v", databucket.MaxValueSize)), databucket.ErrInvalidValue)
+	is(t, q.Set(alice, "a.b", strings.Repeat("\x01", databucket.MaxValueSize/6)), databucket.ErrInvalidValue)
+	is(t, q.Incr(alice, "a."+strings.Repeat("k", databucket.MaxValueSize), 1), databucket.ErrInvalidValue)
 	is(t, q.Incr(alice, "a.b", 1, databucket.TTL(time.Hour)), databucket.ErrInvalidExpiry)
 	is(t, q.Flush(t.Context(), databucket.Scope{}), databucket.ErrInvalidScope)
 	is(t, errOf2(q.Get(alice, ".")), databucket.ErrInvalidKey)
@@ -290,6 +293,61 @@ func TestQueueLimit(t *testing.T) {
 	q.flush()
 	testkit.Equal(t, "table", z.table(), "n|10000\nn|10000\n"+`quest|{"a":"10000"}`)
 	fill()
+}
+
+func TestQueueTakesTheLargestLimitAndValue(t *testing.T) {
+	z := newZone(t)
+	q := z.queueWith(databucket.QueueConfig{Limit: math.MaxInt})
+	q.incr(alice, "n", 1)
+	z.clock.Advance(time.Second)
+	q.incr(alice, "n", 1)
+	largest := strings.Repeat("v", databucket.MaxValueSize-len(`{"b":""}`))
+	q.set(alice, "a.b", largest)
+	q.flush()
+	z.want(alice, "n", "2")
+	z.want(alice, "a.b", largest)
+}
+
+func TestFlushOfAClientCoversEachWriteOfItsBots(t *testing.T) {
+	z, bot := newZone(t), databucket.Bot(1)
+	must(t, z.Acquire(t.Context(), alice, bob))
+	must(t, z.LoadBots(t.Context(), alice.ID(), 1))
+	q := z.newQueue()
+	q.set(bot, "text", "abc", databucket.Unheld())
+	q.flush(alice)
+	testkit.Equal(t, "table", z.table(), "text|abc")
+
+	q.incr(bot, "n", 1)
+	must(t, z.LoadBots(t.Context(), bob.ID(), 1))
+	q.incr(bot, "n", 1)
+	q.flush(alice)
+	testkit.Equal(t, "table", z.table(), "n|2\ntext|abc")
+
+	q = z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
+	q.incr(bot, "text", 1, databucket.Unheld())
+	awaitTrue(t, "the drop", func() bool { return z.Stats().DroppedWrites == 1 })
+	q.flush(alice)
+	is(t, q.tryFlush(bob), databucket.ErrNotInteger, "1 write dropped")
+}
+
+func TestCloseDoesNotWaitForEverForDropped(t *testing.T) {
+	z := newZone(t)
+	z.set(alice, "text", "abc")
+	called, proceed := make(chan string, 2), make(chan struct{})
+	q := z.NewQueue(databucket.QueueConfig{Delay: time.Hour, Dropped: func(_ databucket.Scope, key string, _ error) {
+		called <- key
+		<-proceed
+	}})
+	must(t, q.Incr(alice, "text", 1))
+	is(t, q.Flush(endedContext(t)), context.Canceled)
+	testkit.Equal(t, "dropped", <-called, "text")
+	must(t, q.Incr(alice, "n", 1))
+	err := q.Close(endedContext(t))
+	is(t, err, context.Canceled, "2 writes left", "Dropped has not returned")
+	is(t, err, databucket.ErrClosed)
+	close(proceed)
+	must(t, q.Close(t.Context()))
+	testkit.Equal(t, "dropped", <-called, "n")
 }
 
 func TestQueueClose(t *testing.T) {

@@ -19,12 +19,13 @@ const (
 type queuedWrite struct {
 	write
 	increments
-	holds []*hold
-	now   int64  // the second of the call, which decides whether the row had expired
-	place uint64 // among all the writes of its queue
-	calls int
-	kind  queuedKind
-	extra bool // its bucket had a write waiting, and the two could not merge
+	holds  []*hold
+	client Scope  // for a bot, the client whose hold covered it at the call
+	now    int64  // the second of the call, which decides whether the row had expired
+	place  uint64 // among all the writes of its queue
+	calls  int
+	kind   queuedKind
+	extra  bool // its bucket had a write waiting, and the two could not merge
 }
 
 // increments sums up a series of deltas.
@@ -42,6 +43,16 @@ func sumFits(a, b int64) bool { return (a+b >= a) == (b >= 0) }
 
 // overwrites reports whether the write leaves the same row whatever it finds.
 func (w *queuedWrite) overwrites() bool { return !w.nested() && w.kind != queuedIncr && !w.keep }
+
+// checkFits refuses a nested write that is too large even for an empty row.
+func (w *queuedWrite) checkFits() error {
+	const mostGrowth = 8 // JSON spells a byte with six at most
+	if !w.nested() || len(w.path)+len(w.value) < MaxValueSize/mostGrowth {
+		return nil
+	}
+	_, err := w.applyTo(&draft{base: row{state: absent}})
+	return err
+}
 
 // applyTo changes a row as the same calls on a Store would have, at their own
 // time. It returns how many of the calls fail, and why.
@@ -99,7 +110,7 @@ func (w *queuedWrite) addTo(d *draft) (failed int, err error) {
 // succeed or fail together.
 func (w *queuedWrite) absorb(next *queuedWrite, loose bool) (merged bool) {
 	switch {
-	case !slices.Equal(w.holds, next.holds):
+	case !slices.Equal(w.holds, next.holds) || w.client != next.client:
 		return false // one may be dropped, and the other not
 	case w.overwrites():
 		merged = w.absorbIntoValue(next)
