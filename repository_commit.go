@@ -33,7 +33,7 @@ func (t *transaction) finish(holds, readHolds []*hold) error {
 		}
 	}
 	if t.standIn != nil {
-		return t.finishStandIn(mustCommit)
+		return t.finishStandIn(mustCommit, holds, readHolds)
 	}
 	if !mustCommit {
 		return t.finishUnchanged(holds, gone)

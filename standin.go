@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/databucket/databucket/internal/intercept"
@@ -136,7 +137,7 @@ func (m *standIn) write(ctx context.Context, a attempt) (row, error) {
 	d := draft{base: fromMock(session.Row(a.scope, a.key)), now: a.now}
 	refusal := a.edit(&d, a.write)
 	if err := session.End([]intercept.Row[Scope]{toMock(a.rowKey, d.row())}, true); err != nil {
-		return row{}, m.repo.failed(err)
+		return row{}, asLoss(m.repo.failed(err), a.holds)
 	}
 	return d.row(), refusal
 }
@@ -181,8 +182,12 @@ func (t *transaction) lockStandIn(keys []rowKey, rows []*lockedRow) {
 }
 
 // finishStandIn is finish under a Mock.
-func (t *transaction) finishStandIn(mustCommit bool) error {
-	if err := t.conn.Err(); err != nil {
+func (t *transaction) finishStandIn(mustCommit bool, holds, readHolds []*hold) error {
+	if mustCommit {
+		holds = slices.Concat(holds, readHolds)
+	}
+	if err := cmp.Or(t.ctx.Err(), knownLost(holds)); err != nil {
+		_ = t.standIn.End(nil, false) // the Mock reports what it missed
 		return err
 	}
 	var changed []intercept.Row[Scope]

@@ -68,6 +68,9 @@ func (m *Mock) expect(name string, b standin.Bucket) Expectation {
 }
 
 // ExpectGet expects a Get or Lookup that finds value.
+//
+// It and [Mock.ExpectMiss] can also say what a Take, SetIfAbsent, CompareAndSwap or
+// nested write finds. If that call changes the bucket, expect the write next.
 func (m *Mock) ExpectGet(scope databucket.Scope, key, value string) Expectation {
 	return m.expect(intercept.Get, standin.Bucket{Scope: scope, Key: key, Before: standin.Is(value)})
 }
@@ -77,7 +80,7 @@ func (m *Mock) ExpectMiss(scope databucket.Scope, key string) Expectation {
 	return m.expect(intercept.Get, standin.Bucket{Scope: scope, Key: key, Before: standin.Absent})
 }
 
-// ExpectSet expects a Set of value, or a CompareAndSwap that stores it.
+// ExpectSet expects a Set of value, or a CompareAndSwap, SetIfAbsent or Incr that stores it.
 func (m *Mock) ExpectSet(scope databucket.Scope, key, value string) Expectation {
 	return m.expect(intercept.Set, standin.Bucket{Scope: scope, Key: key, After: standin.Is(value)})
 }

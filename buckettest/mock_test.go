@@ -165,6 +165,10 @@ func TestMockFailsTheTestByName(t *testing.T) {
 			_, _, _ = m.Store.Get(ctx, seller, "k")
 			_ = m.Store.Set(ctx, seller, "k", "2")
 		},
+		`unexpected Take of client:1 "k"; expected nothing more`: func(m *buckettest.Mock) {
+			m.ExpectGet(seller, "k", "v")
+			_, _, _ = m.Store.Take(ctx, seller, "k")
+		},
 		`unexpected Set of client:1 "k.b"; expected a Set of client:1 "k.a"`: func(m *buckettest.Mock) {
 			m.ExpectSet(seller, "k.a", "1")
 			_ = m.Store.Set(ctx, seller, "k.b", "1")
@@ -242,4 +246,70 @@ func TestMockLosesAHoldAsAServerDoes(t *testing.T) {
 		_, _, err := m.Store.Get(ctx, seller, "k", databucket.CachedOnly())
 		testkit.Is(t, err, databucket.ErrNotCached)
 	}
+}
+
+// A read that is part of a write may have an expectation too, which says what the write finds.
+func TestMockLetsAWriteMeetTheExpectationOfItsRead(t *testing.T) {
+	m, ctx, global := buckettest.NewMock(t), t.Context(), databucket.Global()
+	m.ExpectGet(global, "mail", "a sword")
+	m.ExpectDelete(global, "mail", true)
+	m.ExpectMiss(global, "mail")
+	for _, want := range []string{"a sword true <nil>", " false <nil>"} {
+		value, ok, err := m.Store.Take(ctx, global, "mail")
+		testkit.Equal(t, "Take", fmt.Sprintf("%s %v %v", value, ok, err), want)
+	}
+
+	m.ExpectGet(global, "pop", `{"air":"1"}`)
+	m.ExpectSet(global, "pop.fire", "1")
+	testkit.Must(t, m.Store.Set(ctx, global, "pop.fire", "1"))
+	m.ExpectGet(global, "text", "plain")
+	testkit.Is(t, m.Store.Set(ctx, global, "text.a", "1"), databucket.ErrPathConflict)
+
+	m.ExpectGet(global, "first", "them")
+	won, err := m.Store.SetIfAbsent(ctx, global, "first", "me")
+	testkit.Equal(t, "lost claim", fmt.Sprint(won, err), "false <nil>")
+	m.ExpectGet(global, "first", "").Fails(errFull)
+	_, err = m.Store.SetIfAbsent(ctx, global, "first", "me")
+	testkit.Is(t, err, errFull)
+
+	m.ExpectLoad(seller, map[string]string{"state": "open"})
+	testkit.Must(t, m.Store.Load(ctx, seller))
+	m.ExpectGet(seller, "state", "open")
+	swapped, err := m.Store.CompareAndSwap(ctx, seller, "state", "shut", "gone")
+	testkit.Equal(t, "lost swap", fmt.Sprint(swapped, err), "false <nil>")
+}
+
+func TestMockLetsAnAtomicWriteMeetExpectSet(t *testing.T) {
+	m, ctx := buckettest.NewMock(t), t.Context()
+	m.ExpectSet(seller, "first", "me")
+	won, err := m.Store.SetIfAbsent(ctx, seller, "first", "me")
+	testkit.Equal(t, "claim", fmt.Sprint(won, err), "true <nil>")
+	m.ExpectSet(seller, "kills", "5")
+	sum, err := m.Store.Incr(ctx, seller, "kills", 5)
+	testkit.Equal(t, "Incr", fmt.Sprint(sum, err), "5 <nil>")
+}
+
+func TestMockRefusesTheCommitsThatAServerRefuses(t *testing.T) {
+	m := buckettest.NewMock(t)
+	m.ExpectLoad(seller, nil)
+	testkit.Must(t, m.Store.Acquire(t.Context(), seller))
+	m.ExpectSet(seller, "k", "v").Fails(databucket.ErrNotOwner)
+	testkit.Is(t, m.Store.Set(t.Context(), seller, "k", "v"), databucket.ErrNotOwner)
+	read := func(tx *databucket.Tx) error {
+		_, _, err := tx.Get(seller, "flag")
+		return err
+	}
+	m.ExpectTransaction()
+	testkit.Must(t, m.Store.Transact(t.Context(), read))
+	m.ExpectTransaction()
+	testkit.Is(t, m.Store.Transact(t.Context(), func(tx *databucket.Tx) error {
+		return errors.Join(read(tx), tx.Set(buyer, "sword", "1"))
+	}), databucket.ErrNotOwner)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	m.ExpectTransaction()
+	testkit.Is(t, m.Store.Transact(ctx, func(tx *databucket.Tx) error {
+		defer cancel()
+		return tx.Set(buyer, "sword", "1")
+	}), context.Canceled)
 }

@@ -39,9 +39,22 @@ type Call struct {
 	LoseReply bool
 }
 
-// alsoMeets has the calls that have no expectation of their own, and the one that
-// each meets. Both are safer than that one, so no race gets through.
-var alsoMeets = map[string]string{intercept.CompareAndSwap: intercept.Set, intercept.Take: intercept.Delete}
+// alsoMeets has the atomic calls, and the plain call whose expectation each meets.
+// Each is safer than that one, so no race gets through.
+var alsoMeets = map[string]string{
+	intercept.CompareAndSwap: intercept.Set,
+	intercept.SetIfAbsent:    intercept.Set,
+	intercept.Incr:           intercept.Set,
+	intercept.Take:           intercept.Delete,
+}
+
+type madeCall = intercept.Call[databucket.Scope]
+
+// readsFirst reports whether a call starts with a read of its row, and so meets
+// the expectation of a Get. If it then changes the row, it must meet the next too.
+func readsFirst(made madeCall) bool {
+	return made.Path != "" || slices.Contains([]string{intercept.SetIfAbsent, intercept.CompareAndSwap, intercept.Take}, made.Name)
+}
 
 // A Database is a [driver.Connector] and an [intercept.Database].
 type Database struct {
@@ -92,10 +105,32 @@ func (d *Database) Rows(scope databucket.Scope) (rows []row) {
 }
 
 // Begin implements [intercept.Database].
-func (d *Database) Begin(made intercept.Call[databucket.Scope]) (intercept.Session[databucket.Scope], error) {
+func (d *Database) Begin(made madeCall) (intercept.Session[databucket.Scope], error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.named[keyOf(made.Scope, made.Key)] = true
+	first := made
+	if readsFirst(made) && len(d.calls) > 0 && d.calls[0].Name == intercept.Get {
+		first.Name = intercept.Get
+		if !d.meetsLocked(first, d.calls[0]) {
+			first = made // for the message
+		}
+	}
+	c, err := d.takeLocked(first)
+	if err != nil {
+		return nil, err
+	}
+	if c.Name == intercept.Load {
+		maps.DeleteFunc(d.rows, func(k rowKey, _ row) bool { return k.scope == c.Scope })
+		for key, value := range c.Rows {
+			d.rows.store(row{Scope: c.Scope, Key: key, Value: value, Present: true})
+		}
+	}
+	return &session{d, c, made}, nil
+}
+
+// takeLocked removes the expectation that a call meets, and returns it.
+func (d *Database) takeLocked(made madeCall) (*Call, error) {
 	i := 0
 	// A Load's owners may be expected in any order.
 	for made.Name == intercept.Load && i < len(d.calls) && d.calls[i].Name == intercept.Load && d.calls[i].Scope != made.Scope {
@@ -106,13 +141,7 @@ func (d *Database) Begin(made intercept.Call[databucket.Scope]) (intercept.Sessi
 	}
 	c := d.calls[i]
 	d.calls = slices.Delete(d.calls, i, i+1)
-	if c.Name == intercept.Load {
-		maps.DeleteFunc(d.rows, func(k rowKey, _ row) bool { return k.scope == c.Scope })
-		for key, value := range c.Rows {
-			d.rows.store(row{Scope: c.Scope, Key: key, Value: value, Present: true})
-		}
-	}
-	return &session{d, c, made.Name}, nil
+	return c, nil
 }
 
 // Label describes a call.
@@ -126,7 +155,7 @@ func Label(name string, scope databucket.Scope, key string) string {
 	return fmt.Sprintf("%s of %s %q", name, scope, key)
 }
 
-func (d *Database) meetsLocked(made intercept.Call[databucket.Scope], c *Call) bool {
+func (d *Database) meetsLocked(made madeCall, c *Call) bool {
 	switch {
 	case c.Name != made.Name && c.Name != alsoMeets[made.Name] || c.Scope != made.Scope:
 		return false
@@ -167,7 +196,7 @@ func (d *Database) fail(got, want string) error {
 type session struct {
 	db   *Database
 	call *Call
-	made string // the name of the call that the store is making
+	made madeCall
 }
 
 func (s *session) Refusal() error { return s.call.Err }
@@ -194,7 +223,20 @@ func (s *session) End(changed []row, commits bool) error {
 	for _, r := range changed {
 		after.store(r)
 	}
-	what := s.made
+	if s.call.Name == intercept.Get {
+		commits = !maps.EqualFunc(after, d.rows, func(a, b row) bool { return a.Value == b.Value && a.Expires == b.Expires })
+		if commits { // a write has met only the expectation of its read
+			write, err := d.takeLocked(s.made)
+			if err == nil {
+				err = write.Err
+			}
+			if err != nil {
+				return err
+			}
+			s.call = write
+		}
+	}
+	what := s.made.Name
 	if what == intercept.Transaction {
 		what = map[bool]string{true: "commit", false: "rollback"}[commits]
 	}
@@ -205,7 +247,7 @@ func (s *session) End(changed []row, commits bool) error {
 	switch {
 	case s.call.LoseReply && commits:
 		return fmt.Errorf("%w: %w", databucket.ErrUnknownOutcome, mysql.ErrInvalidConn)
-	case s.call.LoseReply && s.made != intercept.Transaction:
+	case s.call.LoseReply && s.made.Name != intercept.Transaction:
 		return mysql.ErrInvalidConn
 	}
 	return nil
@@ -227,7 +269,7 @@ func (s *session) differenceLocked(after table) string {
 	}
 	for k := range d.named {
 		text, present := after.get(k, "")
-		if wanted, ok := want.get(k, ""); s.made == intercept.Transaction && (text != wanted || present != ok) {
+		if wanted, ok := want.get(k, ""); s.made.Name == intercept.Transaction && (text != wanted || present != ok) {
 			return fmt.Sprintf("%s %q %s", k.scope, k.key, describe(text, present))
 		}
 	}
