@@ -44,6 +44,12 @@ func (s *Store) SetIfAbsent(ctx context.Context, scope Scope, key, value string,
 			if exists {
 				return nil
 			}
+			// If a fixed time has passed during the call, the winner's row may have been purged.
+			if !forWrite(opts).expiry.relative {
+				if err := w.checkClaim(s.now()); err != nil {
+					return err
+				}
+			}
 			return d.set(w)
 		},
 	})

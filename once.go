@@ -85,11 +85,13 @@ func (c *onceCall) pay(tx *Tx) error {
 	if _, exists := r.draft.get(c.receipt.path); exists {
 		return nil
 	}
-	// A fixed time may have passed during a retry.
-	if c.receipt.expires, err = c.expiry.column(r.draft.now); err != nil {
+	// A fixed time may have passed during a retry, or the wait for the row. An
+	// earlier call's receipt may then have been purged.
+	now := c.store.now()
+	if c.receipt.expires, err = c.expiry.column(now); err != nil {
 		return err
 	}
-	if err := c.receipt.checkClaim(r.draft.now); err != nil {
+	if err := c.receipt.checkClaim(now); err != nil {
 		return err
 	}
 	if err := tx.willWrite(c.receipt.target); err != nil {

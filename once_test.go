@@ -172,3 +172,20 @@ func TestAFunctionsOwnErrorIsOnlyItsOwn(t *testing.T) {
 		z.wantHeld(alice, true)
 	}
 }
+
+// The winner's bucket expires and is purged while a second call is on its way.
+func TestAClaimThatArrivesAfterItsExpiryDoesNotWin(t *testing.T) {
+	z, ctx := newZone(t), t.Context()
+	for _, claim := range []func(databucket.Expiry) (bool, error){
+		func(e databucket.Expiry) (bool, error) { return z.Once(ctx, alice, "daily", pay, e) },
+		func(e databucket.Expiry) (bool, error) { return z.SetIfAbsent(ctx, alice, "daily", "me", e) },
+	} {
+		reset := databucket.ExpiresAt(z.clock.Now())
+		must(t, errOf(claim(reset)))
+		finish := held(t, z.tap.HoldRequest("'daily'"), func() error { return errOf(claim(reset)) })
+		z.clock.Advance(time.Second)
+		must(t, errOf(z.Purge(ctx)))
+		is(t, finish(), databucket.ErrInvalidExpiry)
+	}
+	z.want(alice, "gold", "10")
+}
