@@ -2,6 +2,7 @@ package databucket
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 )
@@ -214,6 +215,9 @@ func (c *cache) acceptLocked(r *request, answers []row) (gaps []rowKey) {
 		}
 		cached, canonical := c.rowLocked(o, k.key), c.match.canonical(k)
 		if r.purpose == toFill && (cached.state != unknown || !o.loaded) {
+			if cached == answers[i] {
+				isNews[canonical] = false // but it counts as answered
+			}
 			continue // its stamp would only make a gap of the next write
 		}
 		isNews[canonical] = isNews[canonical] || cached != answers[i]
@@ -280,6 +284,30 @@ func (c *cache) keepCommitsWholeLocked(owners map[Scope]*owner, answer func(rowK
 			w.unlistCommitLocked() // no reply will come to do it
 		}
 	}
+}
+
+// withWholeCommits adds to some gaps the other keys of the writes under way that
+// have one of them. Filled one at a time, each would make a gap of the others again.
+func (c *cache) withWholeCommits(gaps []rowKey) []rowKey {
+	c.mu.Lock()
+	defer c.unlock()
+	keys, added := map[rowKey]struct{}{}, map[*request]bool{}
+	for _, k := range gaps {
+		k = c.match.canonical(k)
+		keys[k] = struct{}{}
+		if o := c.findOwner(k.scope); o != nil {
+			for w := range o.commits {
+				if _, has := w.ascii[k]; has && !added[w] {
+					added[w] = true
+					maps.Copy(keys, w.ascii)
+				}
+			}
+		}
+	}
+	if len(added) == 0 {
+		return gaps
+	}
+	return slices.Collect(maps.Keys(keys))
 }
 
 // invalidateMatchingLocked follows a write that may have changed any key that an

@@ -39,6 +39,7 @@ func (s *Store) tryFillGaps(ctx context.Context, gaps []rowKey) error {
 	if len(keys) == 0 {
 		return nil
 	}
+	keys = s.cache.withWholeCommits(keys)
 	return s.readAgain(ctx, keys, s.cache.beginFill(keys...))
 }
 

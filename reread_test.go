@@ -81,6 +81,7 @@ func TestATickGetsAnAnswerWhileACommitsReplyIsAway(t *testing.T) {
 	finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return z.SetMany(t.Context(), alice, map[string]string{"a": "1", "z": "1"}) })
 	z.want(alice, "a", "1", databucket.Fresh())
 	z.awaitCached(alice, "z", "1")
+	z.wantAt(0, alice, "a", "1", databucket.CachedOnly())
 	must(t, finish())
 }
 
