@@ -66,6 +66,9 @@ func WithRefreshInterval(d time.Duration) Option {
 }
 
 // WithClock sets the clock that decides expiry. The default is [time.Now].
+//
+// Start a test's clock at time.Unix(2, 0) or later. Before that, a row that
+// racing transactions leave under an absent key has not expired, and reads as "".
 func WithClock(now func() time.Time) Option {
 	return func(s *settings) error {
 		if now == nil {

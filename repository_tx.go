@@ -57,8 +57,11 @@ func (t *transaction) after(r *lockedRow) row {
 	return r.draft.row()
 }
 
+// keepsPlaceholder is false under a test's clock that starts in 1970, by which the
+// placeholder would be a live bucket.
 func (t *transaction) keepsPlaceholder(r *lockedRow) bool {
-	return r.reserved && r.draft.base.state == absent && t.mayStay != nil && t.mayStay(r.key.scope)
+	return r.reserved && r.draft.base.state == absent && !placeholder.live(r.draft.now) &&
+		t.mayStay != nil && t.mayStay(r.key.scope)
 }
 
 // transact runs body in a transaction, and again while it loses conflicts.

@@ -70,7 +70,8 @@ func (c *cache) mergeLocked(r bulkRead, rows []keyedRow) *snapshot {
 		}
 	}
 	for _, stored := range rows {
-		if !c.match.isASCII(stored.key) {
+		// Whichever key a placeholder equals, that key is absent.
+		if !c.match.isASCII(stored.key) && stored.row != placeholder {
 			next.exceptions = withException(next.exceptions, outlineOf(stored.key))
 		}
 	}

@@ -133,12 +133,14 @@ func (tx *Tx) placeholderMayStay(scope Scope) bool {
 func (tx *Tx) commit() (*request, error) {
 	var keys []rowKey
 	var rows []row
+	match := tx.store.table.match
 	for k, r := range tx.rows {
-		if after := tx.sql.after(r); after != r.before {
-			if k == tx.store.table.match.canonical(r.key) {
+		// The cache has no use for a placeholder whose key is not ASCII.
+		if r.changed() || tx.sql.keepsPlaceholder(r) && match.isASCII(k.key) {
+			if k == match.canonical(r.key) {
 				k = r.key // as a new row is spelled
 			}
-			keys, rows = append(keys, k), append(rows, after)
+			keys, rows = append(keys, k), append(rows, tx.sql.after(r))
 		}
 	}
 	// The rows stay locked until the commit, so the request need begin no sooner.
