@@ -1,10 +1,12 @@
 # SERVER=mariadb or SERVER=mysql chooses the database. By default: whichever is
 # installed, or else the first that scripts/get-server can fetch.
 SERVER ?= any
-# Flags for test-lua, torture, test-cluster, bench and fleet.
+# Flags for the program or test that a target runs.
 ARGS ?=
+# The version that dist gives its programs and archives.
+VERSION ?= $(shell git describe --tags --always --dirty)
 
-MODULES = . torture bench
+MODULES = . torture bench browser
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # -trimpath keeps the paths of one machine out of the baseline.
 APIDIFF = GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
@@ -16,10 +18,16 @@ get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
 with_server = if [ -z "$$$(1)" ]; then $(get_server) fi;
 get_lua = DATABUCKET_TEST_LUA=$$(scripts/get-server lua) || exit; export DATABUCKET_TEST_LUA;
 
-.PHONY: demo test test-lua test-install test-large test-cluster torture bench fleet lint api api-baseline
+.PHONY: demo page dist test test-lua test-install test-browser test-dist test-large test-cluster torture bench fleet lint api api-baseline
 
 demo:
 	@$(call with_server,DATABUCKET_DSN) go run ./examples/zones
+
+page:
+	@$(call with_server,DATABUCKET_DSN) go run ./internal/cmd/page $(ARGS)
+
+dist:
+	go run ./internal/cmd/dist -version '$(VERSION)' $(ARGS)
 
 test:
 	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver sh -c \
@@ -32,14 +40,23 @@ test-lua:
 test-install:
 	@$(call with_server,DATABUCKET_TEST_DSN) go test -tags install -count=1 -timeout=30m -v ./internal/installtest
 
-# The tests on a million rows, which take minutes.
+# The page in headless Chromium, which must be installed.
+test-browser:
+	@$(call with_server,DATABUCKET_TEST_DSN) go -C browser test -count=1 -timeout=20m . $(ARGS)
+
+# Builds every archive, and runs this machine's outside the checkout.
+test-dist:
+	@$(call with_server,DATABUCKET_TEST_DSN) go test -tags install -count=1 -timeout=60m -v ./internal/cmd/dist $(ARGS)
+
+# The tests on a million rows, which take minutes. One needs LibreOffice.
 test-large:
-	@$(call with_server,DATABUCKET_TEST_DSN) DATABUCKET_TEST_LARGE=1 go test -count=1 -timeout=60m -p 1 -v -run Large ./migrations ./cmd/databucket
+	@$(call with_server,DATABUCKET_TEST_DSN) DATABUCKET_TEST_LARGE=1 go test -count=1 -timeout=60m -p 1 -v -run Large ./migrations ./history ./cmd/databucket
 
 # Galera, or with SERVER=mysql Group Replication.
 test-cluster: override SERVER := $(if $(filter mysql,$(SERVER)),mysql,galera)
 test-cluster:
-	@$(get_server) go -C torture run . -nodes 3 -operations 20000 -faults 40 -handovers 200 -rewards 200 $(ARGS)
+	@$(get_server) DATABUCKET_TEST_CLUSTER=1 go test -count=1 -run TwoNodes ./migrations
+	@$(get_server) go -C torture run . -nodes 3 -operations 10000 -faults 40 -handovers 200 -rewards 200 -crowd-calls 2 -crowd-timeout 30s $(ARGS)
 
 torture:
 	@$(get_server) go -C torture run . $(ARGS)

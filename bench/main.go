@@ -22,13 +22,15 @@ var groups = []struct {
 	{"cache", (*bench).cachedReads},
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
+	{"queue", (*bench).queue},
 	{"owners", (*bench).owners},
 	{"history", (*bench).history},
+	{"page", (*bench).page},
 	{"memory", (*bench).memory},
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, owners, history, memory")
+	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, queue, owners, history, page, memory")
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()
