@@ -287,3 +287,11 @@ func (z zone) awaitIdle() {
 		runtime.Gosched()
 	}
 }
+
+func TestARefreshThatFindsTheTableAwayAsksForNoHolds(t *testing.T) {
+	z := newZone(t)
+	z.acquire(alice, databucket.Zone(1, 0))
+	z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
+	// The first batch, and then the query that looks for a sign of life.
+	z.costs(2, func() { is(t, z.Refresh(t.Context()), databucket.ErrSchema) })
+}

@@ -99,8 +99,10 @@ func (f *family) refresh(ctx context.Context, stores []*Store, patience time.Dur
 			residents[scope] = append(residents[scope], s)
 		}
 	}
-	failures := f.reread(ctx, backend.load, residents, patience)
-	findLostHolds(ctx, stores, failures, patience)
+	failures, away := f.reread(ctx, backend.load, residents, patience)
+	if !away {
+		findLostHolds(ctx, stores, failures, patience)
+	}
 	for _, s := range stores {
 		switch {
 		case s.closed.Load():
@@ -156,9 +158,9 @@ type loadFunc func(backend, context.Context, []Scope) (map[Scope][]keyedRow, err
 //
 // A batch that fails is halved and tried again after the others, until the owner
 // at fault stands alone. From then on that owner is read last and by itself.
-// But if the table gives no sign of life within patience, all of them fail.
-func (f *family) reread(ctx context.Context, load loadFunc, residents map[Scope][]*Store, patience time.Duration) map[*Store]error {
-	failures := map[*Store]error{}
+// But if the table gives no sign of life within patience, it is away: all fail.
+func (f *family) reread(ctx context.Context, load loadFunc, residents map[Scope][]*Store, patience time.Duration) (failures map[*Store]error, away bool) {
+	failures = map[*Store]error{}
 	fail := func(batch []Scope, err error) {
 		for _, scope := range batch {
 			for _, s := range residents[scope] {
@@ -175,7 +177,7 @@ func (f *family) reread(ctx context.Context, load loadFunc, residents map[Scope]
 		case err == nil:
 		case len(batch)+len(queue) > 1 && !reader.repo.reachable(ctx, err, patience):
 			fail(slices.Concat(append(queue, batch)...), err)
-			return failures
+			return failures, true
 		case len(batch) > 1:
 			queue = append(queue, batch[:len(batch)/2], batch[len(batch)/2:])
 		default:
@@ -183,7 +185,7 @@ func (f *family) reread(ctx context.Context, load loadFunc, residents map[Scope]
 			f.noteTrouble(batch[0])
 		}
 	}
-	return failures
+	return failures, false
 }
 
 // maxTroubled bounds family.troubled, whose owners may have left.

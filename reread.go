@@ -32,8 +32,8 @@ func (s *Store) tryFillGaps(ctx context.Context, gaps []rowKey) error {
 			residents[k.scope] = []*Store{s}
 		}
 	}
-	if err := s.family.reread(ctx, backend.loadAgain, residents, s.patience())[s]; err != nil {
-		return err
+	if failures, _ := s.family.reread(ctx, backend.loadAgain, residents, s.patience()); failures[s] != nil {
+		return failures[s]
 	}
 	keys := slices.DeleteFunc(slices.Clone(gaps), func(k rowKey) bool { return !s.cache.isGap(k) })
 	if len(keys) == 0 {
