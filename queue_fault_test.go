@@ -315,6 +315,24 @@ func TestQueueDropsTheRowsThatPassAQuota(t *testing.T) {
 	testkit.Equal(t, "table", z.table(), "k0|1\nk1|1\nk2|1\nk3|1")
 }
 
+// The server may name the operator's own index when another zone has just created the row.
+func TestALostRaceForANewRowIsNoRefusal(t *testing.T) {
+	z := newZone(t)
+	const columns = " (`key`, character_id, npc_id, bot_id, account_id, zone_id, instance_id)"
+	z.sql.Do("ALTER TABLE data_buckets ADD UNIQUE INDEX extra" + columns + ", DROP INDEX `keys`")
+	z.sql.Do("ALTER TABLE data_buckets ADD UNIQUE INDEX `keys`" + columns)
+	q := z.newQueue()
+	q.incr(alice, "n", 1)
+	finish := held(t, z.tap.HoldRequest("INSERT INTO data_buckets"), func() error { return q.tryFlush() })
+	z.outside(alice, "n", "10")
+	finish = held(t, z.tap.HoldRequest("FROM data_buckets"), finish)
+	z.sql.Do("DELETE FROM data_buckets")
+	finish = held(t, z.tap.HoldRequest("INSERT INTO data_buckets"), finish)
+	z.outside(alice, "n", "20")
+	must(t, finish())
+	testkit.Equal(t, "table", z.table(), "n|21")
+}
+
 // An operator can repair these, so the writes must wait.
 func TestQueueKeepsWritesWhileATriggerIsBroken(t *testing.T) {
 	for message, failure := range map[string]string{

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -80,7 +79,7 @@ func splitOwners(owners []*queuedOwner) int {
 // neverCommits reports a failure that is about what a row would hold, and that waiting will not cure.
 func neverCommits(err error) bool {
 	if sqlconn.ServerError(err, sqlconn.Duplicate) {
-		return !strings.Contains(err.Error(), "keys'") // in that index, another zone has just created the row
+		return !namesIndex(err, "keys") // in that index, another zone has just created the row
 	}
 	return errors.Is(err, ErrInvalidKey) || errors.Is(err, ErrInvalidValue) || sqlconn.RefusesData(err)
 }

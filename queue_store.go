@@ -6,10 +6,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -183,5 +185,21 @@ func (q *Queue) rehearse(b *batch) error {
 		tx.sql.trial = true
 		return cmp.Or(tx.sql.finish(nil, nil), errRehearsed)
 	})
+	if sqlconn.ServerError(err, sqlconn.Duplicate) && q.mayBeRace(err) {
+		return errors.New("another zone has just created the row")
+	}
 	return err
+}
+
+// mayBeRace tells a duplicate in our table, where the operator may have a second
+// unique index like `keys`, from one in a table that a trigger writes to.
+func (q *Queue) mayBeRace(duplicate error) bool {
+	indexes, err := sqlconn.Select[string](q.life, q.store.repo.client,
+		"SELECT DISTINCT index_name FROM information_schema.statistics WHERE non_unique = 0 AND index_name <> 'PRIMARY' AND "+layout.ThisTable)
+	return err != nil || slices.ContainsFunc(indexes, func(name string) bool { return namesIndex(duplicate, name) })
+}
+
+// namesIndex allows for MySQL, which puts the table's name first.
+func namesIndex(duplicate error, name string) bool {
+	return strings.Contains(duplicate.Error(), "'"+name+"'") || strings.Contains(duplicate.Error(), "."+name+"'")
 }
