@@ -1,6 +1,8 @@
 package databucket_test
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,6 +43,57 @@ func TestNoPlaceholderStaysUnderAClockAtTheStartOf1970(t *testing.T) {
 			ran, err := z.Once(t.Context(), scope, "receipt", pay)
 			must(t, err)
 			testkit.Equal(t, "ran", ran, true)
+		}
+	}
+}
+
+// If the row went, all who wait for it would race to insert it again, after each deletion.
+func TestDeletingAKeyAfterARaceForItLeavesAPlaceholder(t *testing.T) {
+	onBothTables(t, func(t *testing.T, z zone) {
+		z.load(alice)
+		remove := func() error {
+			return z.Transact(t.Context(), func(tx *databucket.Tx) error {
+				existed, err := tx.Delete(alice, "flag")
+				if !existed {
+					return errors.Join(err, errBroken)
+				}
+				return err
+			})
+		}
+		finish := held(t, z.tap.HoldRequest("INSERT"), remove)
+		z.outside(alice, "flag", "1")
+		must(t, finish())
+		testkit.Equal(t, "placeholders", z.sql.Text("SELECT `key` FROM data_buckets WHERE NOT "+noPlaceholder), "flag")
+		z.wantAt(0, alice, "flag", none)
+		z.costs(1, func() { z.claim(alice, "flag", "me", true) })
+
+		must(t, remove())
+		testkit.Equal(t, "rows without a race", z.sql.Text("SELECT COUNT(*) FROM data_buckets"), "0")
+	})
+}
+
+func TestDeletingAKeyAfterALongWaitForItLeavesAPlaceholder(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithTimeout(14*time.Second)) // so the first wait is 2 s
+	z.set(global, "flag", "1")
+	unlock := z.lockRows()
+	z.tap.HoldRequest("START").Release()
+	finish := held(t, z.tap.HoldRequest("START"), func() error {
+		return z.Transact(t.Context(), func(tx *databucket.Tx) error { return errOf(tx.Delete(global, "flag")) })
+	})
+	unlock()
+	must(t, finish())
+	testkit.Equal(t, "placeholders", z.sql.Text("SELECT `key` FROM data_buckets WHERE NOT "+noPlaceholder), "flag")
+}
+
+func TestAKeyThatIsNotASCIIGivesNoPlaceholderToOtherOwners(t *testing.T) {
+	z := newZone(t)
+	buckets := []databucket.Bucket{{Scope: alice, Key: "é", Value: "1"}, {Scope: alice, Key: "e", Value: "2"}, {Scope: bob, Key: "k"}, {Scope: global, Key: "é"}}
+	must(t, errOf(z.Restore(t.Context(), buckets, true)))
+	z.want(alice, "é", "2")
+	for _, statement := range z.tap.Sent() {
+		if strings.HasPrefix(statement, "INSERT") && strings.Contains(statement, "NULL") && strings.Contains(statement, "'k'") {
+			t.Errorf("a placeholder for Bob: %s", statement)
 		}
 	}
 }

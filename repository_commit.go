@@ -122,6 +122,9 @@ func (t *transaction) update(rows []*lockedRow) {
 			cases.WriteString(" WHEN " + itoa(r.id) + " THEN ?")
 			after := r.draft.row()
 			ids[i], args[i], args[len(part)+i] = r.id, after.value, int64(after.expires)
+			if t.keepsPlaceholder(r) {
+				args[i], args[len(part)+i] = nil, int64(placeholder.expires)
+			}
 		}
 		pick := "CASE id" + cases.String() + " END"
 		t.exec("UPDATE "+byID+" SET value = "+pick+", expires = "+pick+" WHERE id IN "+idList(ids), args...)

@@ -112,7 +112,8 @@ func (r *repository) takeHolds(ctx context.Context, scopes []Scope, source *toke
 	for part := range slices.Chunk(scopes, maxHoldsPerStatement) {
 		giveUp := time.Now().Add(r.db.pool.Timeout())
 		taken, err := r.swapTokens(ctx, part, source)
-		for pause := time.Millisecond; sqlconn.ServerError(err, errOutOfRange); pause = min(2*pause, 200*time.Millisecond) {
+		// The pause grows fast, because a crowd that comes back together has only one winner.
+		for pause := time.Millisecond; sqlconn.ServerError(err, errOutOfRange); pause = min(4*pause, time.Second) {
 			if time.Now().After(giveUp) {
 				err = fmt.Errorf("other zones kept acquiring it: %w", context.DeadlineExceeded)
 			} else if err = sqlconn.Sleep(ctx, rand.N(pause)); err == nil {

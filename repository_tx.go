@@ -27,6 +27,9 @@ type transaction struct {
 	// contended has the keys whose placeholders could not be inserted. The next
 	// run commits those first, in any scope, or a crowd would never get past them.
 	contended []rowKey
+	// raced has the keys that an earlier run could not insert or lock. A crowd may
+	// be waiting for their rows, so deleting one leaves a placeholder.
+	raced map[rowKey]bool
 
 	noWait bool // a row that another transaction has locked is an error at once
 	trial  bool // finish writes the rows, and then rolls back
@@ -60,8 +63,10 @@ func (t *transaction) after(r *lockedRow) row {
 // keepsPlaceholder is false under a test's clock that starts in 1970, by which the
 // placeholder would be a live bucket.
 func (t *transaction) keepsPlaceholder(r *lockedRow) bool {
-	return r.reserved && r.draft.base.state == absent && !placeholder.live(r.draft.now) &&
-		t.mayStay != nil && t.mayStay(r.key.scope)
+	if r.id == 0 || r.draft.base.state != absent || placeholder.live(r.draft.now) {
+		return false
+	}
+	return t.raced[r.key] || r.reserved && t.mayStay != nil && t.mayStay(r.key.scope)
 }
 
 // transact runs body in a transaction, and again while it loses conflicts.
@@ -70,14 +75,18 @@ func (r *repository) transact(ctx context.Context, body func(*transaction) error
 	var t *transaction
 	var contended []rowKey
 	var statementErr error
+	raced := map[rowKey]bool{}
 	err := r.client.Transact(ctx, func(tx *sqlconn.Tx) error {
-		t = &transaction{ctx: ctx, repo: r, conn: tx, byID: map[uint64]*lockedRow{}}
+		t = &transaction{ctx: ctx, repo: r, conn: tx, byID: map[uint64]*lockedRow{}, raced: raced}
 		defer func() { statementErr = tx.Err() }()
 		if err := t.commitPlaceholders(contended); err != nil {
 			return err
 		}
 		err := body(t)
 		contended = t.contended
+		for _, k := range contended {
+			raced[k] = true
+		}
 		return err
 	})
 	switch {
@@ -118,9 +127,13 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 		t.lockStandIn(keys, rows)
 	} else {
 		missing, err := t.lockExisting(keys, rows)
-		// Only the server can tell whether two new keys are one, unless both are ASCII.
-		mayBeOne := len(missing) > 1 && slices.ContainsFunc(missing, func(i int) bool { return !match.isASCII(keys[i].key) })
-		if err == nil && (reserve || mayBeOne) {
+		if err != nil && len(keys) == 1 && !t.noWait {
+			t.raced[keys[0]] = true
+		}
+		if !reserve {
+			missing = match.mayCollide(keys, missing)
+		}
+		if err == nil {
 			err = t.reserve(keys, missing, rows)
 		}
 		if err != nil {
@@ -140,6 +153,19 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 		}
 	}
 	return rows, nil
+}
+
+// mayCollide returns those of some places whose keys may be one bucket. Only the
+// server can tell whether two keys of a scope are one, unless both are ASCII.
+func (m keyMatch) mayCollide(keys []rowKey, places []int) []int {
+	count, hasOther := map[Scope]int{}, map[Scope]bool{}
+	for _, i := range places {
+		count[keys[i].scope]++
+		if !m.isASCII(keys[i].key) {
+			hasOther[keys[i].scope] = true
+		}
+	}
+	return slices.DeleteFunc(places, func(i int) bool { return count[keys[i].scope] < 2 || !hasOther[keys[i].scope] })
 }
 
 // forUpdate spells NOWAIT as comments that only MySQL 8 and MariaDB read. An
