@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -72,7 +73,7 @@ func (h *History) deleteAll(ctx context.Context, progress func(int64), clauses s
 			return deleted, err
 		}
 		// By primary key, so that it locks no gap into which a trigger must insert.
-		result, err := h.db.Exec(ctx, sqlconn.Statement{Query: "DELETE " + table + " FROM " + table + " FORCE INDEX (PRIMARY) WHERE " + idIn(ids)})
+		result, err := h.db.Exec(ctx, sqlconn.Statement{Query: layout.DeleteByID(table, ids)})
 		if err != nil {
 			return deleted, err
 		}

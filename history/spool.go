@@ -6,18 +6,19 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
+
+	"github.com/databucket/databucket/internal/scratch"
 )
 
 // A spool is a list in a temporary file, so that memory does not grow with its length.
 type spool[T any] struct {
-	file    *os.File
+	file    scratch.File
 	buffer  *bufio.Writer
 	encoder *gob.Encoder
 }
 
 func newSpool[T any]() (*spool[T], error) {
-	file, err := os.CreateTemp("", "databucket-history-")
+	file, err := scratch.New()
 	if err != nil {
 		return nil, err
 	}
@@ -54,4 +55,4 @@ func (s *spool[T]) eachRun(begins func(run []T, next T) bool, visit func(run []T
 	}
 }
 
-func (s *spool[T]) close() error { return errors.Join(s.file.Close(), os.Remove(s.file.Name())) }
+func (s *spool[T]) close() error { return s.file.Close() }

@@ -207,3 +207,35 @@ func TestAPlanLocksOnlyItsOwnRows(t *testing.T) {
 	testkit.Equal(t, "result", f.apply(plan), "2 written, 1 deleted, 0 left")
 	testkit.Must(t, zone.Rollback())
 }
+
+// Given most of a small table's ids, a server would rather scan it.
+func TestAPlanOnASmallTableWaitsForNoOtherOwner(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('b', '1', 1), ('c', '1', 1), ('a', '1', 2)",
+		"INSERT INTO databucket_holds (kind, owner, token) VALUES ('client', 1, 1), ('client', 2, 1)")
+	zone, err := f.sql.BeginTx(t.Context(), nil)
+	testkit.Must(t, err)
+	for _, statement := range []string{"UPDATE data_buckets SET value = '2' WHERE id = 4", "UPDATE databucket_holds SET writes = 1 WHERE kind = 'client' AND owner = 2"} {
+		_, err = zone.ExecContext(t.Context(), statement)
+		testkit.Must(t, err)
+	}
+	sheet := strings.NewReader("scope,key,value\nclient:1,a,3\nclient:1,b,3\nclient:1,c,3\n")
+	testkit.Equal(t, "import", f.apply(f.keep(f.PlanImport(t.Context(), sheet, ImportOptions{CSV: true, Overwrite: true}, nil))), "3 written, 0 deleted, 0 left")
+	target, err := f.Resolve(t.Context(), "player:1")
+	testkit.Must(t, err)
+	e, err := f.PlanErase(t.Context(), target.Player, nil)
+	testkit.Must(t, err)
+	f.keep(e.Plan, nil)
+	done, err := e.Apply(t.Context(), Label{}, nil)
+	testkit.Must(t, err)
+	testkit.Equal(t, "erased", done, Erased{Buckets: 3, Holds: 1})
+	testkit.Must(t, zone.Rollback())
+}
+
+func TestAnEditedRowWhoseExpiryTheGameHasRenewed(t *testing.T) {
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, expires) VALUES ('a', '1', 4000000009), ('b', '1', 4000000009), ('c', '1', 4000000009)")
+	sheet := "scope,key,value,expires,was\nglobal,a,2,4000000000,1\nglobal,b,2,1000000000,1\nglobal,c,2,4000000009,1\nglobal,added,2,1000000000,\n"
+	plan := f.keep(f.PlanImport(t.Context(), strings.NewReader(sheet), ImportOptions{CSV: true}, nil))
+	testkit.Contains(t, strings.Join(plan.Warnings, "\n"), "for 1 edited row, the bucket has another expiry now")
+	testkit.Equal(t, "result", f.apply(plan), "2 written, 0 deleted, 1 left\nglobal b=1: "+rowExpired)
+	testkit.Equal(t, "expired", plan.Expired, 1)
+}

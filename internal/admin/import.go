@@ -82,6 +82,9 @@ func (a *Admin) PlanImport(ctx context.Context, r io.Reader, o ImportOptions, pr
 		if p.uneditedExpiry > 0 {
 			p.Warnings = append(p.Warnings, fmt.Sprintf("for %s whose value equals its was, the bucket has another expiry, which stays; to write only an expiry, use a file from export", Count(p.uneditedExpiry, "row")))
 		}
+		if p.editedExpiry > 0 {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("for %s, the bucket has another expiry now, and gets the file's; to keep the buckets' own, remove the expires column", Count(p.editedExpiry, "edited row")))
+		}
 		return nil
 	})
 }
@@ -193,6 +196,8 @@ func (m *importer) consider(ctx context.Context, line int, s step, bad error) er
 		if err := a.checkCharset(ctx, Query{Target: One(s.Scope.Scope), Key: s.Key}, "value"); err != nil {
 			return err
 		}
+	case hasExpired(s.New.Expires) && !s.unedited && s.Was != nil && !s.Was.Absent:
+		s.Left = rowExpired // the game may have renewed the bucket, so the edit must not go unseen
 	case hasExpired(s.New.Expires) && !s.unedited && !o.Replace:
 		m.Expired++
 		return nil

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"os"
 	"sync/atomic"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -32,6 +32,7 @@ const (
 	Conflict     = "it no longer holds the value that was edited"
 	ChangedSince = "it changed after the preview"
 	KeyTaken     = "it has the new key already"
+	rowExpired   = "the time in its expires cell has passed"
 	ownerIsBack  = "its owner is there again"
 )
 
@@ -52,7 +53,7 @@ type Plan struct {
 	Warnings   []string
 
 	admin   *Admin
-	file    scratchFile
+	file    scratch.File
 	applied atomic.Bool
 	// wholeOwners keeps each owner's steps in one transaction.
 	wholeOwners bool
@@ -82,11 +83,13 @@ type planner struct {
 
 	// These count the unedited rows that may be edits which were made the wrong way.
 	uneditedAbsent, uneditedExpiry int64
+	// editedExpiry has the edited rows that change an expiry. No column says if the editor or the game changed it.
+	editedExpiry int64
 }
 
 // plan calls fill to add the steps of a change to a target.
 func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (*Plan, error) {
-	file, err := newScratchFile()
+	file, err := scratch.New()
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +142,10 @@ func (p *planner) compare(ctx context.Context, s step, rows *rowSet) error {
 		return nil
 	}
 	switch s.apply(rows) {
+	case written:
+		if s.Was != nil && s.Now.Exists && !s.Now.Expires.Equal(s.New.Expires) {
+			p.editedExpiry++
+		}
 	case unchanged:
 		p.Unchanged++
 		return nil
@@ -281,21 +288,3 @@ func (p *Plan) applyBatch(ctx context.Context, db *sqlconn.Client, steps []step,
 
 // Close frees the plan.
 func (p *Plan) Close() error { return p.file.Close() }
-
-// A scratchFile goes when it is closed. Where an open file can be removed, it goes even if the process is killed.
-type scratchFile struct {
-	*os.File
-	removed bool
-}
-
-func newScratchFile() (scratchFile, error) {
-	file, err := os.CreateTemp("", "databucket-plan-")
-	return scratchFile{file, err == nil && os.Remove(file.Name()) == nil}, err
-}
-
-func (f scratchFile) Close() error {
-	if f.removed {
-		return f.File.Close()
-	}
-	return errors.Join(f.File.Close(), os.Remove(f.Name()))
-}

@@ -10,11 +10,12 @@ import (
 	"slices"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/scratch"
 )
 
 // An ownerFile sorts a file's buckets by owner, and keeps only their places in memory.
 type ownerFile struct {
-	file  scratchFile
+	file  scratch.File
 	out   *bufio.Writer
 	size  int64
 	spans map[databucket.Scope][]span
@@ -57,7 +58,7 @@ func (f *ownerFile) stepsOf(scope databucket.Scope, force bool) (steps []step, e
 
 // replace plans to give each owner in the file exactly the file's buckets.
 func (m *importer) replace(ctx context.Context, r io.Reader) (err error) {
-	file, err := newScratchFile()
+	file, err := scratch.New()
 	if err != nil {
 		return err
 	}

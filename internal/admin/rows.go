@@ -9,6 +9,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -178,7 +179,8 @@ func (a *Admin) write(ctx context.Context, db *sqlconn.Client, planned []step) (
 
 // save writes the drafts. A row is changed in place, because C++ zones hold on to its id.
 func (s *rowSet) save(ctx context.Context, tx *sqlconn.Tx) error {
-	var gone, updated, renamed []*draft
+	var gone []uint64
+	var updated, renamed []*draft
 	var cases, inserts string
 	var values, expiries, insertArgs []any
 	for _, d := range s.drafts {
@@ -187,7 +189,7 @@ func (s *rowSet) save(ctx context.Context, tx *sqlconn.Tx) error {
 			renamed = append(renamed, d)
 		case !d.changed || !d.stored.Exists && d.id == 0:
 		case !d.stored.Exists:
-			gone = append(gone, d)
+			gone = append(gone, d.id)
 		case d.id != 0:
 			updated, cases = append(updated, d), cases+fmt.Sprintf(" WHEN %d THEN ?", d.id)
 			values, expiries = append(values, d.stored.Value), append(expiries, expires)
@@ -199,7 +201,7 @@ func (s *rowSet) save(ctx context.Context, tx *sqlconn.Tx) error {
 	id := func(d *draft) uint64 { return d.id }
 	exec := func(query string, args ...any) { _, _ = tx.Exec(ctx, query, args...) } // tx keeps the first failure
 	if len(gone) > 0 {
-		exec("DELETE data_buckets FROM " + byID + " WHERE id IN " + idList(gone, id))
+		exec(layout.DeleteByID("data_buckets", gone))
 	}
 	if len(updated) > 0 {
 		exec("UPDATE "+byID+" SET value = CASE id"+cases+" END, expires = CASE id"+cases+" END WHERE id IN "+idList(updated, id), append(values, expiries...)...)
