@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,15 +26,16 @@ const rowState = "COALESCE(b.id, 0) AS id, CAST(CONVERT(COALESCE(b.value, '') US
 type bucket struct {
 	records []int64 // newest first
 	now     State
+	owner   int64 // grows from one owner to the next
 }
 
-// batchSize is how many records a plan works on at once. It has their values in memory.
+// batchSize is how many records a plan reads at once. It has their values in memory.
 const batchSize = 200
 
-// eachBucket visits the buckets that have records in s, owner by owner and a few
-// at once. Of the records it keeps those that keep accepts.
+// eachBucket visits the buckets that have records in s, a few owners at once, and
+// each with all its buckets. Of the records it keeps those that keep accepts.
 func (h *History) eachBucket(ctx context.Context, s search, keep func(id int64) bool, visit func(batch []bucket, now time.Time) error) (err error) {
-	type entry struct{ Bucket, Record int64 }
+	type entry struct{ Owner, Bucket, Record int64 }
 	// Through a file, so that no connection is held while others are needed.
 	entries, err := newSpool[entry]()
 	if err != nil {
@@ -41,36 +43,44 @@ func (h *History) eachBucket(ctx context.Context, s search, keep func(id int64) 
 	}
 	defer func() { err = errors.Join(err, entries.close()) }()
 	from, args := s.from("")
+	var e entry
+	var last string
 	// Only the server knows which keys are one.
 	err = h.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
-		var e entry
+		var owner string
 		var replayed bool
-		if err := rows.Scan(&e.Bucket, &e.Record, &replayed); err != nil || !keep(e.Record) {
+		if err := rows.Scan(&e.Bucket, &e.Record, &owner, &replayed); err != nil || !keep(e.Record) {
 			return true, err
 		}
 		if replayed {
 			return false, errReplayed
 		}
+		if owner != last {
+			e.Owner, last = e.Owner+1, owner
+		}
 		return true, entries.add(e)
-	}, "SELECT DENSE_RANK() OVER (ORDER BY "+owners.Columns+", "+s.asTable("`key`")+") AS bucket, id, "+isReplayed+from+" ORDER BY bucket, id DESC", args...)
+	}, "SELECT DENSE_RANK() OVER (ORDER BY "+owners.Columns+", "+s.asTable("`key`")+") AS bucket, id, CONCAT_WS(',', "+owners.Columns+"), "+
+		isReplayed+from+" ORDER BY bucket, id DESC", args...)
 	if err = errors.Join(err, entries.finish()); err != nil {
 		return err
 	}
 	full := func(run []entry, next entry) bool {
-		return len(run) >= batchSize && next.Bucket != run[len(run)-1].Bucket
+		return len(run) >= batchSize && next.Owner != run[len(run)-1].Owner
 	}
 	return entries.eachRun(full, func(run []entry) error {
 		var batch []bucket
 		for i, e := range run {
 			if i == 0 || e.Bucket != run[i-1].Bucket {
-				batch = append(batch, bucket{})
+				batch = append(batch, bucket{owner: e.Owner})
 			}
 			b := &batch[len(batch)-1]
 			b.records = append(b.records, e.Record)
 		}
-		now, err := h.readRows(ctx, s, batch)
-		if err != nil {
-			return err
+		var now time.Time
+		for part := range slices.Chunk(batch, pageSize) {
+			if now, err = h.readRows(ctx, s, part); err != nil {
+				return err
+			}
 		}
 		return visit(batch, now)
 	})

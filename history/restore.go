@@ -99,7 +99,7 @@ func (h *History) checkCovers(ctx context.Context, at, until time.Time) error {
 	case s.Since.IsZero():
 		return fmt.Errorf("%w: it is not enabled", ErrNotCovered)
 	case at.Before(s.Since):
-		return fmt.Errorf("%w: it was enabled or pruned later, and is whole only since %s", ErrNotCovered, s.Since.Format(time.RFC3339Nano))
+		return fmt.Errorf("%w: it was enabled or pruned later, and has no gaps only since %s", ErrNotCovered, s.Since.Format(time.RFC3339Nano))
 	case at.After(now):
 		return fmt.Errorf("%w: by the database's clock it is in the future", ErrNotCovered)
 	case !until.IsZero() && !until.After(at):

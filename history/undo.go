@@ -68,7 +68,8 @@ type Undo struct {
 // chain never forks, and its length says for each of its records whether it is undone.
 type undoStep struct {
 	Record, Last int64
-	First        bool // of its owner's
+	Deletion     int64 // the other half, if Last is the creation of a rename
+	First        bool  // of its owner's
 
 	bucket        int // in its batch
 	undone, skips bool
@@ -220,6 +221,11 @@ func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, s
 	if err != nil {
 		return err
 	}
+	deletions, err := u.orderRenames(ctx, batch, steps)
+	if err != nil {
+		return err
+	}
+	takenBack := map[int64]bool{} // by Last
 	return u.eachStep(ctx, u.history.db, steps, func(s undoStep, chosen, last Record) error {
 		if !u.search.has(chosen) {
 			return nil
@@ -228,6 +234,10 @@ func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, s
 		step := UndoStep{Now: b.now, Then: b.now, Outcome: AlreadyUndone}
 		if !s.skips {
 			step = takeBack(last, b.now, clock, u.subtract)
+			if d := deletions[s.Deletion]; s.Deletion != 0 && d.undone == takenBack[d.last] {
+				step.keepRenamed()
+			}
+			takenBack[s.Last] = step.Outcome.Writes()
 		}
 		b.now, step.Record, step.Record.Undone = step.Then, chosen, s.undone
 		u.totals.add(step.Outcome)
@@ -273,8 +283,8 @@ func (u *Undo) Apply(ctx context.Context, op Operation, done func(UndoStep)) (to
 		var results []UndoStep
 		err := u.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
 			results = results[:0]
-			return u.eachStep(ctx, tx, steps, func(_ undoStep, chosen, last Record) error {
-				step, err := u.applyStep(ctx, tx, last)
+			return u.eachStep(ctx, tx, steps, func(s undoStep, chosen, last Record) error {
+				step, err := u.applyStep(ctx, tx, last, s.Deletion)
 				step.Record, step.Record.Undone = chosen, step.Outcome.Writes() || step.Outcome == AlreadyUndone
 				results = append(results, step)
 				return err
@@ -301,7 +311,7 @@ func (u *Undo) Apply(ctx context.Context, op Operation, done func(UndoStep)) (to
 const newestID = "SELECT COALESCE(MAX(id), 0) FROM " + table
 
 // applyStep takes back one record, and links it to the record that this makes.
-func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, r Record) (UndoStep, error) {
+func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, r Record, deletion int64) (UndoStep, error) {
 	row, err := u.search.lockRow(ctx, tx, r)
 	if err != nil {
 		return UndoStep{}, err
@@ -316,6 +326,15 @@ func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, r Record) (UndoSte
 		return UndoStep{Now: now, Then: now, Outcome: AlreadyUndone}, err
 	}
 	step := takeBack(r, now, clock, u.subtract)
+	if deletion != 0 {
+		chains, err := chainsOf(ctx, tx, []int64{deletion})
+		if err != nil {
+			return step, err
+		}
+		if !chains[deletion].undone {
+			step.keepRenamed()
+		}
+	}
 	if !step.Outcome.Writes() {
 		return step, nil
 	}

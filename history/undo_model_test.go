@@ -44,9 +44,10 @@ func (c cells) String() string {
 // A modelChange is one change by a player, with all its undos and redos.
 type modelChange struct {
 	key      string
-	old, new cells // of the last of them
-	place    int   // of the last of them, in time
-	flips    int   // how often it has been undone or redone
+	old, new cells        // of the last of them
+	place    int          // of the last of them, in time
+	flips    int          // how often it has been undone or redone
+	deletion *modelChange // the other half, if it is the creation of a rename
 }
 
 // A modelRecord is a change as it was after so many flips. It is in effect after an even number more.
@@ -66,8 +67,9 @@ func (m *model) write(c *modelChange, to cells) modelRecord {
 	return modelRecord{c, c.flips}
 }
 
-// undo returns the records that it makes, and how many it leaves.
-func (m *model) undo(records []modelRecord, subtract bool) (made []modelRecord, left int64) {
+// undo returns the records that it makes, and how many it leaves. Other changes
+// can look like a rename, so it is told each key's outcomes, and checks those that say so.
+func (m *model) undo(t *testing.T, records []modelRecord, subtract bool, outcomes map[string][]history.Outcome) (made []modelRecord, left int64) {
 	var due []*modelChange
 	seen := map[*modelChange]bool{}
 	for _, r := range records {
@@ -79,12 +81,22 @@ func (m *model) undo(records []modelRecord, subtract bool) (made []modelRecord, 
 	slices.SortFunc(due, func(a, b *modelChange) int { return b.place - a.place })
 	for _, c := range due {
 		then, complete := takeBack(c.old, c.new, m.rows[c.key], subtract)
+		if outcomes[c.key][0] == history.HalfOfRename {
+			testkit.Equal(t, "the rename would delete the bucket", c.old.values == nil && then.values == nil && complete, true)
+			then, complete = m.rows[c.key], false
+		}
+		outcomes[c.key] = outcomes[c.key][1:]
 		if !complete {
 			left++
 		}
 		if !then.same(m.rows[c.key]) {
 			c.flips++
 			made = append(made, m.write(c, then))
+		}
+	}
+	for _, r := range made {
+		if r.flips == 1 && r.change.deletion != nil && r.change.deletion.flips%2 == 0 {
+			t.Errorf("the renamed bucket %s is lost", r.change.key)
 		}
 	}
 	return made, left
@@ -164,6 +176,7 @@ func TestUndoAgainstAModel(t *testing.T) {
 				w.Do("UPDATE data_buckets SET `key` = ? WHERE `key` = ?", other, key)
 				change(key, cells{})
 				change(other, now)
+				s.records[1].change.deletion = s.records[0].change
 			case choice >= 9 && n > 0:
 				// One recent step, by its operation if it has one, or a window of several.
 				from := max(0, n-1-random.IntN(8))
@@ -176,9 +189,15 @@ func TestUndoAgainstAModel(t *testing.T) {
 				if from == to && steps[from].op.ID != 0 && len(records) > 0 {
 					f = history.Filter{Operation: steps[from].op.ID}
 				}
-				options := history.UndoOptions{Subtract: random.IntN(3) > 0}
-				made, wantLeft := m.undo(records, options.Subtract)
+				outcomes := map[string][]history.Outcome{}
+				options := history.UndoOptions{Subtract: random.IntN(3) > 0, Show: func(s history.UndoStep) error {
+					if s.Outcome != history.AlreadyUndone {
+						outcomes[s.Record.Key] = append(outcomes[s.Record.Key], s.Outcome)
+					}
+					return nil
+				}}
 				u := w.plan(f, options)
+				made, wantLeft := m.undo(t, records, options.Subtract, outcomes)
 				s.op, s.records = w.begin("gm"), made
 				w.apply(u, s.op)
 				testkit.Equal(t, fmt.Sprint("seed ", seed, ", step ", n, ": undone and left"), fmt.Sprint(u.Totals().Undone, u.Totals().Left), fmt.Sprint(len(made), wantLeft))

@@ -12,7 +12,7 @@ import (
 // An Outcome is what an undo does about one record.
 type Outcome uint8
 
-// The first four write. Partly and the last five leave something for a person to settle.
+// The first four write. Partly and the last six leave something for a person to settle.
 const (
 	Reverted      Outcome = iota + 1 // the bucket was as the record left it
 	Merged                           // its JSON paths are undone, and the others kept
@@ -25,11 +25,13 @@ const (
 	BelowZero                        // subtracting would give less than 0
 	TooLarge                         // the result would not fit
 	NoOwner                          // its row has two owners, a NULL account or no key
+	HalfOfRename                     // it gave a bucket its key, and the old key does not come back
 )
 
 var outcomeTexts = [...]string{
 	"invalid", "put back", "paths put back", "difference subtracted", "some paths changed again", "already undone", "nothing to undo",
 	"changed again", "changed again, and subtracting was not asked for", "would fall below zero", "would be too large", "the row has no single owner, or no key",
+	"a rename whose old key is not put back",
 }
 
 // String says the outcome in plain words.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/internal/wiretap"
 )
 
 var plain, subtract = history.UndoOptions{}, history.UndoOptions{Subtract: true}
@@ -386,4 +388,55 @@ func TestTheBadScriptIsUndoneWhileEveryonePlays(t *testing.T) {
 	}
 	extra = given
 	check("after undoing the undo")
+}
+
+func TestAPlanLeavesNoFileIfTheProcessIsKilled(t *testing.T) {
+	w, dir := newWorld(t, buckettest.DSN(t)), t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	w.plan(w.during(func() { w.put("k", "1") }), plain)
+	files, err := os.ReadDir(dir)
+	must(t, err)
+	testkit.Equal(t, "files", len(files), 0)
+}
+
+func TestUndoIsRunAgainAfterAnyReplyIsLost(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	w, tap := newWorld(t, dsn), wiretap.New(t, dsn)
+	tapped := open(t, tap.DSN)
+	w.put("a", "1")
+	w.put("n", "10")
+	for skip, caught := 0, true; caught; skip++ {
+		f := w.during(func() { w.rename("a", "b"); w.put("n", "20") })
+		w.put("n", "25")
+		u, err := tapped.PlanUndo(t.Context(), f, subtract)
+		must(t, err)
+		trap := tap.LoseReply("", skip)
+		_, _ = u.Apply(t.Context(), w.begin("gm"), nil) // it may fail
+		select {
+		case <-trap.Caught():
+		default:
+			caught = false
+			testkit.Equal(t, "it tried many statements", skip > 15, true)
+		}
+		must(t, u.Close())
+		w.undo(f, subtract)
+		testkit.Equal(t, fmt.Sprint("after losing reply ", skip), w.values(), "a=1 n=15")
+		w.put("n", "10")
+	}
+}
+
+func TestDeletingRecordsWaitsForNoWriter(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	w.Do("INSERT INTO data_buckets (`key`, character_id) SELECT n, 42 + n % 2 FROM " + testkit.Numbers(1))
+	before := w.now()
+	zone, err := w.BeginTx(t.Context(), nil)
+	must(t, err)
+	_, err = zone.ExecContext(t.Context(), "INSERT INTO data_buckets (`key`) VALUES ('open')")
+	must(t, err)
+	erased, err := w.Erase(t.Context(), history.Operation{}, history.Player{Scopes: []databucket.Scope{alice}}, nil)
+	must(t, err)
+	pruned, err := w.Prune(t.Context(), before, nil)
+	must(t, err)
+	testkit.Equal(t, "erased and pruned", fmt.Sprint(erased, pruned), "5 5")
+	must(t, zone.Rollback())
 }

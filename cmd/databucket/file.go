@@ -17,7 +17,7 @@ func hasCSVExtension(path string) bool { return strings.EqualFold(filepath.Ext(p
 // addOutputFlags adds --csv and -o. What it returns calls write with the file that they choose, and a.csv set.
 func (a *app) addOutputFlags(cmd *cobra.Command) func(write func(*os.File) error) error {
 	cmd.Flags().BoolVar(&a.csv, "csv", false, "print CSV with a header, for a spreadsheet")
-	path := cmd.Flags().StringP("output", "o", "-", "write this file whole, or else not at all; FILE.csv implies --csv")
+	path := cmd.Flags().StringP("output", "o", "-", "write this file completely, or else not at all; FILE.csv implies --csv")
 	return func(write func(*os.File) error) error {
 		if a.csv && a.json {
 			return errors.New("give --csv or --json, not both")

@@ -16,7 +16,7 @@ func (a *app) list() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [SCOPE]",
 		Short: "List the live buckets of a scope, or of all",
-		Long: "List the live buckets of a scope, or of all. On a terminal long values are cut; get gives one whole.\n" +
+		Long: "List the live buckets of a scope, or of all. On a terminal long values are cut; get gives one in full.\n" +
 			"With --csv it is a sheet to edit: import then writes only the values that you changed.",
 		Example: "  databucket list player:Soandso\n  databucket list global --prefix boss_ -o bosses.csv\n" +
 			"  databucket list 'client:*' --key tokens --top 10 --living --names\n  databucket list --contains Soandso --json",

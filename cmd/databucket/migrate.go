@@ -65,7 +65,7 @@ func (a *app) migrate() *cobra.Command {
 		if err := result(a, m.String(), m); err != nil || len(m.Blockers) == 0 {
 			return err
 		}
-		return errors.New("nothing was changed; mend or delete the rows that block the migration")
+		return errors.New("nothing was changed; repair or delete the rows that block the migration")
 	}
 	return cmd
 }

@@ -18,7 +18,7 @@ func (a *app) restore() *cobra.Command {
 		Use:   "restore SCOPE --at TIME",
 		Short: "Put buckets back as they were at a time",
 		Long: "Put buckets back as they were at a time: deleted ones return, and newer ones go. It shows old\n" +
-			"and new, and asks. Each owner is restored whole or not at all, and history records it.\n" +
+			"and new, and asks. Each owner is restored completely or not at all, and history records it.\n" +
 			"A bucket that changes after the preview is left and named.\n" +
 			"It takes back every change since that time, good ones too. To take back only some, use undo.",
 		Example: "  databucket restore client:Soandso --key pop.flags.air --at '2026-12-25 14:00'\n" +

@@ -149,7 +149,8 @@ func (a *app) confirmUndo(ctx context.Context, l admin.Label, undo shownUndo) er
 		}
 		var err error
 		if totals, err = a.applyUndo(ctx, l, undo); err != nil {
-			return fmt.Errorf("undid %s and stopped; run it again to finish: %w", count(totals.Undone, "change"), err)
+			// A time such as 2h moves on, and might then have this undo's records without those that it undid.
+			return fmt.Errorf("undid %s and stopped; to finish, run it again with the same instants: %w", count(totals.Undone, "change"), err)
 		}
 	}
 	text := "undid " + count(totals.Undone, "change")
