@@ -18,6 +18,7 @@ func TestLibraries(t *testing.T) {
 		"util.lua": `return "the library's"`, "quest.lua": `return "a library"`,
 		"old/style.lua": `module(..., package.seeall) answer = 42`,
 		"probe.lua":     `return (pcall(string.dump, print))`,
+		"twice.lua":     `package.loaded[...] = "stored" return "returned"`,
 		"later.lua":     "\nreturn 7 // 2", "loop.lua": `require("loop")`,
 	} {
 		libraries[name] = &fstest.MapFile{Data: []byte(source)}
@@ -31,9 +32,12 @@ func TestLibraries(t *testing.T) {
 		package.preload.unused = function() return "preloaded" end
 		print(require("lib.shop") == shop, require("unused"))`,
 		"loads lib.shop", "true true lib.shop.prices the library's file 42 false", "loads lib.shop", "false preloaded")
-	testkit.Fails(t, w.try(nil, `require("lib.absent")`), "not found", "lib/absent.lua", "lib/absent/init.lua")
+	testkit.Fails(t, w.try(nil, `require("lib.absent")`), "module 'lib.absent' not found:\n\tno field", "lib/absent.lua", "lib/absent/init.lua")
 	testkit.Fails(t, w.try(nil, `require("later")`), "error loading module 'later'", "later.lua:2")
-	testkit.Fails(t, w.try(nil, `require("loop")`), "loop or previous error")
+	testkit.Fails(t, w.try(nil, `require("loop")`), "loop or previous error loading module 'loop'")
+	w.do(nil, `print(require("twice"), package.loaded.twice)
+		package.loaders = {function() return function(name) return "own " .. name end end}
+		print(require("loader"))`, "returned returned", "own loader")
 
 	libraries["both.lua"] = &fstest.MapFile{Data: []byte("return =")}
 	testkit.Fails(t, w.Reload(), "both.lua:1")
@@ -41,4 +45,16 @@ func TestLibraries(t *testing.T) {
 	w.must(w.Reload())
 	w.tick(1)
 	w.do(nil, `print(require("both"))`, "a library the script's", "new")
+}
+
+func TestAFileThatWasRolledBackRunsAgain(t *testing.T) {
+	const file = `local name = ... RegisterServerEvent(13, function() print(name) end) module(name) answer = 42`
+	w := newWorld(t, 0, scripts{"z.lua": file, "a.lua": `
+		for _, commits in ipairs({false, true, false}) do
+			pcall(eq.transact, function() require("shop") require("z") assert(commits) end)
+		end
+		print(require("shop").answer, require("z").answer)`,
+	}, func(_ *world, c *multistate.Config) { c.Libraries = fstest.MapFS{"shop.lua": {Data: []byte(file)}} })
+	w.tick(1)
+	w.printed("42 42", "z", "shop")
 }

@@ -50,11 +50,15 @@ func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
 	name := luavm.CheckText(L, 1)
 	found := slices.DeleteFunc(slices.Clone(s.scripts.byName[name]), func(sc *script) bool { return !s.loads(sc) })
 	from := luavm.Caller(L).File
-	if _, isLibrary := s.scripts.findLibrary(name); isLibrary {
+	_, isLibrary := s.scripts.findLibrary(name)
+	if isLibrary {
 		// A script that has a library's name does not mean itself.
 		found = slices.DeleteFunc(found, func(sc *script) bool { return sc.path == from || s.scripts.libraryFiles[from] })
 	}
 	if len(found) == 0 {
+		if isLibrary {
+			s.unloadOnRollback(L, name, nil)
+		}
 		return builtin(L)
 	}
 	// Two maps may each have a main.lua, and one state may load both.
@@ -67,9 +71,24 @@ func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
 		L.RaiseError("module %q could be %s or %s; require it by its path", name, found[0].path, found[1].path)
 	}
 	if result, begun := s.modules[found[0]]; !begun {
+		s.unloadOnRollback(L, found[0].name, found[0])
 		s.run(L, found[0])
 	} else if result == nil {
 		L.RaiseError("%s has failed, or requires itself", found[0].path)
 	}
 	return luavm.Return(L, s.modules[found[0]])
+}
+
+// unloadOnRollback comes before a file may run; sc is nil for a library. A rollback
+// undoes the file's handlers, timers and writes, so the next require must run it again.
+func (s *state) unloadOnRollback(L *lua.LState, name string, sc *script) {
+	if s.tx == nil {
+		return
+	}
+	loaded := L.G.Registry.RawGetString("_LOADED").(*lua.LTable)
+	before := loaded.RawGetString(name)
+	s.tx.onRollback(func() {
+		loaded.RawSetString(name, before)
+		delete(s.modules, sc)
+	})
 }

@@ -43,7 +43,7 @@ func TestRequire(t *testing.T) {
 		w.do(zero, `print(zero, runs, require("lib.util") == require("util"), require("old").answer, require("q/twin"), require("string") == string)`, "zero1 1 true 42 q true")
 		w.do(one, `print(one, looped:match("requires itself"))`, "one requires itself")
 		testkit.Fails(t, w.try(one, `require("twin")`), "p/twin.lua or q/twin.lua")
-		testkit.Fails(t, w.try(one, `require("absent")`), "module absent not found")
+		testkit.Fails(t, w.try(one, `require("absent")`), "module 'absent' not found")
 	})
 }
 

@@ -30,6 +30,7 @@ func (vm *VM) openLibraries() {
 	packages.RawSetString("preload", L.CreateTable(0, 0))
 
 	vm.openBase()
+	L.SetGlobal("require", L.NewFunction(newRequire(packages, modules)))
 	vm.open(lua.OpenTable, tableFunctions)
 	vm.openCoroutine()
 	vm.openString()
