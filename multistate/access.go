@@ -97,21 +97,32 @@ func (a access) writeIfAbsent(key, value string, expiry databucket.Expiry) (won 
 	if a.tx == nil {
 		return a.store.SetIfAbsent(a.storeContext(), a.scope, key, value, a.writeOptions(expiry)...)
 	}
+	if err := checkClaim(key, expiry); err != nil {
+		return false, err
+	}
 	if _, exists, err := a.read(key); err != nil || exists {
 		return false, err
 	}
 	return true, a.write(key, value, expiry)
 }
 
+// checkClaim does in a transaction what a store does for SetIfAbsent and Once.
+func checkClaim(key string, expiry databucket.Expiry) error {
+	if d, _ := expiry.Duration(); d < 0 {
+		return fmt.Errorf("claim %q: %w: it has passed, so it would keep nobody out", key, databucket.ErrInvalidExpiry)
+	}
+	return nil
+}
+
 // writeIfEqual lets "" match an absent bucket, because that is how a script reads one.
 func (a access) writeIfEqual(key, old, value string, expiry databucket.Expiry) (swapped bool, err error) {
-	if a.tx != nil {
-		if current, _, err := a.read(key); err != nil || current != old {
-			return false, err
-		}
+	if a.tx == nil {
+		swapped, err = a.store.CompareAndSwap(a.storeContext(), a.scope, key, old, value, a.writeOptions(expiry)...)
+	} else if current, exists, err := a.read(key); err != nil {
+		return false, err
+	} else if exists && current == old {
 		return true, a.write(key, value, expiry)
 	}
-	swapped, err = a.store.CompareAndSwap(a.storeContext(), a.scope, key, old, value, a.writeOptions(expiry)...)
 	if err != nil || swapped || old != "" {
 		return swapped, err
 	}

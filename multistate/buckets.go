@@ -108,7 +108,9 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 		if errors.Is(err, context.Canceled) && s.engine.timedOut.Load() {
 			L.RaiseError("not tried, because the database has timed out in this tick: %v", err)
 		}
-		s.engine.noteTimeout(err)
+		if s.tx == nil { // a transaction whose wait for a lock runs out may yet run again
+			s.engine.noteTimeout(err)
+		}
 		raiseOwn(L, err)
 		L.RaiseError("%v", err)
 	}

@@ -138,6 +138,9 @@ func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 		}
 		in.leave(ctx)
 		in.area, in.bots = a, slices.Clone(in.Bots())
+		// A transaction that ran in this map may have cached keys of the player's while
+		// it was elsewhere. They would be read if the load failed.
+		in.unload()
 		if err := e.arrive(ctx, in); err != nil {
 			e.config.Logger.WarnContext(ctx, "multistate: a player moved without its buckets being loaded", "player", p.ID(), "error", err)
 		}

@@ -145,6 +145,9 @@ func (c bucketCall) once() (lua.LValue, error) {
 }
 
 func (c bucketCall) innerOnce(fn *lua.LFunction, expiry databucket.Expiry) (lua.LValue, error) {
+	if err := checkClaim(c.key, expiry); err != nil {
+		return nil, err
+	}
 	running := slices.ContainsFunc(c.tx.receipts, func(r receipt) bool { return r.scope == c.scope && strings.EqualFold(r.key, c.key) })
 	if _, exists, err := c.read(c.key); err != nil || exists || running {
 		return lua.LFalse, err

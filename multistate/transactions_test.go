@@ -144,7 +144,7 @@ func TestARerunHasItsEffectsOnce(t *testing.T) {
 				say("message " .. me)
 				CreateLuaEvent(function() print("timer " .. me) end, 1)
 				RegisterServerEvent(23, function() print("handler " .. me) end)
-				eq.watch_data("flag", function() print("watcher " .. me) end)
+				eq.watch_data("flag" .. me, function() print("watcher " .. me) end)
 				P(me):IncrBucket("n")
 				if runs == 1 then meet(me) end -- each now waits for the other's row
 				P(3 - me):IncrBucket("n")
@@ -166,9 +166,64 @@ func TestARerunHasItsEffectsOnce(t *testing.T) {
 	})
 	w.twoMaps()
 	w.tick(1)
-	w.do(nil, `eq.set_data("flag", 1) print(P(1):GetBucket("n"), P(2):GetBucket("n"), tonumber(eq.get_data("runs")) > 2)`, "2 2 true")
+	w.do(nil, `eq.set_data("flag1", 1) eq.set_data("flag2", 1) print(P(1):GetBucket("n"), P(2):GetBucket("n"), tonumber(eq.get_data("runs")) > 2)`, "2 2 true")
 	w.tick(1)
 	w.printedInAnyOrder("message 1", "message 2", "timer 1", "timer 2", "handler 1", "handler 2", "watcher 1", "watcher 2")
+}
+
+func TestARerunAfterALockWaitIsNoTimeout(t *testing.T) {
+	release := make(chan struct{})
+	w := newWorld(t, 0, scripts{"a.lua": `RegisterServerEvent(13, function()
+		local runs = 0
+		eq.transact(function()
+			runs = runs + 1
+			if runs == 2 then release() end
+			eq.incr_data("k")
+		end)
+		print(runs, eq.incr_data("other"))
+	end)`}, func(w *world, c *multistate.Config) {
+		store, err := databucket.Open(w.ctx, w.db.DSN, databucket.WithLogger(nil), databucket.WithTimeout(10*time.Second)) // the first wait is 2 s
+		w.must(err)
+		t.Cleanup(func() { store.Close() })
+		c.Store = store
+		c.Setup = func(L *lua.LState) { L.Register("release", func(*lua.LState) int { close(release); return 0 }) }
+	})
+	other, locked, ended := w.open(w.db.DSN), make(chan struct{}), make(chan error)
+	w.must(other.Set(w.ctx, databucket.Global(), "k", "1"))
+	go func() {
+		ended <- other.Transact(w.ctx, func(tx *databucket.Tx) error {
+			_, _, err := tx.Get(databucket.Global(), "k")
+			close(locked)
+			<-release
+			return err
+		})
+	}()
+	<-locked
+	w.tick(1)
+	w.must(<-ended)
+	w.printed("2 1")
+}
+
+func TestAClaimThatHasExpiredIsRefused(t *testing.T) {
+	w := newWorld(t, 0, nil)
+	for _, claim := range []string{`eq.claim_data("k", 1, -1)`, `eq.swap_data("k", "", 1, -1)`, `eq.once_data("k", function() eq.incr_data("paid") end, -1)`} {
+		testkit.Fails(t, w.try(nil, claim), "would keep nobody out")
+		testkit.Fails(t, w.try(nil, "eq.transact(function() "+claim+" end)"), "would keep nobody out")
+	}
+	testkit.Equal(t, "rows", w.rows(), "")
+}
+
+func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring)
+	one, _ := w.twoMaps()
+	w.do(one, `local function set(value) P(2):SetBucket("k", value) bot(2):SetBucket("k", value) end
+		eq.transact(function() set("old") end)
+		set("new")`)
+	repair := w.breakDatabase()
+	w.must(w.Move(w.ctx, &player{id: 2}, one))
+	w.logged("moved without its buckets")
+	repair()
+	w.do(one, `print(P(2):GetBucket("k"), bot(2):GetBucket("k"))`, "new new")
 }
 
 func TestALostCommitReply(t *testing.T) {

@@ -43,7 +43,8 @@ func (ws *watchedKeys) use(key string) *watchedKey {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.byKey[key] == nil {
-		ws.byKey[key] = &watchedKey{key: key}
+		// Another map's write may have been noted before now, and commit after our first read.
+		ws.byKey[key] = &watchedKey{key: key, written: true}
 	}
 	ws.byKey[key].users++
 	return ws.byKey[key]
@@ -107,14 +108,24 @@ func (e *Engine) sampleWatches(ctx context.Context) {
 func (s *state) watchData(L *lua.LState) int {
 	key, watched := checkText(L, 1), &s.engine.watched
 	w := &watcher{fn: L.CheckFunction(2), at: s.at, round: watched.round}
-	s.answer(L, nil, s.outsideTransaction(L, func() (err error) {
+	inTransaction := s.tx != nil
+	if inTransaction { // the watch begins after the commit, but from the value as it is now
+		var err error
+		w.value, _, err = s.tx.Get(databucket.Global(), key)
+		s.answer(L, nil, err)
+	}
+	s.answer(L, nil, s.outsideTransaction(L, func() error {
 		if w.cancelled {
 			return nil
 		}
 		k := watched.use(key)
-		if w.value, err = k.renew(s.storeContext(), s.engine.store); err != nil {
+		value, err := k.renew(s.storeContext(), s.engine.store)
+		if err != nil {
 			watched.release(k)
 			return err
+		}
+		if !inTransaction {
+			w.value = value
 		}
 		w.of, s.watchers = k, append(s.watchers, w)
 		return nil

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	lua "github.com/yuin/gopher-lua"
+
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
 	"github.com/databucket/databucket/multistate"
@@ -48,4 +50,38 @@ func TestAnOutsideChangeIsSeenAfterAPoll(t *testing.T) {
 		w.tick(1)
 	}
 	w.printed("-1 event.xp 2")
+}
+
+func TestAWatchInATransactionStartsFromItsCall(t *testing.T) {
+	w := newWorld(t, 0, nil, pollEvery(time.Hour))
+	w.do(nil, `eq.transact(function()
+		eq.set_data("before", 1) eq.watch_data("before", print)
+		eq.watch_data("after", print) eq.set_data("after", 1)
+	end)`)
+	w.tick(1, 1)
+	w.printed("after 1")
+	testkit.Fails(t, w.try(nil, `eq.transact(function() eq.watch_data("", print) end)`), "invalid key")
+}
+
+func TestAWatchThatBeginsDuringAnotherMapsWrite(t *testing.T) {
+	met := make(chan struct{})
+	w := newWorld(t, multistate.Multistate, scripts{
+		"1/a.lua": `RegisterServerEvent(23, function() eq.transact(function() eq.set_data("k", 1) meet() meet() end) end, 1)`,
+		"2/a.lua": `RegisterServerEvent(23, function() meet() eq.watch_data("k", print) meet() end, 1)`,
+	}, pollEvery(time.Hour), func(_ *world, c *multistate.Config) {
+		c.Workers = 2
+		c.Setup = func(L *lua.LState) {
+			L.Register("meet", func(*lua.LState) int {
+				select {
+				case met <- struct{}{}:
+				case <-met:
+				}
+				return 0
+			})
+		}
+	})
+	w.create(&gameMap{id: 1})
+	w.create(&gameMap{id: 2})
+	w.tick(1, 1)
+	w.printed("k 1")
 }
