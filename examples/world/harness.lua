@@ -52,7 +52,9 @@ function world.tick(count, milliseconds)
   command("tick", whole("the count", count, 1), milliseconds ~= nil and whole("the diff", milliseconds))
 end
 
-function world.advance(time) command("advance", whole("the time in seconds", eq.seconds(time))) end
+function world.advance(time)
+  command("advance", whole("the time in seconds", type(time) == "string" and eq.seconds(time) or time))
+end
 
 function world.printed() return command("printed") end
 
@@ -68,4 +70,6 @@ end
 local chunk, problem = loadfile(path)
 if not chunk then error(problem, 0) end
 test = coroutine.create(setfenv(chunk, setmetatable({ world = world }, { __index = _G })))
-return function(...) return report(coroutine.resume(test, ...)) end
+local function resume(...) return report(coroutine.resume(test, ...)) end
+-- The second is for a test that has spent the budget, which stops `report` too.
+return resume, function(message) return report(false, message) end

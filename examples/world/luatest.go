@@ -89,6 +89,9 @@ var firstPlace = regexp.MustCompile(`(?im)(?:\A|^\t)(.+?\.(?:lua|ext)(?: \(libra
 // harnessFrames are the lines of a traceback that say nothing to a test's author.
 var harnessFrames = regexp.MustCompile(`\n\t(?:\[C\]|\(tail call\)):.*`)
 
+// harnessPlace is a line of harness.lua that begins a message.
+var harnessPlace = regexp.MustCompile(`^\[C\]:\d+: `)
+
 // drive resumes the test until it ends, and carries out each command that it yields.
 func (t *luaTest) drive(ctx context.Context) error {
 	call := func(fn func(*lua.LState) lua.LValue, args ...lua.LValue) (results []lua.LValue, err error) {
@@ -112,13 +115,17 @@ func (t *luaTest) drive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	resume, err := call(first(chunk), lua.LString(t.file))
+	functions, err := call(first(chunk), lua.LString(t.file))
 	if err != nil {
 		return errors.Unwrap(err) // the file does not compile
 	}
+	resume, reportStopped := first(functions), first(functions[1:])
 	var reply []lua.LValue
 	for {
-		yielded, err := call(first(resume), reply...)
+		yielded, err := call(resume, reply...)
+		if err != nil {
+			yielded, err = call(reportStopped, lua.LString(errors.Unwrap(err).Error()))
+		}
 		if err != nil {
 			return err
 		}
@@ -126,7 +133,7 @@ func (t *luaTest) drive(ctx context.Context) error {
 		case "passed":
 			return nil
 		case "failed":
-			failure := scriptError{message: args[0].String(), traceback: harnessFrames.ReplaceAllString(args[1].String(), "")}
+			failure := scriptError{message: harnessPlace.ReplaceAllString(args[0].String(), ""), traceback: harnessFrames.ReplaceAllString(args[1].String(), "")}
 			if m := firstPlace.FindStringSubmatch(failure.Error()); m != nil {
 				failure.at = m[1]
 			}
@@ -170,8 +177,7 @@ func (t *luaTest) command(ctx context.Context, name string, args []lua.LValue) (
 		}
 		return nil, t.tick(ctx, number(0), time.Duration(number(1))*time.Millisecond)
 	case "advance":
-		t.clock.Add(1000 * number(0))
-		return nil, t.awaitPoll(ctx)
+		return nil, t.advance(ctx, time.Duration(number(0))*time.Second)
 	case "printed":
 		text := t.output.String()[t.seen:]
 		t.seen += len(text)
@@ -184,10 +190,28 @@ func (t *luaTest) command(ctx context.Context, name string, args []lua.LValue) (
 
 func (t *luaTest) tick(ctx context.Context, count int64, diff time.Duration) (err error) {
 	for ; count > 0 && err == nil; count-- {
-		t.clock.Add(diff.Milliseconds())
-		err = errors.Join(t.game.engine.Tick(ctx, diff), ctx.Err())
+		err = errors.Join(t.advance(ctx, diff), t.game.engine.Tick(ctx, diff), ctx.Err())
 	}
 	return err
+}
+
+// advance moves the clock. If a global bucket expires by that, scripts' watches
+// hear of it in the next tick, however fast the test runs.
+func (t *luaTest) advance(ctx context.Context, d time.Duration) error {
+	expires := false
+	if then := t.now().Add(d).Unix(); then != t.now().Unix() {
+		for b, err := range t.store.List(ctx, databucket.Global(), "") {
+			if err != nil {
+				return err
+			}
+			expires = expires || !b.Expires.IsZero() && b.Expires.Unix() < then
+		}
+	}
+	t.clock.Add(d.Milliseconds())
+	if !expires {
+		return nil
+	}
+	return t.awaitPoll(ctx)
 }
 
 func (t *luaTest) takeErrors() (messages []lua.LValue) {

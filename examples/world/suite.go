@@ -57,19 +57,29 @@ func (t *luaTest) report() string {
 	return strings.Join(lines, "\n")
 }
 
-// findTests lists the .lua files in and below the tests' folder, less hidden ones.
+// findTests lists the .lua files in and below the tests' folder, less hidden
+// ones. It follows links, as the search for scripts does.
 func findTests(o options) (files []string, err error) {
-	err = fs.WalkDir(folderWithout{os.DirFS(o.tests), o.folders}, ".", func(name string, entry fs.DirEntry, err error) error {
+	folder := folderWithout{os.DirFS(o.tests), o.folders}
+	isFolder := func(name string) bool {
+		info, err := fs.Stat(folder, name)
+		return err == nil && info.IsDir()
+	}
+	var step fs.WalkDirFunc
+	step = func(name string, entry fs.DirEntry, err error) error {
 		switch hidden := name != "." && strings.HasPrefix(path.Base(name), "."); {
 		case err != nil:
 			return err
 		case hidden && entry.IsDir():
 			return fs.SkipDir
+		case !hidden && entry.Type() == fs.ModeSymlink && isFolder(name):
+			return fs.WalkDir(folder, name, step)
 		case !hidden && !entry.IsDir() && strings.EqualFold(path.Ext(name), ".lua"):
 			files = append(files, filepath.Join(o.tests, name))
 		}
 		return nil
-	})
+	}
+	err = fs.WalkDir(folder, ".", step)
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s has no .lua files", o.tests)
 	}

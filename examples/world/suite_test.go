@@ -65,7 +65,14 @@ func TestAuthorsTests(t *testing.T) {
 			assert(os.time() - began == 3602)
 			assert(world.printed() == "in\t0\t0\nin\t33\t7\nbye\tPlayer5\nevent [on]\nevent []")
 			eq.set_data("left over", 1)`,
-		"my tests/2 fresh.LUA":    `assert(eq.get_data("left over") == "")`,
+		"my tests/2 fresh.LUA": `assert(eq.get_data("left over") == "")`,
+		"my tests/3 ticks.lua": `eq.set_data("event", "on", 1)
+			world.tick(19)
+			assert(world.printed() == "event [on]")
+			world.tick()
+			assert(world.printed() == "event []")`,
+		"my tests/gone.lua":       "local p = world.login(1)\nworld.logout(p)\nworld.logout(p)",
+		"my tests/half.lua":       "world.advance(0.5)",
 		"my tests/assert.lua":     "print('so far')\r\nworld.tick()\r\nassert(1 == 2)\r\n",
 		"my tests/deep/index.lua": "local t\nlocal x = t.field",
 		"my tests/handler.lua":    `world.chat(world.login(1), "unknown")`,
@@ -76,9 +83,10 @@ func TestAuthorsTests(t *testing.T) {
 	var out strings.Builder
 	err := run(t.Context(), []string{"-scripts", ".", "-lib", "lib", "-test", "my tests", "-mode", "multi", "-budget", "1m"}, &out, &out)
 	t.Log(out.String())
-	testkit.Fails(t, err, "6 of 8 tests failed")
+	testkit.Fails(t, err, "8 of 11 tests failed")
 	testkit.Contains(t, filepath.ToSlash(out.String()),
-		"ok   my tests/1 passes.lua\nok   my tests/2 fresh.LUA\n",
+		"ok   my tests/1 passes.lua\nok   my tests/2 fresh.LUA\nok   my tests/3 ticks.lua\n",
+		"my tests/gone.lua:3: this player has gone", "my tests/half.lua:1: the time in seconds must be a whole number",
 		"FAIL my tests/assert.lua\n    my tests/assert.lua:3: assertion failed!", "printed:\n        so far\n",
 		"FAIL my tests/deep/index.lua\n    my tests/deep/index.lua:2: attempt to index",
 		"FAIL my tests/handler.lua\n    quest.lua:2: attempt to index",
@@ -91,6 +99,21 @@ func TestAuthorsTests(t *testing.T) {
 	} {
 		testkit.Fails(t, run(t.Context(), args, &out, &out), want)
 	}
+}
+
+func TestATestThatNeverEnds(t *testing.T) {
+	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	dir := writeFiles(t, map[string]string{"spin.lua": "\nwhile true do end"})
+	var out strings.Builder
+	testkit.Fails(t, run(t.Context(), []string{"-scripts", t.TempDir(), "-test", dir}, &out, &out), "1 of 1 tests failed")
+	testkit.Contains(t, out.String(), "spin.lua:2: the script ran past its time budget")
+}
+
+func TestALinkedFolderOfTestsIsRun(t *testing.T) {
+	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	dir := writeFiles(t, map[string]string{"passes.lua": ""})
+	testkit.Must(t, os.Symlink(writeFiles(t, map[string]string{"fails.lua": "assert(false)"}), filepath.Join(dir, "linked")))
+	testkit.Fails(t, run(t.Context(), []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()), "1 of 2 tests failed")
 }
 
 func TestAScriptsErrorFailsTheRun(t *testing.T) {
