@@ -143,6 +143,18 @@ func TestQueueSaysWhenItCannotKnow(t *testing.T) {
 	testkit.Equal(t, "table", z.table(), "n|3")
 }
 
+func TestQueueUsesNoIdsForOtherOwnersAbsentKeys(t *testing.T) {
+	z := newZone(t)
+	q := z.newQueue()
+	for id := range uint64(20) {
+		must(t, q.Delete(databucket.Client(id+1), "buff"))
+	}
+	q.set(alice, "café", "1")
+	q.flush()
+	z.set(bob, "next", "1")
+	testkit.Equal(t, "the last id", z.sql.Text("SELECT MAX(id) FROM data_buckets"), "2")
+}
+
 func TestQueueKeepsAnOwnersOrder(t *testing.T) {
 	z := newZone(t)
 	q := z.newQueue()
