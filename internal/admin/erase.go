@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/sqlconn"
@@ -89,14 +88,16 @@ func (e *Erasure) Apply(ctx context.Context, l Label, progress Progress) (done E
 	return done, err
 }
 
-func (a *Admin) deleteHolds(ctx context.Context, scopes []databucket.Scope) (int64, error) {
-	var terms []string
+// deleteHolds goes one by one, because for a list MariaDB scans a small table, and waits for other owners' holds.
+func (a *Admin) deleteHolds(ctx context.Context, scopes []databucket.Scope) (deleted int64, err error) {
 	for _, scope := range scopes {
-		terms = append(terms, fmt.Sprintf("kind = '%s' AND owner = %d", scope.Kind(), scope.ID()))
+		result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: fmt.Sprintf("DELETE FROM databucket_holds WHERE kind = '%s' AND owner = %d", scope.Kind(), scope.ID())})
+		if sqlconn.ServerError(err, sqlconn.NoTable) {
+			break
+		}
+		if deleted += result.Rows; err != nil {
+			return deleted, err
+		}
 	}
-	result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: "DELETE FROM databucket_holds WHERE " + strings.Join(terms, " OR ")})
-	if sqlconn.ServerError(err, sqlconn.NoTable) {
-		return 0, nil
-	}
-	return result.Rows, err
+	return deleted, nil
 }
