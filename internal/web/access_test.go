@@ -44,6 +44,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"GET /operations", staff.Viewer, "/operations", nil, done},
 		{"GET /health", staff.Viewer, "/health", nil, done},
 		{"GET /buckets.csv", staff.Viewer, "/buckets.csv?of=player:42", nil, done},
+		{"GET /search.csv", staff.Viewer, "/search.csv?q=soa", nil, done},
 		{"GET /timeline.csv", staff.Viewer, "/timeline.csv?of=player:42", nil, done},
 		{"GET /operations.csv", staff.Viewer, "/operations.csv", nil, done},
 		{"GET /changes/{id}", staff.Viewer, preview, nil, done},

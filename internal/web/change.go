@@ -26,6 +26,7 @@ const (
 type proposal struct {
 	title string // what it does, as an order: "Edit tokens of Soandso"
 	about subject
+	path  string // of a nested key, as in ".flags.air"
 	// form shows the form again, with what was typed.
 	form func() error
 	// plan runs in the background, so it must not use the visit.

@@ -89,6 +89,30 @@ func (v *visit) bucketsCSV() error {
 	})
 }
 
+func (v *visit) searchCSV() error {
+	found, err := v.find(v.text("q"), maxRows)
+	if err != nil {
+		return err
+	}
+	if found.MoreOwners || found.MoreKeys {
+		return mistake("That finds over %s. Type more of the name or key.", admin.Count(maxRows, "row"))
+	}
+	return v.download("search.csv", func(w io.Writer) error {
+		sheet := admin.NewReportCSV(w, "scope", "name", "key")
+		for _, o := range found.Owners {
+			if err := sheet.Write(o.Scope.String(), o.Name, ""); err != nil {
+				return err
+			}
+		}
+		for _, key := range found.Keys {
+			if err := sheet.Write("", "", key); err != nil {
+				return err
+			}
+		}
+		return sheet.Flush()
+	})
+}
+
 func (v *visit) timelineCSV() error {
 	s, err := v.subject()
 	if err != nil {

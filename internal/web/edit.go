@@ -60,9 +60,23 @@ func seal(s history.State) string {
 	return "=" + base64.RawURLEncoding.EncodeToString([]byte(s.Value))
 }
 
+// conflicts reports whether the bucket is not as the form showed it. Adding a key
+// that is free never conflicts: what the form showed was of a key that was tried before.
+func (e editing) conflicts(was string) bool {
+	return was != seal(e.Now) && (e.Now.Exists || !e.Adding)
+}
+
 // asTyped returns text as it comes back from a browser's text area, if nobody touches it, with plain line ends.
 func asTyped(text string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(string([]rune(text)))
+}
+
+// withLineEndsOf is asTyped, but with CR LF if an old value had that.
+func withLineEndsOf(old, typed string) string {
+	if strings.Contains(old, "\r\n") {
+		return strings.ReplaceAll(asTyped(typed), "\n", "\r\n")
+	}
+	return asTyped(typed)
 }
 
 func (v *visit) showEdit() error {
@@ -80,7 +94,7 @@ func (v *visit) showEdit() error {
 		Action            string
 	}{editing: e, Value: asTyped(e.Now.Value), Was: seal(e.Now), Shown: clip(e.Now.Value, databucket.MaxValueSize)}
 	if v.form.Has("was") { // the form has been sent before
-		screen.Value, screen.Conflict = asTyped(v.form.Get("value")), v.form.Get("was") != screen.Was
+		screen.Value, screen.Conflict = asTyped(v.form.Get("value")), e.conflicts(v.form.Get("was"))
 	}
 	if !e.Now.Expires.IsZero() {
 		screen.Expires = new(v.moment(e.Now.Expires))
@@ -136,13 +150,13 @@ func (v *visit) planEdit() error {
 		return v.refuse(v.showEdit, mistake("A bucket of %s does not belong to %s.", e.Scope, e.About.Title))
 	case !v.form.Has("was"):
 		return mistake("The form does not say which value it showed. Open it again.")
-	case v.form.Get("was") != seal(e.Now):
+	case e.conflicts(v.form.Get("was")):
 		return v.refuse(v.showEdit, mistake("Nothing was changed."))
 	}
 	edit := admin.Edit{Scope: e.Scope, Key: e.Key, Nested: e.Nested, Was: &e.Now}
 	if !e.Delete {
-		edit.New = history.State{Exists: true, Value: asTyped(v.form.Get("value"))}
-		if edit.New.Value == asTyped(e.Now.Value) {
+		edit.New = history.State{Exists: true, Value: withLineEndsOf(e.Now.Value, v.form.Get("value"))}
+		if asTyped(edit.New.Value) == asTyped(e.Now.Value) {
 			edit.New.Value = e.Now.Value
 		}
 		if edit.New.Expires, edit.KeepExpiry, err = v.expiry(); err != nil {
@@ -150,7 +164,7 @@ func (v *visit) planEdit() error {
 		}
 	}
 	a := v.Admin
-	return v.propose(proposal{title: e.title(), about: e.About, form: v.showEdit, draft: "/edit",
+	return v.propose(proposal{title: e.title(), about: e.About, path: e.Key[len(row):], form: v.showEdit, draft: "/edit",
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			p, err := a.PlanEdits(ctx, edit)
 			if err != nil {
@@ -159,6 +173,9 @@ func (v *visit) planEdit() error {
 			shaped, err := c.bucketPlan(ctx, p)
 			if strings.HasPrefix(e.Now.Value, "{") && json.Valid([]byte(e.Now.Value)) && !e.Delete && !json.Valid([]byte(edit.New.Value)) {
 				shaped.Warnings = append(shaped.Warnings, "The value was JSON, and the new one is not. Scripts will find none of its nested keys.")
+			}
+			if old := e.Now.Value; !e.Delete && edit.New.Value != old && withLineEndsOf(old, old) != old {
+				shaped.Warnings = append(shaped.Warnings, "The value has odd line ends or bytes that a form cannot hold, and this edit changes those too.")
 			}
 			return shaped, err
 		}})

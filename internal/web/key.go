@@ -17,6 +17,18 @@ func (v *visit) keyName() (string, error) {
 	return v.form.Get("key"), nil
 }
 
+// rowOf returns the pop of pop.flags.air, or "" if the key has no dot or nobody has that row.
+func (v *visit) rowOf(key string) (string, error) {
+	row, _, nested := strings.Cut(key, ".")
+	if !nested || row == "" {
+		return "", nil
+	}
+	if holders, err := v.Admin.CountHolders(v.ctx, row); holders == 0 {
+		return "", blameInput(err)
+	}
+	return row, nil
+}
+
 // top returns a key's highest values, without those of deleted characters.
 func (v *visit) top(key string) ([]databucket.Bucket, error) {
 	living, err := v.Admin.HasNames(v.ctx)
@@ -39,6 +51,7 @@ func (v *visit) key() error {
 	}
 	screen := struct {
 		Key, Next string
+		Row       string // that holds a nested key
 		Holders   int64
 		List      bucketList
 		Top       []shownBucket
@@ -56,6 +69,11 @@ func (v *visit) key() error {
 	}
 	if screen.Holders, err = v.Admin.CountHolders(v.ctx, key); err != nil {
 		return err
+	}
+	if screen.Holders == 0 {
+		if screen.Row, err = v.rowOf(key); err != nil {
+			return err
+		}
 	}
 	top, err := v.top(key)
 	if err != nil {

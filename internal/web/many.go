@@ -102,6 +102,11 @@ func editsFor(ctx context.Context, a *admin.Admin, names []string, edit admin.Ed
 	return edits, nil
 }
 
+// inFormsWords rewords the messages of an import that name the command's flags.
+var inFormsWords = strings.NewReplacer(
+	"or give --key", "or fill in “Key”", "or give --value", "or fill in “Value”", "so --value would", "so “Value” would",
+	"; read such a key with --literal", ". To nest, take the key column out of the file, and fill in “Key”")
+
 func (v *visit) planUpload() error {
 	file, header, err := v.r.FormFile("file")
 	if errors.Is(err, http.ErrMissingFile) || errors.Is(err, http.ErrNotMultipart) {
@@ -125,7 +130,13 @@ func (v *visit) planUpload() error {
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			p, err := a.PlanImport(ctx, bytes.NewReader(content), options, c.progress)
 			if err != nil {
+				if text := inFormsWords.Replace(err.Error()); text != err.Error() {
+					err = mistake("%s", text)
+				}
 				return plan{}, err
+			}
+			for i, text := range p.Warnings {
+				p.Warnings[i] = inFormsWords.Replace(text)
 			}
 			return c.bucketPlan(ctx, p)
 		}})

@@ -146,20 +146,24 @@ func ifStored(s history.State, from time.Time) time.Time {
 
 func (c *change) restorePlan(ctx context.Context, a *admin.Admin, filter history.Filter) (plan, error) {
 	warner := a.NewWarner()
-	var buckets int64
+	var buckets, left int64
 	restore, err := a.History.Preview(ctx, filter, filter.Until, func(ch history.Change) error {
+		if ch.Left {
+			left++
+			return c.list(ctx, newRow(ch.Scope, ch.Key, ch.Now, ch.Then, "the value now has no place for that path"), false)
+		}
 		buckets++
 		warner.AddFrom(ctx, ch.Scope, ifStored(ch.Then, filter.Since))
 		var note string
 		if ch.Times > 1 {
 			note = fmt.Sprintf("takes back %d changes", ch.Times)
 		}
-		return c.list(ctx, newRow(ch.Scope, ch.Key, ch.Now, ch.Then, note), !ch.Left)
+		return c.list(ctx, newRow(ch.Scope, ch.Key, ch.Now, ch.Then, note), true)
 	})
 	if err != nil {
 		return plan{}, err
 	}
-	shaped := plan{close: restore.Close, Summary: tally("bucket", true, counted{buckets, "restored"})}
+	shaped := plan{close: restore.Close, Summary: tally("bucket", true, counted{buckets, "restored"}, counted{left, "left alone"})}
 	shaped.apply = func(ctx context.Context, label admin.Label) (outcome, error) {
 		op, err := a.Begin(ctx, label)
 		if err != nil {

@@ -26,7 +26,7 @@ func (v *visit) propose(p proposal) error {
 	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, typed: v.form, now: v.Now}
 	c.draft = v.with(p.draft, v.r.URL.Query(), "draft", c.id)
 	if v.member.Role < staff.Admin {
-		c.reach = &reach{v.Admin, p.about.Target}
+		c.reach = &reach{v.Admin, p.about.Target, p.path}
 	}
 	if !v.changes.add(c, v.now) {
 		return v.refuse(p.form, mistake("You have %d changes at work already. Wait for one to end.", maxPreviews))

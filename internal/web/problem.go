@@ -72,7 +72,7 @@ func (v *visit) fail(err error) {
 	case v.ctx.Err() != nil:
 		return
 	case databaseIsAway(err):
-		p = problem{http.StatusServiceUnavailable, "The database is not answering", "Nothing was changed. Reload in a moment to send the form again."}
+		p = problem{http.StatusServiceUnavailable, "The database is not answering", "The form did not get through this time. Reload in a moment to send it again. No change is applied twice."}
 		if v.r.Method == http.MethodGet {
 			p.Advice = "This page tries again by itself every few seconds. If it does not come back, tell your server's operator."
 			v.w.Header().Set("Refresh", "5")

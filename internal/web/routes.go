@@ -31,6 +31,7 @@ var routes = []route{
 	{"GET /operations", staff.Viewer, (*visit).operations},
 	{"GET /health", staff.Viewer, (*visit).showHealth},
 	{"GET /buckets.csv", staff.Viewer, (*visit).bucketsCSV},
+	{"GET /search.csv", staff.Viewer, (*visit).searchCSV},
 	{"GET /timeline.csv", staff.Viewer, (*visit).timelineCSV},
 	{"GET /operations.csv", staff.Viewer, (*visit).operationsCSV},
 	{"GET /changes/{id}", staff.Viewer, (*visit).showChange},

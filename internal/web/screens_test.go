@@ -21,11 +21,15 @@ func TestSearch(t *testing.T) {
 	s.set(1, "100%: done", "1")
 	for text, want := range map[string]string{
 		" ANDS ": "Soandso client:42", "soa": "Soaheals bot:7", "soandso8": "account:21", "42": "Soandso client:42", "9999": "client:9999",
-		"oken": "Keys tokens", "%": "Keys 100%: done Times", "%: d": "100%: done", "a": "There are more", "😀'\\": "No stored key",
+		"oken": "Keys tokens", "%": "Keys 100%: done Download", "%: d": "100%: done", "a": "There are more", "😀'\\": "No stored key",
 		"player:soandso": "Global keys that name them", "Bot: 7": "spell_tier", "global": "first_kill_nagafen", "zone:*": "nagafen_spawns",
 	} {
 		vela.get("/?q=" + url.QueryEscape(text)).shows(want)
 	}
+	sheet := vela.get(vela.get("/?q=heals").shows("There are more").find(`href="(/search.csv.*?)"`)).body
+	testkit.Contains(t, sheet, "bot:7,Soaheals,")
+	testkit.Equal(t, "lines for 40 bots", strings.Count(sheet, "\n"), 41)
+	testkit.Contains(t, vela.get("/search.csv?q=oken").body, ",,tokens")
 	vela.get("/?q=k_n").shows("No stored key") // which as a pattern would find tokens
 	for _, address := range []string{"/player/Nobody", "/player/0", "/player/*", "/scope/guild:1", "/key", "/timeline?operation=5", "/changes/x"} {
 		vela.get(address).is(http.StatusNotFound)
@@ -175,7 +179,8 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 	preview := aria.edit(editStage, "value", "5")
 	tap.SetDown(true)
 	testkit.Equal(t, "Refresh", aria.get("/player/42").is(http.StatusServiceUnavailable, "not answering").header.Get("Refresh"), "5")
-	aria.apply(preview).is(http.StatusServiceUnavailable, "Nothing was changed")
+	// An earlier press of the button may have applied it.
+	aria.apply(preview).is(http.StatusServiceUnavailable, "did not get through").lacks("Nothing was changed")
 	aria.get("/static/page.css").shows()
 	tap.SetDown(false)
 	aria.get("/player/42").shows("Soandso")

@@ -39,9 +39,6 @@ func (v *visit) search() error {
 		}
 		return v.render("search", "Search", screen)
 	}
-	if !utf8.ValidString(text) || utf8.RuneCountInString(text) > databucket.MaxKeyLength {
-		return mistake("Search for plain text of at most %d characters.", databucket.MaxKeyLength)
-	}
 	// A scope leads straight to its page. A key may have a colon too, so no match is no error.
 	if strings.Contains(text, ":") || strings.EqualFold(text, "global") {
 		s, err := v.resolve(text)
@@ -52,17 +49,32 @@ func (v *visit) search() error {
 			return err
 		}
 	}
-	found, err := v.Admin.Search(v.ctx, text, searchRows)
+	found, err := v.find(text, searchRows)
 	if err != nil {
 		return err
-	}
-	// An id works without a name: the character may be gone, or EQEmu's tables.
-	if id, err := strconv.ParseUint(text, 10, 64); err == nil && id > 0 && (len(found.Owners) == 0 || found.Owners[0].Scope != databucket.Client(id)) {
-		found.Owners = append([]admin.NamedOwner{{Scope: databucket.Client(id)}}, found.Owners...)
 	}
 	for _, o := range found.Owners {
 		screen.Owners = append(screen.Owners, foundOwner{v.owner(o.Scope, o.Name), o.Deleted})
 	}
 	screen.Keys, screen.MoreOwners, screen.MoreKeys = found.Keys, found.MoreOwners, found.MoreKeys
 	return v.render("search", "Search for "+text, screen)
+}
+
+func (v *visit) find(text string, limit int) (admin.Found, error) {
+	if !utf8.ValidString(text) || utf8.RuneCountInString(text) > databucket.MaxKeyLength {
+		return admin.Found{}, mistake("Search for plain text of at most %d characters.", databucket.MaxKeyLength)
+	}
+	found, err := v.Admin.Search(v.ctx, text, limit)
+	if err != nil {
+		return found, err
+	}
+	// An id works without a name: the character may be gone, or EQEmu's tables.
+	if id, err := strconv.ParseUint(text, 10, 64); err == nil && id > 0 && (len(found.Owners) == 0 || found.Owners[0].Scope != databucket.Client(id)) {
+		found.Owners = append([]admin.NamedOwner{{Scope: databucket.Client(id)}}, found.Owners...)
+	}
+	row, err := v.rowOf(text)
+	if row != "" {
+		found.Keys = append(found.Keys, row)
+	}
+	return found, err
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -10,7 +11,7 @@ import (
 // sessionCookie is Lax and not Strict, so that an address in a chat opens signed in.
 func (s *Server) sessionCookie(secret string) *http.Cookie {
 	cookie := &http.Cookie{
-		Name: "databucket_session", Value: secret, Path: s.URL.EscapedPath() + "/", MaxAge: int(staff.SessionLifetime.Seconds()),
+		Name: "databucket_session", Value: secret, Path: cmp.Or(s.URL.EscapedPath(), "/"), MaxAge: int(staff.SessionLifetime.Seconds()),
 		HttpOnly: true, Secure: s.URL.Scheme == "https", SameSite: http.SameSiteLaxMode,
 	}
 	if cookie.Secure && cookie.Path == "/" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
@@ -70,9 +71,11 @@ func (v *visit) mayChange(s subject) bool { return v.member.Role >= s.needs() }
 type reach struct {
 	admin  *admin.Admin
 	target admin.Target
+	path   string // that the change's keys end with; only their row says whose they are
 }
 
 func (r *reach) includes(ctx context.Context, scope databucket.Scope, key string) (bool, error) {
+	key = strings.TrimSuffix(key, r.path)
 	if r.target.Player == nil && !isPersonal(r.target.Scope) {
 		target, ok, err := r.admin.PlayerOf(ctx, scope, key)
 		if !ok {

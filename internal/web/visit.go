@@ -43,7 +43,7 @@ var errTooLarge = problem{http.StatusRequestEntityTooLarge, "That is too much to
 
 func (v *visit) readForm() error {
 	limit := int64(maxForm)
-	if v.r.Pattern == "POST /many" {
+	if v.r.Pattern == "POST /many" && v.r.URL.Query().Get("how") == "file" {
 		limit += maxUpload
 	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)

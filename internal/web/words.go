@@ -4,6 +4,7 @@ import (
 	"math/big"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -75,6 +76,22 @@ func clip(text string, most int) string {
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
+// clipBoth shortens two values, and keeps the place where they first differ.
+func clipBoth(old, new string) (string, string) {
+	same := 0
+	for same < min(len(old), len(new)) && old[same] == new[same] {
+		same++
+	}
+	if max(len(old), len(new)) > shownBytes && same > shownBytes/2 && old != new {
+		from := same - shownBytes/10
+		for from > 0 && !utf8.RuneStart(old[from]) {
+			from--
+		}
+		old, new = "…"+old[from:], "…"+new[from:]
+	}
+	return clip(old, shownBytes), clip(new, shownBytes)
+}
+
 // A difference is one line of what a change did.
 type difference struct {
 	Path     string
@@ -97,7 +114,7 @@ func (v *visit) diff(old, new history.State) diff {
 	d := diff{MorePaths: int64(max(0, len(paths)-shownPaths))}
 	for _, p := range paths[:min(len(paths), shownPaths)] {
 		note := arithmetic(p.Old.Value, p.New.Value)
-		p.Old.Value, p.New.Value = clip(p.Old.Value, shownBytes), clip(p.New.Value, shownBytes)
+		p.Old.Value, p.New.Value = clipBoth(p.Old.Value, p.New.Value)
 		d.Lines = append(d.Lines, difference{clip(p.Path, shownBytes), p.Old, p.New, note})
 	}
 	when := func(s history.State) string {
