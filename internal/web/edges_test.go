@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -113,4 +114,13 @@ func TestAnUploadSpeaksOfTheFormAndNotOfFlags(t *testing.T) {
 func TestPastedNamesHaveAFormsLimit(t *testing.T) {
 	aria := newBareSite(t).signIn("Aria", staff.Admin)
 	aria.post("/many", "names", "1"+strings.Repeat(" ", maxForm), "key", "k", "value", "v").is(http.StatusRequestEntityTooLarge)
+}
+
+func TestAKilledServerLeavesNoPreviewOnDisk(t *testing.T) {
+	var rows rowFile
+	testkit.Must(t, rows.add(row{Key: "k"}))
+	if _, err := os.Stat(rows.file.Name()); !os.IsNotExist(err) {
+		t.Errorf("%s has a name on disk: %v", rows.file.Name(), err)
+	}
+	testkit.Must(t, rows.remove())
 }

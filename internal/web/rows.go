@@ -2,13 +2,12 @@ package web
 
 import (
 	"encoding/gob"
-	"errors"
 	"io"
 	"iter"
-	"os"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/scratch"
 )
 
 // A row is what a change does to one bucket, or would have done.
@@ -32,13 +31,13 @@ func (r row) scope() databucket.Scope {
 // answer take no memory. A copy of it can read the rows so far, while the original grows.
 type rowFile struct {
 	n, size int64
-	file    *os.File
+	file    scratch.File
 	encoder *gob.Encoder
 }
 
 func (f *rowFile) add(r row) (err error) {
-	if f.file == nil {
-		if f.file, err = os.CreateTemp("", "databucket-page-"); err != nil {
+	if f.file.File == nil {
+		if f.file, err = scratch.New(); err != nil {
 			return err
 		}
 		f.encoder = gob.NewEncoder(f.file)
@@ -78,8 +77,8 @@ func (f *rowFile) page(skip int64) (rows []row, err error) {
 
 func (f *rowFile) remove() error {
 	file := f.file
-	if *f = (rowFile{}); file == nil {
+	if *f = (rowFile{}); file.File == nil {
 		return nil
 	}
-	return errors.Join(file.Close(), os.Remove(file.Name()))
+	return file.Close()
 }
