@@ -93,7 +93,7 @@ func (d *Database) Unmet() (err error) {
 }
 
 // Rows implements [intercept.Database].
-func (d *Database) Rows(scope databucket.Scope) (rows []row) {
+func (d *Database) Rows(scope databucket.Scope) (rows []intercept.Row[databucket.Scope]) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for k, r := range d.rows {
