@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -75,6 +76,11 @@ func (a *app) addWriteFlags(cmd *cobra.Command, ttlHelp string) *singleWrite {
 func (w *singleWrite) run(cmd *cobra.Command, args []string, keepsExpiry bool, write func(*databucket.Store, databucket.Scope, ...databucket.WriteOption) error) error {
 	ctx, k := cmd.Context(), key{args[1], w.literal}
 	expiry, err := admin.ParseTTL(w.ttl)
+	// Operators' scripts give --ttl as quest scripts do, where M is minutes.
+	if _, ambiguous := errors.AsType[admin.AmbiguousMError](err); ambiguous {
+		w.progress.warn("--ttl: M means minutes here; write mo for months")
+		expiry, err = admin.ParseTTL(strings.ToLower(w.ttl))
+	}
 	if err != nil {
 		return fmt.Errorf("--ttl: %w", err)
 	}

@@ -116,6 +116,10 @@ func TestTTLOfZeroIsAmbiguous(t *testing.T) {
 		testkit.Contains(t, o.refuses("set", "client:50", "epic", "done", "--ttl", ttl), "ambiguous", "--ttl never")
 	}
 	testkit.Contains(t, o.refuses("incr", "client:50", "n", "--ttl", "0"), "ambiguous")
+	_, warning := o.run(0, "set", "client:51", "cooldown", "1", "--ttl", "5M")
+	testkit.Contains(t, warning, "M means minutes")
+	testkit.Equal(t, "minutes left", o.Text("SELECT ROUND((expires - UNIX_TIMESTAMP()) / 300) * 5 FROM data_buckets WHERE character_id = 51"), "5")
+	o.prints("", "delete", "client:51", "cooldown")
 	o.prints("", "set", "client:50", "epic", "done", "--ttl", "Never")
 	testkit.Equal(t, "expiry", o.Text("SELECT expires FROM data_buckets"), "0")
 }

@@ -33,7 +33,7 @@ type period struct {
 func parsePeriod(text string) (p period, err error) {
 	// To many programs a capital M is months, and to quest scripts it is minutes.
 	if capitalM.MatchString(text) && !clockTerm.MatchString(text) {
-		return p, ambiguousM(text)
+		return p, AmbiguousMError(text)
 	}
 	if m := monthsTerm.FindStringSubmatch(text); m != nil && !strings.HasPrefix(text, "-") {
 		p.months, _ = strconv.Atoi(m[2]) // four digits
@@ -44,9 +44,10 @@ func parsePeriod(text string) (p period, err error) {
 	return p, err
 }
 
-type ambiguousM string
+// An AmbiguousMError is the text of a period whose capital M may mean months or minutes.
+type AmbiguousMError string
 
-func (text ambiguousM) Error() string {
+func (text AmbiguousMError) Error() string {
 	return fmt.Sprintf("%q is ambiguous: write mo for months, or min for minutes", string(text))
 }
 
@@ -90,10 +91,10 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return now, nil
 	}
 	if unitFirstM.MatchString(age) {
-		return time.Time{}, ambiguousM(age)
+		return time.Time{}, AmbiguousMError(age)
 	}
 	p, err := parsePeriod(age)
-	if _, ambiguous := err.(ambiguousM); ambiguous { //nolint:errorlint // parsePeriod wraps nothing
+	if _, ambiguous := err.(AmbiguousMError); ambiguous { //nolint:errorlint // parsePeriod wraps nothing
 		return time.Time{}, err
 	}
 	if err == nil && (p.months > 0 || p.rest > 0) && strings.ContainsFunc(age, unicode.IsLetter) {
