@@ -50,7 +50,7 @@ func (t *transaction) finish(holds, readHolds []*hold) error {
 		// write. (NULL comes back as 0, which means the same.)
 		for range 2 {
 			for part := range slices.Chunk(unchanged, maxRowsPerStatement) {
-				t.exec("UPDATE " + byID + " SET expires = COALESCE(expires, 0) ^ " + layout.TouchBit + " WHERE id IN " + idList(part))
+				t.exec("UPDATE " + byID + " SET expires = COALESCE(expires, 0) ^ (" + layout.TouchBit + ") WHERE id IN " + idList(part))
 			}
 		}
 	}
@@ -76,19 +76,8 @@ func (t *transaction) finishUnchanged(holds []*hold, gone []uint64) error {
 
 func (t *transaction) delete(ids []uint64) {
 	for part := range slices.Chunk(ids, maxRowsPerUpdate) {
-		t.exec(deleteByID(part))
+		t.exec(layout.DeleteByID("data_buckets", part))
 	}
-}
-
-// deleteByID returns a DELETE that ends in a condition. It is a join because with
-// "id IN (…)" both servers scan a small table, whatever index is named. The scan
-// would wait for every locked row, other owners' too.
-func deleteByID(ids []uint64) string {
-	selects := make([]string, len(ids))
-	for i, id := range ids {
-		selects[i] = "SELECT " + itoa(id) + " AS wanted"
-	}
-	return "DELETE data_buckets FROM (" + strings.Join(selects, " UNION ALL ") + ") AS ids STRAIGHT_JOIN " + byID + " WHERE id = wanted"
 }
 
 // checkEdits vets a row whose JSON has been rewritten.

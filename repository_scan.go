@@ -212,7 +212,7 @@ func (r *repository) sweep(ctx context.Context, holds []*hold, where string, arg
 // deleteIDs is one step of a sweep.
 func (r *repository) deleteIDs(ctx context.Context, holds []*hold, ids []uint64, where string, args []any) (int64, error) {
 	return r.change(ctx, holds, sqlconn.Statement{
-		Query: deleteByID(ids) + " AND " + where,
+		Query: layout.DeleteByID("data_buckets", ids) + " AND " + where,
 		Args:  args, ManyRows: len(ids) > 1,
 	})
 }

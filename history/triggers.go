@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 )
 
@@ -80,7 +81,7 @@ func trigger(event string) string {
 	if event == "UPDATE" {
 		// A transaction on a cluster flips one far bit of the expiry of each row that it has read, and flips it back.
 		const changed = "CAST(COALESCE(OLD.value, '') AS BINARY) <> CAST(COALESCE(NEW.value, '') AS BINARY)" +
-			" OR (COALESCE(OLD.expires, 0) ^ COALESCE(NEW.expires, 0)) NOT IN (0, 1 << 30)"
+			" OR (COALESCE(OLD.expires, 0) ^ COALESCE(NEW.expires, 0)) NOT IN (0, " + layout.TouchBit + ")"
 		inPlace := func(row string) string {
 			return "(CAST(" + row + ".`key` AS BINARY), " + owners.Of(row) + ") <=> (CAST(NEW.`key` AS BINARY), " + owners.Of("NEW") + ")"
 		}
