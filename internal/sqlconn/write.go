@@ -70,10 +70,10 @@ func (l *lease) needsTransaction(s Statement) bool {
 // maxAttempts bounds the retries of one write; so does the timeout.
 const maxAttempts = 100
 
-// retryPause is up to 1 ms at first, and then 4, 16, 64 and 256. It grows fast,
+// retryPause is up to 1 ms at first, and then 4, 16 and 64. It grows fast,
 // because a crowd that comes back together deadlocks again.
 func retryPause(attempt int) time.Duration {
-	return rand.N(time.Millisecond << (2 * min(attempt-1, 4)))
+	return rand.N(time.Millisecond << (2 * min(attempt-1, 3)))
 }
 
 // retry runs a write again, with jittered pauses, while it fails in a way that
