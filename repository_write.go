@@ -32,6 +32,7 @@ const (
 	insertInto = "INSERT INTO data_buckets (`key`, " + scopeColumns + ", value, expires) VALUES "
 	rowValues  = "(?, ?, ?, ?, ?, ?, ?, ?, ?)"
 	setRow     = "UPDATE " + byKey + " SET value = ?, expires = ? WHERE " + atRow
+	deleteRow  = "DELETE data_buckets FROM " + byKey + " WHERE " + atRow
 	keepRow    = "UPDATE " + byKey + " SET value = ?, expires = IF(" + liveSQL + ", expires, ?) WHERE " + atRow
 
 	// Under the collation 'B' = 'b ', and a latin1 column has other bytes.
@@ -177,7 +178,12 @@ func (r *repository) upsert(ctx context.Context, a *attempt) error {
 
 // delete leaves an expired row to Purge, so that the count says what existed.
 func (r *repository) delete(ctx context.Context, a *attempt) (existed bool, after row, err error) {
-	existed, err = r.changeRow(ctx, a.holds, "DELETE FROM data_buckets WHERE "+atRow+" AND "+liveSQL, a.args(a.now-1)...)
+	// Left to choose, a server may take another index, and deadlock with an UPDATE.
+	query := deleteRow
+	if !r.db.table.inspected {
+		query = "DELETE FROM data_buckets WHERE " + atRow // which users' sqlmock tests match
+	}
+	existed, err = r.changeRow(ctx, a.holds, query+" AND "+liveSQL, a.args(a.now-1)...)
 	if !existed && a.guess.state == present && !a.guess.live(a.now) {
 		return false, a.guess, err
 	}
@@ -286,7 +292,7 @@ func (r *repository) replace(ctx context.Context, a *attempt, before, after row)
 	case before.state == absent:
 		return r.insert(ctx, a, after)
 	case after.state == absent:
-		return r.changeRow(ctx, a.holds, "DELETE data_buckets FROM "+byKey+" WHERE "+atRow+" AND "+hasRow, a.args(before.value, int64(before.expires))...)
+		return r.changeRow(ctx, a.holds, deleteRow+" AND "+hasRow, a.args(before.value, int64(before.expires))...)
 	}
 	return r.update(ctx, a, write{value: after.value, expires: after.expires}, " AND "+hasRow, before.value, int64(before.expires))
 }
