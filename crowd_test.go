@@ -71,6 +71,9 @@ func TestNoCallFailsInACrowd(t *testing.T) {
 				}
 				return s.SetMany(ctx, scope, values)
 			}, true},
+			{"claim and take", func(s *databucket.Store, _ *rand.Rand) error {
+				return errors.Join(errOf(s.SetIfAbsent(ctx, scope, "k", "v")), errOf2(s.Take(ctx, scope, "k")))
+			}, true},
 			{"set and delete", func(s *databucket.Store, random *rand.Rand) error {
 				if random.IntN(2) == 0 {
 					return errOf(s.Delete(ctx, scope, "k"))
