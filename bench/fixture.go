@@ -81,7 +81,7 @@ func (b *bench) bare(dsn string) *sql.DB {
 }
 
 func (b *bench) open(dsn string, opts ...databucket.Option) *databucket.Store {
-	s, err := databucket.Open(b.ctx, dsn, append([]databucket.Option{databucket.WithRefreshInterval(0), databucket.WithMaxConns(poolSize)}, opts...)...)
+	s, err := databucket.Open(b.ctx, dsn, append([]databucket.Option{databucket.WithRefreshInterval(0), databucket.WithMaxConns(poolSize), databucket.WithLogger(nil)}, opts...)...)
 	check(err)
 	b.cleanups = append(b.cleanups, s.Close)
 	return s
