@@ -70,10 +70,11 @@ func (l *lease) needsTransaction(s Statement) bool {
 // maxAttempts bounds the retries of one write; so does the timeout.
 const maxAttempts = 100
 
-// retryPause is up to 1 ms at first, and then 4, 16 and 64. It grows fast,
-// because a crowd that comes back together deadlocks again.
-func retryPause(attempt int) time.Duration {
-	return rand.N(time.Millisecond << (2 * min(attempt-1, 3)))
+// retryPause is up to 1 ms at first, and then 4, 16 and 64. But an attempt that
+// took long has lost in a crowd, and a crowd that comes back together deadlocks
+// again. The pause after it is longer in proportion, which thins the crowd out.
+func (p *Pool) retryPause(attempt int, took time.Duration) time.Duration {
+	return rand.N(max(time.Millisecond<<(2*min(attempt-1, 3)), min(8*took, p.timeout/5, time.Second)))
 }
 
 // retry runs a write again, with jittered pauses, while it fails in a way that
@@ -83,6 +84,7 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 	var firstFailure time.Time
 	reconnected := false
 	for attempt := 1; ; attempt++ {
+		began := time.Now()
 		err := c.withLease(ctx, false, func(l *lease) error {
 			err := write(l)
 			if err != nil && l.beginSecondTry(err) {
@@ -108,7 +110,7 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 		if attempt == maxAttempts || time.Since(firstFailure) > c.pool.timeout {
 			return fmt.Errorf("gave up after %d attempts: %w", attempt, err)
 		}
-		if cause := Sleep(ctx, retryPause(attempt)); cause != nil {
+		if cause := Sleep(ctx, c.pool.retryPause(attempt, time.Since(began))); cause != nil {
 			return fmt.Errorf("%w, after: %w", cause, err)
 		}
 		c.Retries.Add(1)
