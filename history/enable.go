@@ -38,7 +38,7 @@ func (h *History) Enable(ctx context.Context) error {
 		return nil
 	}
 	// On a connection of its own, so that closing it surely ends a LOCK TABLES.
-	config := h.config
+	config := *h.config
 	config.MaxConns, config.Timeout = 1, 24*time.Hour
 	pool, _, err := sqlconn.Dial(ctx, config)
 	if err != nil {

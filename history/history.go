@@ -28,8 +28,8 @@ var (
 type History struct {
 	pool    *sqlconn.Pool
 	db      *sqlconn.Client
-	config  sqlconn.Config
-	charset string // of the connections
+	config  *sqlconn.Config // a pointer, so that History stays comparable
+	charset string          // of the connections
 }
 
 // Open connects to the database that dsn names. No statement waits longer than
@@ -41,7 +41,7 @@ func Open(ctx context.Context, dsn string, timeout time.Duration) (*History, err
 	if err != nil {
 		return nil, failed("open", err, "")
 	}
-	return &History{pool, pool.NewClient(), config, server.Charset}, nil
+	return &History{pool, pool.NewClient(), &config, server.Charset}, nil
 }
 
 // Close ends the connections. Recording goes on.
