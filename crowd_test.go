@@ -80,6 +80,22 @@ func TestNoCallFailsInACrowd(t *testing.T) {
 				}
 				return s.Set(ctx, scope, "k", "v")
 			}, true},
+			{"set and delete in transactions", func(s *databucket.Store, random *rand.Rand) error {
+				remove := random.IntN(2) == 0
+				return s.Transact(ctx, func(tx *databucket.Tx) error {
+					if remove {
+						return errOf(tx.Delete(scope, "k"))
+					}
+					return tx.Set(scope, "k", "v")
+				})
+			}, true},
+			{"set and delete a nested key", func(s *databucket.Store, random *rand.Rand) error {
+				if random.IntN(2) == 0 {
+					return errOf(s.Delete(ctx, scope, "k.flag"))
+				}
+				return s.Set(ctx, scope, "k.flag", "v")
+			}, true},
+			{"acquire", func(s *databucket.Store, _ *rand.Rand) error { return s.Acquire(ctx, bob) }, true},
 		} {
 			t.Run(scope.String()+" "+c.name, func(t *testing.T) {
 				z.sql.Do("DELETE FROM data_buckets")

@@ -237,6 +237,44 @@ func TestALateAcquireEvictsNobody(t *testing.T) {
 	}
 }
 
+func TestAnAcquireThatKeepsLosingLocksTheHold(t *testing.T) {
+	z := newZone(t, databucket.WithStrictHolds())
+	other := openZone(t, z.sql.DSN, databucket.WithStrictHolds())
+	// acquireLast lets the other zone win three races, and stops at the COMMIT that follows.
+	acquireLast := func(ctx context.Context) (commit *wiretap.Trap, done chan error) {
+		trap, done := z.tap.HoldRequest(takeHold), make(chan error)
+		go func() { done <- z.Acquire(ctx, alice, bob) }()
+		for _, next := range []string{takeHold, takeHold, "COMMIT"} {
+			<-trap.Caught()
+			other.acquire(alice)
+			caught := trap
+			trap = z.tap.HoldRequest(next)
+			caught.Release()
+		}
+		<-trap.Caught()
+		return trap, done
+	}
+
+	commit, done := acquireLast(t.Context())
+	commit.Release()
+	must(t, <-done)
+	z.set(alice, "k", "v")
+	z.set(bob, "k", "v")
+	is(t, other.Set(t.Context(), alice, "k", "late"), databucket.ErrNotOwner)
+
+	// Its COMMIT arrives after it has given up, and after the next Acquire has begun.
+	ctx, cancel := context.WithCancel(t.Context())
+	commit, done = acquireLast(ctx)
+	cancel()
+	is(t, <-done, context.Canceled)
+	go func() { done <- other.Acquire(t.Context(), alice) }()
+	z.awaitLockWaits(takeHold, 1)
+	commit.Release()
+	must(t, <-done)
+	z.awaitIdle()
+	other.set(alice, "k", "v")
+}
+
 // The old zone is paused with a row locked, and a write of its own waits for that
 // row. If Acquire waited for either, this test would not end.
 func TestAcquireDoesNotWaitForAWriteThatIsWaiting(t *testing.T) {

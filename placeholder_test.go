@@ -86,6 +86,26 @@ func TestDeletingAKeyAfterALongWaitForItLeavesAPlaceholder(t *testing.T) {
 	testkit.Equal(t, "placeholders", z.sql.Text("SELECT `key` FROM data_buckets WHERE NOT "+noPlaceholder), "flag")
 }
 
+func TestACrowdedKeyKeepsItsRowUntilTheCrowdHasGone(t *testing.T) {
+	z := newZone(t, databucket.WithMaxConns(1))
+	z.sql.Do("CREATE TRIGGER deadlock_once BEFORE INSERT ON data_buckets FOR EACH ROW IF @lost IS NULL THEN " +
+		"SET @lost = 1; SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213; END IF")
+	z.readInTransaction(global, "flag")
+	rowsAfterDeleting := func(key string) string {
+		z.set(global, key, "1")
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error { return errOf(tx.Delete(global, key)) }))
+		z.want(global, key, none)
+		return z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE `key` = ?", key)
+	}
+	testkit.Equal(t, "rows of another key", rowsAfterDeleting("other"), "0")
+	for range 2 {
+		z.clock.Advance(10 * time.Second)
+		testkit.Equal(t, "rows while it is in use", rowsAfterDeleting("flag"), "1")
+	}
+	z.clock.Advance(11 * time.Second)
+	testkit.Equal(t, "rows afterwards", rowsAfterDeleting("flag"), "0")
+}
+
 func TestAKeyThatIsNotASCIIGivesNoPlaceholderToOtherOwners(t *testing.T) {
 	z := newZone(t)
 	buckets := []databucket.Bucket{{Scope: alice, Key: "é", Value: "1"}, {Scope: alice, Key: "e", Value: "2"}, {Scope: bob, Key: "k"}, {Scope: global, Key: "é"}}

@@ -17,6 +17,7 @@ type database struct {
 	table    *table
 	prepared *sqlconn.Prepared // nil without WithPreparedReads
 	reads    sqlconn.Gatherer[rowKey, row]
+	crowded  crowdedKeys
 }
 
 func newDatabase(pool *sqlconn.Pool, table *table, set *settings) *database {

@@ -2,12 +2,9 @@ package databucket
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -110,17 +107,7 @@ func selectHolds(ctx context.Context, from sqlconn.Source, scopes []Scope, lock 
 // The scopes are sorted, so that two zones do not deadlock.
 func (r *repository) takeHolds(ctx context.Context, scopes []Scope, source *tokenSource) (tokens []uint64, err error) {
 	for part := range slices.Chunk(scopes, maxHoldsPerStatement) {
-		giveUp := time.Now().Add(r.db.pool.Timeout())
 		taken, err := r.swapTokens(ctx, part, source)
-		// The pause grows fast, because a crowd that comes back together has only one winner.
-		for pause := time.Millisecond; sqlconn.ServerError(err, errOutOfRange); pause = min(4*pause, time.Second) {
-			if time.Now().After(giveUp) {
-				err = fmt.Errorf("other zones kept acquiring it: %w", context.DeadlineExceeded)
-			} else if err = sqlconn.Sleep(ctx, rand.N(pause)); err == nil {
-				r.client.Retries.Add(1)
-				taken, err = r.swapTokens(ctx, part, source)
-			}
-		}
 		if err != nil {
 			return nil, r.failed(err)
 		}
@@ -130,17 +117,46 @@ func (r *repository) takeHolds(ctx context.Context, scopes []Scope, source *toke
 }
 
 // swapTokens reads the holds, and takes them if no other Acquire has come
-// between. If one has, it fails with errOutOfRange. That guards against this:
+// between. That guards against this:
 //
 //	A's statement is sent; A gives up; B acquires; A's statement arrives
 //
-// Where the store has the hold already it keeps its token, so that its writes
-// under way stay good. It still counts the Acquire, in case it is B.
-func (r *repository) swapTokens(ctx context.Context, scopes []Scope, source *tokenSource) ([]uint64, error) {
-	found, err := selectHolds(ctx, r.client, scopes, "")
-	if err != nil {
-		return nil, err
+// A crowd has only one winner in each round, so after a few lost races it locks
+// the holds. That is not the first choice, because a zone that stalls while it
+// has those locks delays all others.
+func (r *repository) swapTokens(ctx context.Context, scopes []Scope, source *tokenSource) (tokens []uint64, err error) {
+	for range maxGuesses {
+		found, err := selectHolds(ctx, r.client, scopes, "")
+		if err != nil {
+			return nil, err
+		}
+		tokens, swap := planSwap(scopes, found, source)
+		if _, err := r.client.Exec(ctx, sqlconn.Statement{Query: swap}); !sqlconn.ServerError(err, errOutOfRange) {
+			return tokens, err
+		}
+		r.client.Retries.Add(1)
 	}
+	err = r.client.Transact(ctx, func(tx *sqlconn.Tx) error {
+		found, err := selectHolds(ctx, tx, scopes, " FOR UPDATE")
+		if err != nil {
+			return err
+		}
+		var swap string
+		tokens, swap = planSwap(scopes, found, source)
+		if _, err := tx.Exec(ctx, swap); sqlconn.ServerError(err, errOutOfRange) {
+			tx.Restart() // a hold had no row to lock
+		}
+		return tx.Commit(ctx)
+	})
+	return tokens, err
+}
+
+// planSwap returns a token for each scope, and a statement that stores them. It
+// fails with errOutOfRange unless the holds are still as found.
+//
+// Where the store has the hold already it keeps its token, so that its writes
+// under way stay good. It still counts the Acquire, so that a late one fails.
+func planSwap(scopes []Scope, found map[holdName]holdRow, source *tokenSource) (tokens []uint64, swap string) {
 	fresh := source.next() // after the read, so it is larger than any that this store has stored
 	tokens, values := make([]uint64, len(scopes)), make([]string, len(scopes))
 	var seen []string
@@ -159,9 +175,8 @@ func (r *repository) swapTokens(ctx context.Context, scopes []Scope, source *tok
 	if len(seen) > 0 {
 		unchanged = "(kind, owner, token, " + acquiresSQL + ") IN (" + strings.Join(seen, ", ") + ")"
 	}
-	_, err = r.client.Exec(ctx, sqlconn.Statement{Query: "INSERT INTO databucket_holds (kind, owner, token) VALUES " + strings.Join(values, ", ") +
-		" ON DUPLICATE KEY UPDATE writes = " + failUnless(unchanged) + " & (writes + " + oneAcquire + "), token = VALUES(token)"})
-	return tokens, err
+	return tokens, "INSERT INTO databucket_holds (kind, owner, token) VALUES " + strings.Join(values, ", ") +
+		" ON DUPLICATE KEY UPDATE writes = " + failUnless(unchanged) + " & (writes + " + oneAcquire + "), token = VALUES(token)"
 }
 
 // findLost returns those of some holds that are lost. It locks nothing.

@@ -27,8 +27,8 @@ type transaction struct {
 	// contended has the keys whose placeholders could not be inserted. The next
 	// run commits those first, in any scope, or a crowd would never get past them.
 	contended []rowKey
-	// raced has the keys that an earlier run could not insert or lock. A crowd may
-	// be waiting for their rows, so deleting one leaves a placeholder.
+	// raced has the keys that an earlier run could not insert or lock, and crowded ones.
+	// A crowd may be waiting for their rows, so deleting one leaves a placeholder.
 	raced map[rowKey]bool
 
 	noWait bool // a row that another transaction has locked is an error at once
@@ -136,6 +136,7 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 		if err == nil {
 			err = t.reserve(keys, missing, rows)
 		}
+		t.noteCrowds(keys, now)
 		if err != nil {
 			return nil, err
 		}
@@ -153,6 +154,19 @@ func (t *transaction) lock(keys []rowKey, reserve bool, now int64) ([]*lockedRow
 		}
 	}
 	return rows, nil
+}
+
+// noteCrowds shares with the store's other transactions which keys are crowded.
+func (t *transaction) noteCrowds(keys []rowKey, now int64) {
+	crowded := &t.repo.db.crowded
+	if len(t.contended) == 1 && sqlconn.ServerError(t.conn.Err(), sqlconn.Deadlock) {
+		crowded.add(t.contended[0], now)
+	}
+	for _, k := range keys {
+		if crowded.use(k, now) {
+			t.raced[k] = true
+		}
+	}
 }
 
 // mayCollide returns those of some places whose keys may be one bucket. Only the

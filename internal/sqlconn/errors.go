@@ -19,6 +19,7 @@ const (
 	Duplicate = 1062
 	NoTable   = 1146
 	LockWait  = 1205
+	Deadlock  = 1213 // also a lost Galera certification
 )
 
 // The error numbers that only this package acts on.
@@ -31,7 +32,6 @@ const (
 	errNetWriteTimeout  = 1161
 	errDuringCommit     = 1180
 	errUserConnections  = 1203
-	errDeadlock         = 1213 // also a lost Galera certification
 	errUserLimit        = 1226
 	errOptionPrevents   = 1290 // read_only and super_read_only
 	errInterrupted      = 1317
@@ -55,7 +55,7 @@ func ServerError(err error, numbers ...uint16) bool {
 // lostConflict reports that the server rolled back in favour of another transaction.
 func lostConflict(err error) bool {
 	// Group Replication's applier ends a rival with the storage engine's deadlock error.
-	return ServerError(err, errDeadlock, errRecordChanged, errCertification, errGroupWait) ||
+	return ServerError(err, Deadlock, errRecordChanged, errCertification, errGroupWait) ||
 		ServerError(err, errDuringCommit) && strings.Contains(err.Error(), "Got error 149")
 }
 
