@@ -39,7 +39,7 @@ type caller struct {
 	id, call int
 }
 
-// checkCrowds has all the callers want the same absent keys. No call may fail.
+// checkCrowds has all the callers want the same absent keys, and then one client. No call may fail.
 func (w *world) checkCrowds(ctx context.Context) (string, error) {
 	if w.crowdCalls == 0 {
 		return "no crowds", nil
@@ -65,7 +65,7 @@ func (w *world) checkCrowds(ctx context.Context) (string, error) {
 	if err := errors.Join(presentErr, absentErr); err != nil {
 		return "", err
 	}
-	if err := errors.Join(c.refuseOnce(ctx), c.replace(ctx), c.setMany(ctx)); err != nil {
+	if err := errors.Join(c.refuseOnce(ctx), c.replace(ctx), c.setMany(ctx), c.toggle(ctx), c.acquire(ctx)); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("crowds of %d callers on %d stores: %d calls, and none failed; transactions took %.2f times as long with a flag absent as with it present",
@@ -227,4 +227,38 @@ func (c *crowd) setAndDelete(ctx context.Context) error {
 		}
 		return errOf(me.Delete(ctx, scope, key))
 	})
+}
+
+// toggle keeps creating and deleting one row, through transactions and through a nested key.
+func (c *crowd) toggle(ctx context.Context) error {
+	scope := c.newAccount()
+	err := c.rush("transactions that set and delete one key", func(me caller) error {
+		return me.Transact(ctx, func(tx *databucket.Tx) error {
+			if (me.id+me.call)%2 == 0 {
+				return tx.Set(scope, "flat", "1")
+			}
+			return errOf(tx.Delete(scope, "flat"))
+		})
+	})
+	return errors.Join(err, c.rush("Sets racing Deletes of a nested key", func(me caller) error {
+		if (me.id+me.call)%2 == 0 {
+			return me.Set(ctx, scope, "nested.key", "1")
+		}
+		return errOf(me.Delete(ctx, scope, "nested.key"))
+	}))
+}
+
+// acquire must leave one store that can write to the client.
+func (c *crowd) acquire(ctx context.Context) error {
+	const name = "Acquires of one client"
+	client := c.newClient()
+	if err := c.rush(name, func(me caller) error { return me.Acquire(ctx, client) }); err != nil {
+		return err
+	}
+	for _, s := range c.stores {
+		if _, err := s.Incr(ctx, client, "holders", 1); err != nil && !errors.Is(err, databucket.ErrNotOwner) {
+			return err
+		}
+	}
+	return c.expect(ctx, name, client, func(stored map[string]int64) bool { return stored["holders"] == 1 })
 }
