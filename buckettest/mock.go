@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"testing"
 
@@ -41,7 +42,9 @@ func NewMock(tb testing.TB, opts ...databucket.Option) *Mock {
 	}
 	m := &Mock{SQL: mock, db: standin.New(game.Driver(), name, func(err error) { tb.Errorf("buckettest: %v", err) })}
 	pool := sql.OpenDB(m.db)
-	if m.Store, err = databucket.New(pool, append([]databucket.Option{databucket.WithRefreshInterval(0)}, opts...)...); err != nil {
+	// A test cannot expect a call that comes at a random time.
+	quiet := []databucket.Option{databucket.WithRefreshInterval(0), databucket.WithWatchInterval(math.MaxInt64)}
+	if m.Store, err = databucket.New(pool, append(quiet, opts...)...); err != nil {
 		tb.Fatalf("buckettest: %v", err)
 	}
 	cleanup(tb, func() error {
@@ -67,7 +70,8 @@ func (m *Mock) expect(name string, b standin.Bucket) Expectation {
 	return Expectation{m.db.Expect(&standin.Call{Name: name, Label: standin.Label(name, b.Scope, b.Key), Scope: b.Scope, Buckets: []standin.Bucket{b}})}
 }
 
-// ExpectGet expects a Get or Lookup that finds value.
+// ExpectGet expects a Get, Lookup or Watch that finds value. A watch on a Mock
+// does not poll, and so keeps that value.
 //
 // It and [Mock.ExpectMiss] can also say what a Take, SetIfAbsent, CompareAndSwap or
 // nested write finds. If that call changes the bucket, expect the write next.

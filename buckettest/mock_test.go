@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/DATA-DOG/go-sqlmock"
 
@@ -312,4 +314,17 @@ func TestMockRefusesTheCommitsThatAServerRefuses(t *testing.T) {
 		defer cancel()
 		return tx.Set(buyer, "sword", "1")
 	}), context.Canceled)
+}
+
+func TestAWatchOnTheMockKeepsItsFirstValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := buckettest.NewMock(t)
+		m.ExpectGet(databucket.Global(), "event", "on")
+		w, err := m.Store.Watch(t.Context(), databucket.Global(), "event")
+		testkit.Must(t, err)
+		time.Sleep(2 * time.Second) // by the bubble's clock
+		testkit.Must(t, w.Err())
+		value, _ := w.Value()
+		testkit.Equal(t, "Value", value, "on")
+	})
 }
