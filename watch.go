@@ -99,7 +99,13 @@ func (w *Watch) Stop() {
 	p.endLocked(w, errWatchStopped)
 }
 
+// stateOf takes an answer that the cache has been told of. If the cache has kept
+// another, that was asked for later. It is then new enough, and the watch shows
+// it, so that a caller who goes on to read the cache never finds an older value.
 func (w *Watch) stateOf(d *draft) watchState {
+	if e, _, _ := w.store.cache.get(w.target.scope, w.target.key, true); e != nil && e.row() != d.base {
+		d = &draft{base: e.row(), now: d.now}
+	}
 	value, ok := d.get(w.target.path)
 	return watchState{value: value, ok: ok, expires: d.base.expires}
 }

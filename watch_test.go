@@ -189,6 +189,34 @@ func TestWatchBringsAChangeIntoTheCache(t *testing.T) {
 	z.wantAt(0, alice, "mail", none)
 }
 
+// A read that is slow to leave can find a newer value than one that was asked for after it.
+func TestAWatchIsNeverAheadOfTheCache(t *testing.T) {
+	for name, overtake := range map[string]func(zone){
+		"a refresh": zone.refresh,
+		"a write":   func(z zone) { z.set(alice, "mail", "own") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			z := newZone(t, byHand)
+			z.load(alice)
+			var w *databucket.Watch
+			for i, read := range []func() error{
+				func() (err error) { w, err = z.Watch(t.Context(), alice, "mail"); return err },
+				func() error { return z.Poll(t.Context()) },
+			} {
+				letter := "letter " + strconv.Itoa(i)
+				finish := held(t, z.tap.HoldRequest("SELECT"), read)
+				overtake(z)
+				z.outside(alice, "mail", letter)
+				must(t, finish())
+				z.wantAt(0, alice, "mail", orNone(w.Value()))
+				z.poll()
+				shows(t, w, letter, true)
+				z.wantAt(0, alice, "mail", letter)
+			}
+		})
+	}
+}
+
 func TestOneWatchsBadKeyHarmsNoOther(t *testing.T) {
 	z := newZone(t, byHand)
 	bad := z.watch(global, "party🎉")
