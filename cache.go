@@ -49,6 +49,7 @@ type cache struct {
 	evictable    int
 	changed      []*owner // since mu was taken
 	transactions map[*holdView]struct{}
+	listeners    map[*listener]struct{}
 }
 
 // An owner is a client, bot or zone of which the cache has anything to remember.
@@ -62,6 +63,7 @@ type owner struct {
 	exceptions atomic.Pointer[[]outline]
 	version    atomic.Uint32 // odd while a change is half made
 	hasDoubts  atomic.Bool
+	outdated   atomic.Bool             // some exceptions only stand for writes since all its rows were read
 	holds      atomic.Pointer[[]*hold] // those that a write depends on
 
 	// changing is locked while version is odd. A reader who has overlapped a change

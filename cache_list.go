@@ -40,6 +40,7 @@ func (s *Store) listCached(scope Scope, prefix string) ([]Bucket, error) {
 }
 
 var (
+	errOutdated      = fmt.Errorf("%w: the owner must be read again", ErrNotCached)
 	errNotLoaded     = fmt.Errorf("%w: the owner is not loaded", ErrNotCached)
 	errMayNotBeASCII = fmt.Errorf("%w: a key that is not ASCII may have the prefix", ErrNotCached)
 )
@@ -59,8 +60,14 @@ func (c *cache) collect(o *owner, prefix string) (entries []*entry, err error) {
 	switch {
 	case exceptions == nil:
 		return nil, errNotLoaded
-	case strings.ContainsFunc(prefix, isUnprintable) || slices.ContainsFunc(*exceptions, func(o outline) bool { return o.mayStartWith(prefix) }):
+	case strings.ContainsFunc(prefix, isUnprintable):
 		return nil, errMayNotBeASCII
+	case slices.ContainsFunc(*exceptions, func(o outline) bool { return o.mayStartWith(prefix) }):
+		if !o.outdated.Load() {
+			return nil, errMayNotBeASCII
+		}
+		c.onGap(wholeOwner(o.scope))
+		return nil, errOutdated
 	}
 	for e := range o.entries.All() {
 		key := e.key()

@@ -161,3 +161,33 @@ func TestListCachedSpellsKeysAsStored(t *testing.T) {
 	z.refresh()
 	testkit.Equal(t, "keys", z.listsAsList(alice, ""), "Quest_A Quest_B Quest_C Quest_D")
 }
+
+func TestListCachedRecoversWithoutARefresh(t *testing.T) {
+	for name, c := range map[string]struct {
+		key    string
+		remove func(zone)
+	}{
+		"a sweep, and then an outage": {"quest_b", func(z zone) {
+			finish := held(z.t, z.tap.HoldReply("DELETE"), func() error { return errOf(z.DeletePrefix(z.t.Context(), alice, "quest_b")) })
+			z.tap.SetDown(true)
+			must(z.t, finish())
+			z.cannotList(alice, "quest_", databucket.ErrNotCached)
+			z.tap.SetDown(false)
+		}},
+		"the last key that is not ASCII": {"quest_é", func(z zone) { z.del(alice, "quest_é", true) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			z := newZone(t)
+			z.set(alice, "quest_a", "1")
+			z.set(alice, c.key, "1")
+			z.load(alice)
+			c.remove(z)
+			var quests []databucket.Bucket
+			awaitTrue(t, "a list", func() bool {
+				quests, _ = z.ListCached(alice, "quest_")
+				return len(quests) > 0
+			})
+			testkit.Equal(t, "quests", len(quests), 1)
+		})
+	}
+}

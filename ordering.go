@@ -229,6 +229,7 @@ func (c *cache) acceptLocked(r *request, answers []row) (gaps []rowKey) {
 		if o.pending > 1 {
 			keep = &stamp{max(at.asked, r.asked), c.nextTickLocked()}
 		}
+		c.tellListenersLocked(canonical)
 		c.putLocked(o, k.key, resolveAnswer(cached, at, answers[i], r.asked, mayGiveWay), keep)
 	}
 	for _, k := range r.keys {
@@ -328,6 +329,7 @@ func (c *cache) invalidateMatchingLocked(o *owner, written outline) (lost bool) 
 	if exceptions != nil {
 		c.beginChangeLocked(o)
 		o.exceptions.Store(withException(exceptions, written))
+		o.outdated.Store(true)
 	}
 	return o.loaded && (lost || exceptions == nil)
 }

@@ -170,6 +170,7 @@ func (c *cache) forgetRowsLocked(o *owner) {
 func (c *cache) readAgainLocked(o *owner) {
 	c.forgetRowsLocked(o)
 	o.exceptions.Store(allExceptions)
+	o.outdated.Store(true)
 	c.onGap(wholeOwner(o.scope))
 }
 

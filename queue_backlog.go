@@ -88,9 +88,9 @@ type rowWrites struct {
 	// a deletion, or a write to the whole row. No merge jumps over that write.
 	barrier int
 
-	// From just before its batch's commit until the outcome is known, these are
-	// the row as the batch found it and as it leaves it. Otherwise they are unknown.
-	before, after row
+	// committing is set just before its batch's commit, and cleared if that fails.
+	committing *listener
+	after      row // as that commit leaves it
 }
 
 func (r *rowWrites) has(path string) bool {

@@ -13,6 +13,8 @@ type batch struct {
 	doomed []droppedWrite // known before any SQL
 	failed []droppedWrite // for what their rows held, in the transaction's last run
 	began  bool           // its last run wrote the receipt, so the database is there
+
+	listener *listener // nil unless its commit is under way
 }
 
 // A batchRow is a row with those of its writes that may still commit.

@@ -69,7 +69,6 @@ func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
 	finish := held(t, z.tap.HoldRequest("UPDATE data_buckets"), func() error { return q.tryFlush() })
 	q.want(alice, "n", "11")
 	q.incr(alice, "n", 100)
-	z.refresh()
 	q.want(alice, "n", "111")
 	finish = held(t, reply, finish)
 	q.want(alice, "n", "111")
@@ -97,6 +96,56 @@ func TestQueueGetWhenTheCommitMatchesTheStaleCache(t *testing.T) {
 	q.want(alice, "n", "10")
 	must(t, finish())
 	q.want(alice, "n", "10")
+}
+
+// Values alone cannot tell whether the cache has a batch's commit.
+func TestQueueGetAfterAWriteThatUndoesTheBatch(t *testing.T) {
+	for name, c := range map[string]struct {
+		stored string
+		write  func(zone)
+	}{
+		"a Set":         {"10", func(z zone) { z.set(alice, "N", "10") }},
+		"a Delete":      {none, func(z zone) { z.del(alice, "n", true) }},
+		"another zone":  {"10", func(z zone) { z.outside(alice, "n", "10"); z.refresh() }},
+		"another visit": {"10", func(z zone) { z.Unload(alice); z.outside(alice, "n", "10"); z.load(alice) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			z := newZone(t)
+			if c.stored != none {
+				z.set(alice, "n", c.stored)
+			}
+			z.load(alice)
+			q := z.newQueue()
+			q.incr(alice, "n", 1)
+			finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return q.tryFlush() })
+			c.write(z)
+			is(t, errOf2(q.Get(alice, "n")), databucket.ErrNotCached)
+			must(t, finish())
+			q.want(alice, "n", c.stored)
+		})
+	}
+}
+
+func TestQueueGetAnswersThroughACommitWhereItCan(t *testing.T) {
+	z := newZone(t)
+	z.load(alice)
+	q := z.newQueue()
+	q.incr(alice, "n", 1)
+	finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return q.tryFlush() })
+	z.set(alice, "other", "1")
+	q.want(alice, "n", "1")
+	must(t, finish())
+
+	// An outage follows a lost reply.
+	z.tap.LoseReply("COMMIT", 0)
+	q.incr(alice, "n", 1)
+	finish = held(t, z.tap.HoldRequest("checks"), func() error { return q.tryFlush() })
+	z.tap.SetDown(true)
+	testkit.Fails(t, z.Refresh(t.Context()))
+	q.want(alice, "n", "2")
+	z.tap.SetDown(false)
+	must(t, finish())
+	q.want(alice, "n", "2")
 }
 
 func TestQueueGetUnderLoad(t *testing.T) {
@@ -271,6 +320,24 @@ func TestALockedRowHoldsUpNoOtherOwner(t *testing.T) {
 				testkit.Equal(t, "values", z.sql.Text("SELECT DISTINCT value FROM data_buckets"), "4")
 			})
 		}
+	}
+}
+
+// A backup locks the table. Owners that were set aside for that would each need a transaction.
+func TestALockedTableSetsNoOwnerAside(t *testing.T) {
+	for _, lock := range []string{"READ", "WRITE"} {
+		t.Run(lock, func(t *testing.T) {
+			z := newZone(t, databucket.WithTimeout(5*time.Second))
+			q := z.newQueue()
+			q.incrEach(100)
+			unlock := z.session("LOCK TABLES data_buckets " + lock)
+			awaitTrue(t, "a failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), "last failure") })
+			unlock()
+			q.flush()
+			testkit.Equal(t, "sum", z.sql.Text("SELECT SUM(value) FROM data_buckets"), "100")
+			inserts := slices.DeleteFunc(z.tap.Sent(), func(sent string) bool { return !strings.HasPrefix(sent, "INSERT INTO data_buckets") })
+			testkit.Equal(t, "INSERTs", len(inserts), 1)
+		})
 	}
 }
 

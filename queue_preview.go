@@ -34,12 +34,10 @@ func (b *backlog) preview(k rowKey, cached row) *draft {
 		return &draft{base: cached}
 	}
 	start, withSealed := cached, r.sealed != nil
-	if withSealed && r.sealed.after.state != unknown && k.scope.CanCache() {
-		// The commit is under way, and its result can reach the cache at any time,
-		// by its own reply or by any read. So we go by what the batch has worked out.
-		// If the cache has a third value, nothing says whether that came after it.
-		start, withSealed = r.sealed.after, false
-		if cached != r.sealed.before && cached != r.sealed.after {
+	if withSealed && r.sealed.mayBeIn(cached) {
+		// Of any value but the batch's own, nothing says whether it came after the commit.
+		withSealed = false
+		if cached != r.sealed.after {
 			start = row{}
 		}
 	}
@@ -53,6 +51,12 @@ func (b *backlog) preview(k rowKey, cached row) *draft {
 		}
 	}
 	return &r.preview.draft
+}
+
+// mayBeIn reports whether a row that was just read from the cache may have these
+// writes already. Their commit can reach it by its own reply, or by any other.
+func (r *rowWrites) mayBeIn(cached row) bool {
+	return r.committing != nil && r.row.scope.CanCache() && (cached.state == unknown || r.committing.mayHaveHeard(r.row.rowKey))
 }
 
 func (p *rowPreview) applyAll(list *rowWrites) {

@@ -14,6 +14,7 @@ type sender struct {
 	receipt  *receipt
 	wait     bool  // for locked rows
 	outage   error // once the database has failed, the rest is not tried
+	split    bool  // a batch has been cut, so the fault is taken to be one owner's
 	toReport []endedBundle
 }
 
@@ -42,7 +43,10 @@ func (s *sender) send(owners []*queuedOwner) {
 			}
 		case !b.began || errors.Is(err, ErrSchema) || q.life.Err() != nil:
 			s.outage = err
+		case len(owners) > 1 && !s.split && rowIsBusy(err) && q.tableIsLocked():
+			s.outage = err
 		case len(owners) > 1:
+			s.split = true
 			half := splitOwners(owners)
 			s.send(owners[:half])
 			s.send(owners[half:])
@@ -127,8 +131,9 @@ func (s *sender) commit(b *batch) error {
 	}
 	q := s.queue
 	s.receipt.next()
+	defer q.stopListening(b)
 	lost, err := q.transact(s.wait, func(tx *Tx) error {
-		q.announce(b, nil)
+		q.withdraw(b)
 		b.began = false
 		if err := s.receipt.write(tx); err != nil {
 			if errors.Is(err, ErrSchema) {
@@ -154,7 +159,9 @@ func (s *sender) commit(b *batch) error {
 		q.noReceipts.Store(nil)
 		return nil
 	}
-	q.announce(b, nil)
+	if !errors.Is(err, ErrUnknownOutcome) {
+		q.withdraw(b)
+	}
 	if !b.began || !rowIsBusy(err) && !errors.Is(err, ErrNotOwner) {
 		s.receipt = newReceipt() // a session that we have lost may still have the old one locked
 	}
@@ -189,20 +196,28 @@ func (s *sender) learnOutcome(lost *lostCommit) error {
 	}
 }
 
-// announce tells Get what a batch is about to commit or, with nil, that it is not.
+// announce tells Get what a batch is about to commit.
 func (q *Queue) announce(b *batch, locked []*lockedRow) {
 	after := make([]row, len(locked))
 	for i, r := range locked {
 		after[i] = r.draft.row()
 	}
+	q.listen(b)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i, r := range b.rows {
-		r.before, r.after = row{}, row{}
-		if locked != nil {
-			r.before, r.after = locked[i].before, after[i]
-		}
+		r.committing, r.after = b.listener, after[i]
 	}
+}
+
+// withdraw tells Get that what a batch has announced did not commit.
+func (q *Queue) withdraw(b *batch) {
+	q.mu.Lock()
+	for _, r := range b.rows {
+		r.committing = nil
+	}
+	q.mu.Unlock()
+	q.stopListening(b)
 }
 
 // end takes bundles out of the backlog. All their writes have committed, but for those dropped.

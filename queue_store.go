@@ -133,6 +133,22 @@ func (q *Queue) cachedRow(k rowKey) row {
 	return row{}
 }
 
+// listen notes from now on which of a batch's rows the cache hears of.
+func (q *Queue) listen(b *batch) {
+	keys := make([]rowKey, len(b.rows))
+	for i, r := range b.rows {
+		keys[i] = r.row.rowKey
+	}
+	b.listener = q.store.cache.listen(keys)
+}
+
+func (q *Queue) stopListening(b *batch) {
+	if b.listener != nil {
+		q.store.cache.stopListening(b.listener)
+		b.listener = nil
+	}
+}
+
 // transact runs a transaction. lost is nil unless its outcome is unknown. It does
 // not run again after a refusal or, without wait, after a wait for a gap or a hold.
 func (q *Queue) transact(wait bool, body func(*Tx) error) (lost *lostCommit, err error) {
@@ -170,6 +186,16 @@ func (q *Queue) findOtherLosses(holds []*hold) {
 func (b *batch) lock(tx *Tx, wait bool) ([]*lockedRow, error) {
 	tx.holds, tx.sql.noWait = b.holds, !wait
 	return tx.lockAll(b.keys(), false)
+}
+
+// tableIsLocked tells a lock on the whole table, as a backup takes, from one on a row.
+func (q *Queue) tableIsLocked() bool {
+	_, err := q.transact(false, func(tx *Tx) error {
+		tx.sql.noWait = true
+		_, err := sqlconn.Select[uint64](q.life, tx.sql.conn, "SELECT id FROM data_buckets WHERE FALSE"+tx.sql.forUpdate())
+		return err
+	})
+	return rowIsBusy(err)
 }
 
 var errRehearsed = errors.New("the rows were written, and rolled back")

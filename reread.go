@@ -2,6 +2,7 @@ package databucket
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -32,15 +33,14 @@ func (s *Store) tryFillGaps(ctx context.Context, gaps []rowKey) error {
 			residents[k.scope] = []*Store{s}
 		}
 	}
-	if failures, _ := s.family.reread(ctx, backend.loadAgain, residents, s.patience()); failures[s] != nil {
+	failures, away := s.family.reread(ctx, backend.loadAgain, residents, s.patience())
+	keys := slices.DeleteFunc(slices.Clone(gaps), func(k rowKey) bool { return !s.cache.isGap(k) })
+	// One owner's trouble must not keep the others' keys from being read.
+	if len(keys) == 0 || away || failures[s] != nil && !s.repo.reachable(ctx, failures[s], s.patience()) {
 		return failures[s]
 	}
-	keys := slices.DeleteFunc(slices.Clone(gaps), func(k rowKey) bool { return !s.cache.isGap(k) })
-	if len(keys) == 0 {
-		return nil
-	}
 	keys = s.cache.withWholeCommits(keys)
-	return s.readAgain(ctx, keys, s.cache.beginFill(keys...))
+	return errors.Join(failures[s], s.readAgain(ctx, keys, s.cache.beginFill(keys...)))
 }
 
 // readAgain reads keys for the cache alone.

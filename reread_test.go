@@ -201,3 +201,21 @@ func TestAStoredKeyBeyondTheLimitIsNoOtherKey(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOwnerThatCannotBeReadLeavesNoOtherInAGap(t *testing.T) {
+	z := newZone(t)
+	z.set(bob, "met_José", "1")
+	z.load(alice, bob)
+	z.set(alice, "quest_é", "1")
+	tick := func() {
+		for range 5 { // more than a read is tried
+			z.tap.LoseReply("character_id IN (42)", 0)
+		}
+		z.cannotList(alice, "quest_", databucket.ErrNotCached)
+	}
+	awaitTrue(t, "a failed read", func() bool { tick(); return z.Stats().Errors > 0 })
+	awaitTrue(t, "an answer", func() bool {
+		tick()
+		return errOf2(z.Get(t.Context(), bob, "met_Josh", databucket.CachedOnly())) == nil
+	})
+}

@@ -32,9 +32,11 @@ func (c *cache) acceptBulk(reads []bulkRead, found map[Scope][]keyedRow) (unansw
 	})
 	for _, next := range merged {
 		o := next.owner
+		c.tellListenersLocked(wholeOwner(o.scope))
 		c.beginChangeLocked(o)
 		o.entries.Adopt(&next.entries)
 		o.exceptions.Store(next.exceptions)
+		o.outdated.Store(next.outdated)
 		o.stamp = stamp{next.asked, c.nextTickLocked()}
 		c.resetEvictableLocked(o)
 		o.evictable = len(next.unanswered)
@@ -49,6 +51,7 @@ type snapshot struct {
 	bulkRead
 	entries    hashtable.Table[entry]
 	exceptions *[]outline
+	outdated   bool
 	unanswered []rowKey
 }
 
@@ -66,7 +69,7 @@ func (c *cache) mergeLocked(r bulkRead, rows []keyedRow) *snapshot {
 	next.entries.Resize(len(rows), hashOfEntry)
 	for written, at := range o.outlined {
 		if at.arrived > r.asked {
-			next.exceptions = withException(next.exceptions, written)
+			next.exceptions, next.outdated = withException(next.exceptions, written), true
 		}
 	}
 	for _, stored := range rows {
