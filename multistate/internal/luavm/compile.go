@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -55,6 +56,10 @@ func compile(source, chunkName string) (_ *lua.FunctionProto, err error) {
 	}
 	proto, err := lua.Compile(chunk, name)
 	if bad, ok := errors.AsType[*lua.CompileError](err); ok {
+		if m := gotoLine.FindStringSubmatch(bad.Message); m != nil {
+			bad.Line, _ = strconv.Atoi(m[1]) // it is digits
+			bad.Message = strings.Replace(bad.Message, m[0], "", 1)
+		}
 		return nil, fmt.Errorf("%s:%d: %s", name, r.site(bad.Line).line, bad.Message)
 	} else if err != nil {
 		return nil, err
@@ -62,6 +67,9 @@ func compile(source, chunkName string) (_ *lua.FunctionProto, err error) {
 	r.finish(proto)
 	return proto, nil
 }
+
+// gotoLine is how the compiler names a goto that it refuses. The error's own line is another.
+var gotoLine = regexp.MustCompile(` at line (-?\d+)`)
 
 var (
 	longBracket = regexp.MustCompile(`^(?:--)?\[(=*)\[`)

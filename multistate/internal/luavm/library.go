@@ -37,21 +37,3 @@ func (vm *VM) openLibraries() {
 	vm.openMath()
 	vm.addLazyLibraries()
 }
-
-// openIO makes write spell numbers as everything else does.
-func (vm *VM) openIO() {
-	library := vm.open(lua.OpenIo, nil)
-	files := vm.L.GetMetaField(library.RawGetString("stdout"), "__index").(*lua.LTable)
-	for _, owner := range []*lua.LTable{library, files} {
-		write := owner.RawGetString("write").(*lua.LFunction)
-		raw := write.GFunction
-		write.GFunction = func(L *lua.LState) int {
-			for i := 1; i <= L.GetTop(); i++ {
-				if n, ok := L.Get(i).(lua.LNumber); ok {
-					L.Replace(i, lua.LString(Text(n)))
-				}
-			}
-			return raw(L)
-		}
-	}
-}

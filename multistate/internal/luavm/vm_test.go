@@ -205,7 +205,11 @@ func TestCompileFile(t *testing.T) {
 		result, _, _ := vm.Call(vm.L.NewFunctionFromProto(proto))
 		testkit.Equal(t, "result", result.String(), "é\n3")
 	}
-	for source, place := range map[string]string{"\nx = = 1": "t.lua:2:", "\n\nif x then\n": "t.lua:3:", "\nbreak": "t.lua:2:"} {
+	for source, place := range map[string]string{
+		"\nx = = 1": "t.lua:2:", "\n\nif x then\n": "t.lua:3:", "\nbreak": "t.lua:2:",
+		"\ngoto nowhere\nx = 1":            "t.lua:2: no visible label 'nowhere' for <goto>",
+		"\ngoto on\nlocal a\n::on:: x = a": "t.lua:2: <goto on> jumps into the scope of local 'a'",
+	} {
 		_, err := Compile(source, "t.lua")
 		testkit.Fails(t, err, place)
 	}
