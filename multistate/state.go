@@ -105,16 +105,20 @@ func (s *state) call(ctx context.Context, at *area, fn *lua.LFunction, args ...l
 	s.ctx, s.at = ctx, at
 	first, second, err := s.vm.Call(fn, args...)
 	if err != nil {
-		attrs := []slog.Attr{slog.String("state", s.address.String()), slog.String("at", err.At), slog.String("error", err.Message)}
-		if err.Traceback != "" {
-			attrs = append(attrs, slog.String("traceback", err.Traceback))
-		}
-		if err.GoStack != "" {
-			attrs = append(attrs, slog.String("stack", err.GoStack))
-		}
-		s.engine.config.Logger.LogAttrs(ctx, slog.LevelError, "multistate: script error", attrs...)
+		s.logError(err)
 	}
 	return first, second
+}
+
+func (s *state) logError(err *luavm.Error) {
+	attrs := []slog.Attr{slog.String("state", s.address.String()), slog.String("at", err.At), slog.String("error", err.Message)}
+	if err.Traceback != "" {
+		attrs = append(attrs, slog.String("traceback", err.Traceback))
+	}
+	if err.GoStack != "" {
+		attrs = append(attrs, slog.String("stack", err.GoStack))
+	}
+	s.engine.config.Logger.LogAttrs(s.ctx, slog.LevelError, "multistate: script error", attrs...)
 }
 
 func (s *state) goFunction(fn func(*lua.LState)) *lua.LFunction {

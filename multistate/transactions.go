@@ -49,12 +49,22 @@ func CurrentTx(L *lua.LState) *databucket.Tx {
 // AfterCommit runs f once the script's transaction has committed, and never if
 // it rolls back or its outcome is unknown. With none open it runs f now. It is
 // for what the game keeps in memory, since a script's function may run again.
+//
+// After a commit, a panic or a Lua error in f is only logged: the script must
+// not take its transaction for failed.
 func AfterCommit(L *lua.LState, f func()) {
-	if t := stateOf(L).tx; t != nil {
-		t.afterCommit = append(t.afterCommit, f)
-	} else {
+	s := stateOf(L)
+	if s.tx == nil {
 		f()
+		return
 	}
+	place := luavm.Caller(L)
+	s.tx.afterCommit = append(s.tx.afterCommit, func() {
+		if err := s.vm.Catch(f); err != nil {
+			err.At = place.String()
+			s.logError(err)
+		}
+	})
 }
 
 func (r *run) onRollback(f func()) { r.undo = append(r.undo, f) }
@@ -134,7 +144,15 @@ func (s *state) transact(L *lua.LState) int {
 }
 
 func (c bucketCall) once() (lua.LValue, error) {
-	fn, expiry := c.L.CheckFunction(c.next), c.expiry(c.next+1)
+	fn := c.L.CheckFunction(c.next)
+	var expiry databucket.Expiry
+	if c.L.Get(c.next+1) != lua.LNil {
+		expiry = checkExpiry(c.L, c.next+1)
+	}
+	// Other writes drop it with a warning. Here that would pay a daily reward once for ever.
+	if _, expires := expiry.Duration(); expires && strings.Contains(c.key, ".") {
+		return nil, fmt.Errorf("once %q: %w: a nested key shares its row's, so use a receipt without a dot", c.key, databucket.ErrInvalidExpiry)
+	}
 	if c.tx != nil {
 		return c.innerOnce(fn, expiry)
 	}
@@ -148,7 +166,7 @@ func (c bucketCall) innerOnce(fn *lua.LFunction, expiry databucket.Expiry) (lua.
 	if err := checkClaim(c.key, expiry); err != nil {
 		return nil, err
 	}
-	running := slices.ContainsFunc(c.tx.receipts, func(r receipt) bool { return r.scope == c.scope && strings.EqualFold(r.key, c.key) })
+	running := slices.Contains(c.tx.receipts, receipt{c.scope, c.key})
 	if _, exists, err := c.read(c.key); err != nil || exists || running {
 		return lua.LFalse, err
 	}
@@ -162,12 +180,21 @@ func (c bucketCall) innerOnce(fn *lua.LFunction, expiry databucket.Expiry) (lua.
 	return lua.LTrue, err
 }
 
+// runForReceipt fails if fn writes the receipt, whose value would be lost. So it
+// also stops an inner once that spells the same receipt in another way, which only
+// the table's rules can tell.
 func (c bucketCall) runForReceipt(fn *lua.LFunction) error {
 	t := c.tx
 	t.receipts = append(t.receipts, receipt{c.scope, c.key})
 	_, err := c.protect(c.L, fn)
 	t.receipts = t.receipts[:len(t.receipts)-1]
-	return err
+	if err != nil {
+		return err
+	}
+	if _, written, err := c.read(c.key); err != nil || !written {
+		return err
+	}
+	return fmt.Errorf("once %q: nothing was committed, because its function wrote that receipt; use another key for the value", c.key)
 }
 
 // raiseOwn raises the error of a transaction's function again, if err is or has one.

@@ -1,6 +1,7 @@
 package multistate_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -211,6 +212,51 @@ func TestAClaimThatHasExpiredIsRefused(t *testing.T) {
 		testkit.Fails(t, w.try(nil, "eq.transact(function() "+claim+" end)"), "would keep nobody out")
 	}
 	testkit.Equal(t, "rows", w.rows(), "")
+}
+
+func TestReceipts(t *testing.T) {
+	w := newWorld(t, 0, nil)
+	for _, around := range []string{"%s", "eq.transact(function() %s end)"} {
+		for source, want := range map[string]string{
+			`eq.once_data("daily.pelts", pay, "D1")`:                              "use a receipt without a dot",
+			`eq.once_data("r", function() pay() eq.set_data("r", "Soandso") end)`: "wrote that receipt",
+			`eq.once_data("r", function() pay() eq.once_data("R", pay) end)`:      "wrote that receipt",
+			`eq.once_data("r", function() pay() eq.once_data("r ", pay) end)`:     "wrote that receipt",
+			`eq.once_data("r", function() pay() eq.once_data("r.part", pay) end)`: "wrote that receipt",
+		} {
+			testkit.Fails(t, w.try(nil, `function pay() eq.incr_data("paid") end `+fmt.Sprintf(around, source)), want)
+			testkit.Equal(t, "rows after "+source, w.rows(), "")
+		}
+		// The members of a row are told apart by case.
+		w.do(nil, fmt.Sprintf(around, `eq.once_data("q.A", function() print(eq.once_data("q.a", pay, "F")) end)`)+
+			` print(eq.take_data("paid"), eq.delete_data("q.A"), eq.delete_data("q.a"))`, "true", "1 true true")
+	}
+}
+
+func TestAFailureAfterTheCommitIsOnlyLogged(t *testing.T) {
+	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) {
+		c.Setup = func(L *lua.LState) {
+			for name, f := range map[string]func(*lua.LState, lua.LValue){
+				"panic": func(*lua.LState, lua.LValue) { panic("boom") },
+				"raise": func(L *lua.LState, _ lua.LValue) { L.RaiseError("late") },
+				"call":  func(L *lua.LState, fn lua.LValue) { L.Push(fn); L.Call(0, 0) },
+			} {
+				L.Register(name, func(L *lua.LState) int {
+					argument := L.Get(1)
+					multistate.AfterCommit(L, func() { f(L, argument) })
+					return 0
+				})
+			}
+		}
+	})
+	for failure, want := range map[string]string{"panic()": "panic: boom", "raise()": "late", "call(function() error('own') end)": "own"} {
+		w.do(nil, `print(eq.once_data("r", function()
+				`+failure+`
+				call(function() print(pcall(tostring, "next")) end)
+			end))
+			print(pcall(eq.delete_data, "r"))`, "true next", "true", "true true")
+		w.logged("script error", "at=<string>:2", want)
+	}
 }
 
 func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {

@@ -103,15 +103,8 @@ func (vm *VM) protect(caller, thread *lua.LState, args int) (failure *lua.ApiErr
 	defer func(nesting int) {
 		vm.popProtected()
 		vm.nesting, vm.L.G.CurrentThread, vm.coroutines = nesting, current, vm.coroutines[:coroutines]
-		switch r := recover().(type) {
-		case nil:
-		case *lua.ApiError:
-			failure = &lua.ApiError{Object: r.Object, Cause: r.Cause}
-		default:
-			failure = &lua.ApiError{Object: lua.LString("stack overflow")}
-			if r != "lua callstack overflow" {
-				failure = &lua.ApiError{Object: lua.LString(fmt.Sprint("panic: ", r)), StackTrace: string(debug.Stack())}
-			}
+		if r := recover(); r != nil {
+			failure = failureOf(r)
 		}
 		if failure != nil && vm.watchdog.Err() != nil {
 			vm.watchdog.enforced = true
@@ -121,6 +114,32 @@ func (vm *VM) protect(caller, thread *lua.LState, args int) (failure *lua.ApiErr
 		return &lua.ApiError{Object: lua.LString("stack overflow")}
 	}
 	thread.Call(args, lua.MultRet)
+	return nil
+}
+
+// failureOf takes what recover has returned.
+func failureOf(r any) *lua.ApiError {
+	if raised, ok := r.(*lua.ApiError); ok {
+		return &lua.ApiError{Object: raised.Object, Cause: raised.Cause}
+	}
+	if r == "lua callstack overflow" {
+		return &lua.ApiError{Object: lua.LString("stack overflow")}
+	}
+	return &lua.ApiError{Object: lua.LString(fmt.Sprint("panic: ", r)), StackTrace: string(debug.Stack())}
+}
+
+// Catch runs Go code that was put off by a call that has since returned, and
+// returns what it raises or panics with. That code may have kept the call's L, so
+// no later call gets the same thread.
+func (vm *VM) Catch(f func()) (err *Error) {
+	vm.idle = nil
+	defer func() {
+		if r := recover(); r != nil {
+			failure := failureOf(r)
+			err = &Error{Value: failure.Object, Message: Text(failure.Object), GoStack: failure.StackTrace}
+		}
+	}()
+	f()
 	return nil
 }
 
