@@ -47,6 +47,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"GET /search.csv", staff.Viewer, "/search.csv?q=soa", nil, done},
 		{"GET /timeline.csv", staff.Viewer, "/timeline.csv?of=player:42", nil, done},
 		{"GET /operations.csv", staff.Viewer, "/operations.csv", nil, done},
+		{"GET /health.csv", staff.Viewer, "/health.csv", nil, done},
 		{"GET /changes/{id}", staff.Viewer, preview, nil, done},
 		{"GET /changes/{id}/rows.csv", staff.Viewer, preview + "/rows.csv", nil, done},
 		{"/", staff.Viewer, "/nothing", nil, http.StatusNotFound},

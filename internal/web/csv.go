@@ -150,6 +150,32 @@ func (v *visit) operationsCSV() error {
 	})
 }
 
+func (v *visit) healthCSV() error {
+	e := v.examination()
+	select {
+	case <-e.ended:
+	case <-v.ctx.Done():
+		return v.ctx.Err()
+	}
+	findings, _, err := v.health.results(e)
+	if err != nil {
+		return err
+	}
+	return v.download("health.csv", func(w io.Writer) error {
+		sheet := admin.NewReportCSV(w, "state", "check", "found", "remedy")
+		for _, f := range findings {
+			state := "problem"
+			if f.OK {
+				state = "ok"
+			}
+			if err := sheet.Write(state, f.Check, f.Found, f.Remedy); err != nil {
+				return err
+			}
+		}
+		return sheet.Flush()
+	})
+}
+
 func (v *visit) changeCSV() error {
 	c, err := v.findChange(v.r.PathValue("id"))
 	if err != nil {

@@ -51,7 +51,22 @@ func (s *Server) examination() *examination {
 	return e
 }
 
-func (v *visit) showHealth() error {
+// results returns an ended examination's findings, problems first. A failure is shown once, and then tried again.
+func (h *health) results(e *examination) (findings []admin.Finding, problems int64, err error) {
+	if e.err != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.latest == e {
+			h.latest = nil
+		}
+		return nil, 0, e.err
+	}
+	bad := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return f.OK })
+	fine := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return !f.OK })
+	return slices.Concat(bad, fine), int64(len(bad)), nil
+}
+
+func (v *visit) showHealth() (err error) {
 	var screen struct {
 		Findings []admin.Finding
 		Problems int64
@@ -62,17 +77,9 @@ func (v *visit) showHealth() error {
 		v.reloadSoon()
 		return v.render("health", "Health", screen)
 	}
-	if e.err != nil {
-		v.health.mu.Lock()
-		defer v.health.mu.Unlock()
-		if v.health.latest == e {
-			v.health.latest = nil
-		}
-		return e.err
+	if screen.Findings, screen.Problems, err = v.health.results(e); err != nil {
+		return err
 	}
-	isOK := func(f admin.Finding) bool { return f.OK }
-	problems := slices.DeleteFunc(slices.Clone(e.findings), isOK)
-	fine := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return !isOK(f) })
-	screen.Findings, screen.Problems, screen.At = slices.Concat(problems, fine), int64(len(problems)), v.moment(e.at)
+	screen.At = v.moment(e.at)
 	return v.render("health", "Health", screen)
 }

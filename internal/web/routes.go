@@ -34,6 +34,7 @@ var routes = []route{
 	{"GET /search.csv", staff.Viewer, (*visit).searchCSV},
 	{"GET /timeline.csv", staff.Viewer, (*visit).timelineCSV},
 	{"GET /operations.csv", staff.Viewer, (*visit).operationsCSV},
+	{"GET /health.csv", staff.Viewer, (*visit).healthCSV},
 	{"GET /changes/{id}", staff.Viewer, (*visit).showChange},
 	{"GET /changes/{id}/rows.csv", staff.Viewer, (*visit).changeCSV},
 

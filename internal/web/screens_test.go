@@ -168,7 +168,10 @@ func TestHealthIsSharedForAMinute(t *testing.T) {
 	s.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id) VALUES ('odd', '1', 1, 1)")
 	vela.get("/health").shows("OK two owners none")
 	s.ahead.Store(int64(healthLifetime + time.Second))
-	vela.get("/health").shows("Problem two owners 1 row", "Remedy:")
+	page := vela.get("/health").shows("Problem two owners 1 row", "Remedy:")
+	sheet := vela.get(page.find(`href="(/health.csv)"`)).body
+	testkit.Contains(t, sheet, "state,check,found,remedy", "\nproblem,two owners,", "\nok,history,")
+	testkit.Equal(t, "lines", strings.Count(sheet, "\n"), strings.Count(page.body, "<tr>"))
 	vela.get("/timeline").shows("odd no valid owner")
 }
 
