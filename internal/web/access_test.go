@@ -163,7 +163,7 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 	preview := aria.edit("/edit?of=global", "new", "k", "value", "v")
 	for name, value := range map[string]string{"Sec-Fetch-Site": "same-site", "Origin": "https://forum.test"} {
 		aria.header.Set(name, value)
-		aria.apply(preview).is(http.StatusForbidden, "another site")
+		aria.apply(preview).is(http.StatusForbidden, "another site", "--url")
 		aria.header.Del(name)
 	}
 	testkit.Equal(t, "the table", s.dump(), "")
@@ -174,8 +174,8 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 func TestUnderAProxysPath(t *testing.T) {
 	dsn := sampleDSN(t)
 	aria := openSite(t, dsn, dsn, "https://example.test/gm/").signIn("Aria", staff.Admin)
-	for _, address := range []string{"/gm", "/gm/player/42", "/player/42", "/gm/timeline?of=player:42", "/key?key=tokens"} {
-		for _, link := range aria.get(address).shows("Sign out").findAll(`(?:href|src|action)="([^#].*?)"`) {
+	for _, address := range []string{"/gm", "//", "/gm/player/42", "/player/42", "//player/42", "/gm//player/42", "/gm/timeline?of=player:42", "/key?key=tokens"} {
+		for _, link := range aria.send("GET", address, nil).shows("Sign out").findAll(`(?:href|src|action)="([^#].*?)"`) {
 			if !strings.HasPrefix(link, "/gm/") {
 				t.Errorf("%s links to %s", address, link)
 			}

@@ -4,39 +4,12 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"net/http"
 	"slices"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 )
-
-// A download sends its headers with its first byte, so that an early error can still be a page.
-type download struct {
-	w       http.ResponseWriter
-	name    string
-	started bool
-}
-
-func (d *download) Write(p []byte) (int, error) {
-	if !d.started {
-		d.started = true
-		d.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-		d.w.Header().Set("Content-Disposition", `attachment; filename="`+d.name+`"`)
-	}
-	return d.w.Write(p)
-}
-
-func (v *visit) download(name string, write func(io.Writer) error) error {
-	d := &download{w: v.w, name: name}
-	err := write(d)
-	if err != nil && d.started {
-		v.Log.Error("download failed", "route", v.r.Pattern, "error", err)
-		panic(http.ErrAbortHandler) // so that the browser does not take part of a list for the whole
-	}
-	return blameInput(err)
-}
 
 // withNames calls write on each row with its owner's name, and holds only a few rows at a time.
 func withNames[T any](v *visit, rows iter.Seq2[T, error], scopeOf func(T) databucket.Scope, write func(T, string) error) error {

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -51,7 +52,7 @@ func ParseURL(text string) (*url.URL, error) {
 }
 
 // SignInLink is the address that signs in with a link's secret.
-func SignInLink(page *url.URL, secret string) string { return page.String() + "/signin/" + secret }
+func SignInLink(page *url.URL, secret string) string { return page.String() + signInPath + secret }
 
 // New does no I/O.
 func New(config Config) (*Server, error) {
@@ -69,9 +70,8 @@ func New(config Config) (*Server, error) {
 	if err := protection.AddTrustedOrigin(s.URL.Scheme + "://" + strings.ToLower(s.URL.Host)); err != nil {
 		return nil, err
 	}
-	protection.SetDenyHandler(s.guard(route{serve: func(*visit) error {
-		return problem{http.StatusForbidden, "That form came from another site", "Nothing was changed. Open the page itself, and try again."}
-	}}))
+	protection.SetDenyHandler(s.always(problem{http.StatusForbidden, "That form came from another site", "Nothing was changed. Open the page itself, and try again. " +
+		"If you did, your server's operator must give `databucket serve` the page's public address as `--url`."}))
 	s.handler = protection.Handler(mux)
 	s.work = newBackground()
 	return s, nil
@@ -85,12 +85,31 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
-	// Some proxies pass the URL's path on, and some take it off.
-	if base := s.URL.Path; base != "" && strings.HasPrefix(r.URL.Path+"/", base+"/") {
+	if own := s.ownPath(r.URL.Path); own != r.URL.Path {
 		r = r.Clone(r.Context())
-		r.URL.Path, r.URL.RawPath = "/"+strings.TrimPrefix(r.URL.Path[len(base):], "/"), ""
+		r.URL.Path, r.URL.RawPath = own, ""
+	}
+	if strings.Index(r.URL.Path, signInPath) > 0 { // a link under a path that our URL lacks
+		s.always(errWrongURL).ServeHTTP(w, r)
+		return
 	}
 	s.handler.ServeHTTP(w, r)
+}
+
+// ownPath returns a request's path as the routes spell it. Some proxies pass the
+// URL's path on, some take it off, and some leave a second slash in its place,
+// for which the mux would redirect to an address outside the URL.
+func (s *Server) ownPath(requested string) string {
+	requested = path.Clean("/" + requested)
+	if rest, ok := strings.CutPrefix(requested+"/", s.URL.Path+"/"); ok {
+		return path.Clean("/" + rest)
+	}
+	return requested
+}
+
+// always answers anyone with a problem.
+func (s *Server) always(p problem) http.Handler {
+	return s.guard(route{serve: func(*visit) error { return p }})
 }
 
 // grace is how long Serve lets requests, and changes that are being applied, finish.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/databucket/databucket/internal/staff"
 )
@@ -36,7 +38,26 @@ func (v *visit) showLink() error {
 	return v.render("signin", "Sign in", member)
 }
 
+const signInPath = "/signin/"
+
+var errWrongURL = problem{http.StatusNotFound, "This page is set up for another address",
+	"Your link has not been used up. Your server's operator must give `databucket serve` the same `--url` as the link was made with."}
+
+// fitsURL reports whether the browser has the link under our URL's scheme and path, as far
+// as it says. The session's cookie and every address depend on those, and not on the host.
+func (v *visit) fitsURL() bool {
+	shown, err := url.Parse(v.r.Referer())
+	if err != nil {
+		return true
+	}
+	base, isLink := strings.CutSuffix(shown.Path, v.r.URL.Path)
+	return !isLink || shown.Scheme == v.URL.Scheme && base == v.URL.Path
+}
+
 func (v *visit) signIn() error {
+	if !v.fitsURL() {
+		return errWrongURL
+	}
 	session, err := v.roster.SignIn(v.ctx, v.r.PathValue("link"))
 	if errors.Is(err, staff.ErrBadSecret) && v.identify() == nil { // the button was pressed twice
 		return v.redirect(v.to("/"))
