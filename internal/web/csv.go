@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
@@ -42,7 +43,7 @@ func (v *visit) bucketsCSV() error {
 	if err != nil {
 		return err
 	}
-	query := admin.Query{Target: s.Target, Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
+	query := admin.Query{Target: s.WithAccount(), Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
 	buckets := v.Admin.Buckets(v.ctx, query, nil) // Health names the rows that have no scope
 	if v.text("top") != "" {
 		top, err := v.top(query.Key)
@@ -161,16 +162,21 @@ func (v *visit) changeCSV() error {
 	} else if s.stage != previewing {
 		return v.redirect(v.to("/changes/" + c.id))
 	}
-	cell := func(s history.State) string {
-		if !s.Exists {
-			return "(absent)"
+	cells := func(r row, s history.State) (value, expires string) {
+		switch {
+		case r.Unread:
+			return "", ""
+		case !s.Exists:
+			return "(absent)", ""
 		}
-		return s.Value
+		return s.Value, cmp.Or(exactly(s.Expires), "never")
 	}
 	return v.download("change.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "scope", "name", "key", "now", "wanted", "note")
+		sheet := admin.NewReportCSV(w, "scope", "name", "key", "now", "wanted", "now_expires", "wanted_expires", "note")
 		err := withNames(v, rows.all(), row.scope, func(r row, name string) error {
-			return sheet.Write(r.Scope, name, r.Key, cell(r.Now), cell(r.New), r.Note)
+			now, nowExpires := cells(r, r.Now)
+			wanted, wantedExpires := cells(r, r.New)
+			return sheet.Write(r.Scope, name, r.Key, now, wanted, nowExpires, wantedExpires, r.Note)
 		})
 		if err != nil {
 			return err

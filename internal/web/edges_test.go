@@ -11,6 +11,7 @@ import (
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/internal/staff"
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/internal/wiretap"
 )
 
 // newBareSite has history on, and no data.
@@ -123,4 +124,58 @@ func TestAKilledServerLeavesNoPreviewOnDisk(t *testing.T) {
 		t.Errorf("%s has a name on disk: %v", rows.file.Name(), err)
 	}
 	testkit.Must(t, rows.remove())
+}
+
+func TestAPlayersCSVHasTheirAccountAsTheirPageDoes(t *testing.T) {
+	vela := newSite(t).signIn("Vela", staff.Viewer)
+	sheet := vela.get(vela.get("/player/42").shows("veteran_rewards").find(`href="(/buckets.csv.*?)"`)).body
+	testkit.Contains(t, sheet, "client:42,Soandso,tokens,", "account:21,soandso83,veteran_rewards,")
+}
+
+func TestAChangesCSVSaysWhatItsPageDoes(t *testing.T) {
+	s := newBareSite(t)
+	rook := s.signIn("Rook", staff.Repairer)
+	s.set(42, "epic_stage", "4")
+	preview := rook.edit(editStage, "value", "4", "expires", "2100-01-01")
+	testkit.Contains(t, rook.get(preview.address+"/rows.csv").body, "epic_stage,4,4,never,'2100-01-01T00:00:00Z,")
+
+	then, err := s.Admin.History.Now(t.Context())
+	testkit.Must(t, err)
+	s.set(42, "epic_stage", "5")
+	preview = rook.post("/restore?of=player:42", "at", exactly(then))
+	s.set(42, "epic_stage", "6")
+	rook.apply(preview).shows("Left alone 1")
+	testkit.Contains(t, rook.get(preview.address+"/rows.csv?left=1").body, "epic_stage,,,,,it changed") // and not that it is absent
+}
+
+func TestMessagesAreInAGameMastersWords(t *testing.T) {
+	s := newSite(t)
+	aria := s.signIn("Aria", staff.Admin)
+	preview := aria.post("/many", "names", "7, 42, 9999", "key", "k", "value", "1").shows("client:9999 is not in")
+	playing := s.Text("SELECT name FROM character_data WHERE id = 7") + ", Soandso are in the game"
+	aria.apply(preview.shows(playing)).shows(playing).lacks("is not in")
+	aria.edit("/edit?of=player:42", "new", "pop.x", "value", "1").shows("Add pop.x to Soandso")
+	aria.post("/restore?of=player:42", "at", "2020-01-01T10:00").is(refused, "History does not cover").lacks("restore:")
+
+	s.set(0, "42-Di`zok", "1")
+	s.set(0, "42-Vah`Shir", "1")
+	erasure := aria.post("/erase?of=player:42", "confirm", "Soandso")
+	testkit.Contains(t, erasure.find(`These global keys(.*)`), "42-Di`zok", "42-Vah`Shir")
+	testkit.Contains(t, erasure.body, "<code>#reload data_buckets_cache global</code>")
+
+	aria.get("/operations").shows("Undo…")
+	testkit.Must(t, s.Admin.History.Disable(t.Context()))
+	aria.get("/operations").shows("Set k").lacks("Undo…")
+}
+
+func TestAnErasureThatStopsAsksToBeRepeated(t *testing.T) {
+	dsn := sampleDSN(t)
+	tap := wiretap.New(t, dsn)
+	aria := openSite(t, dsn, tap.DSN, "http://gm.test").signIn("Aria", staff.Admin)
+	erase := func() reply { return aria.post("/erase?of=player:42", "confirm", "Soandso") }
+	preview := erase()
+	tap.LoseReply("COMMIT", 0)
+	aria.apply(preview).shows("The database stopped answering", "Erase them again")
+	aria.apply(erase()).shows("were erased").lacks("stopped")
+	testkit.Equal(t, "records", aria.Text("SELECT COUNT(*) FROM databucket_history WHERE character_id = 42"), "0")
 }

@@ -163,8 +163,11 @@ func (v *visit) planEdit() error {
 			return v.refuse(v.showEdit, err)
 		}
 	}
-	a := v.Admin
-	return v.propose(proposal{title: e.title(), about: e.About, path: e.Key[len(row):], form: v.showEdit, draft: "/edit",
+	a, title := v.Admin, e.title()
+	if e.Adding {
+		title = "Add " + e.Key + " to " + e.About.Title
+	}
+	return v.propose(proposal{title: title, about: e.About, path: e.Key[len(row):], form: v.showEdit, draft: "/edit",
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			p, err := a.PlanEdits(ctx, edit)
 			if err != nil {

@@ -176,7 +176,7 @@ func (c *change) restorePlan(ctx context.Context, a *admin.Admin, filter history
 			if ok {
 				restored++
 			} else {
-				c.leave(row{Scope: scope.String(), Key: key, Note: admin.ChangedSince})
+				c.leave(row{Scope: scope.String(), Key: key, Unread: true, Note: admin.ChangedSince})
 			}
 		})
 		return outcome{tally("bucket", false, counted{restored, "restored"}), a.Recorded(ctx, op)}, err

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/staff"
 )
 
@@ -130,17 +132,25 @@ func (v *visit) rowList(rows rowFile, field string) (rowList, error) {
 	return list, err
 }
 
-// warnings calls the player by name. After the change, only the one is left that asks for something to be done.
-func (c *change) warnings(s changeState) (warnings []string) {
+var ownerInText = regexp.MustCompile(`\b(client|bot|account):\d+`)
+
+// warnings calls those who are in the game by name. After the change, only that
+// warning is left, because it asks for something to be done.
+func (v *visit) warnings(s changeState) (warnings []string, err error) {
+	parse := func(text string) databucket.Scope { return row{Scope: text}.scope() }
 	for _, text := range s.plan.Warnings {
-		if p := c.about.Player; p != nil && p.Name != "" {
-			text = strings.Replace(text, p.Client.String()+" is", p.Name+" is", 1)
+		if strings.Contains(text, "`#reload") {
+			ownerOf, err := ownersOf(v, ownerInText.FindAllString(text, -1), parse)
+			if err != nil {
+				return nil, err
+			}
+			text = ownerInText.ReplaceAllStringFunc(text, func(scope string) string { return ownerOf(parse(scope)).Name })
+		} else if s.stage != previewing {
+			continue
 		}
-		if s.stage == previewing || strings.Contains(text, "#reload") {
-			warnings = append(warnings, sentence(text))
-		}
+		warnings = append(warnings, sentence(text))
 	}
-	return warnings
+	return warnings, nil
 }
 
 func (v *visit) showChange() error {
@@ -162,7 +172,11 @@ func (v *visit) showChange() error {
 	if screen.Mine {
 		screen.Draft = c.draft
 	}
-	if s.err != nil {
+	switch {
+	case s.err == nil:
+	case databaseIsAway(s.err):
+		screen.Failure = sentence("The database stopped answering: " + describe(s.err))
+	default:
 		screen.Failure = sentence(describe(s.err))
 	}
 	switch s.stage {
@@ -181,7 +195,9 @@ func (v *visit) showChange() error {
 	if screen.Left, err = v.rowList(s.left, "left"); err != nil {
 		return err
 	}
-	screen.Plan.Warnings = c.warnings(s)
+	if screen.Plan.Warnings, err = v.warnings(s); err != nil {
+		return err
+	}
 	if screen.Applied = s.stage == applied; screen.Applied {
 		return v.render("outcome", c.title, screen)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -39,6 +40,9 @@ func asMistake(err error) (problem, bool) {
 // sentence turns an error's text into one.
 func sentence(text string) string {
 	text = strings.TrimSuffix(clip(strings.ReplaceAll(text, "databucket: ", ""), 2*shownBytes), ".") + "."
+	if at := ownerInText.FindStringIndex(text); at != nil && at[0] == 0 {
+		return text
+	}
 	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + text[size:]
 }
@@ -51,12 +55,15 @@ func blameInput(err error) error {
 	return mistake("%s", describe(err))
 }
 
+// historyCall begins an error of package history. The page's title says as much.
+var historyCall = regexp.MustCompile(`^(databucket: )?history: \w+: `)
+
 // describe adds a file's bad lines, one to a line.
 func describe(err error) string {
 	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
 		return err.Error() + ":\n" + strings.Join(bad.Lines, "\n")
 	}
-	return err.Error()
+	return historyCall.ReplaceAllString(err.Error(), "")
 }
 
 func databaseIsAway(err error) bool {

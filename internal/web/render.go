@@ -22,7 +22,7 @@ var files embed.FS
 func (s *Server) parseTemplates() (map[string]*template.Template, error) {
 	shared, err := template.New("layout.html").Funcs(template.FuncMap{
 		"to": s.to, "count": admin.Count, "comma": humanize.Comma,
-		"splitAtTicks": func(text string) []string { return strings.Split(text, "`") }, "odd": func(i int) bool { return i%2 == 1 },
+		"splitAtTicks": splitAtTicks, "odd": func(i int) bool { return i%2 == 1 },
 		"maxReason": func() int { return maxReason },
 	}).ParseFS(files, "templates/layout.html", "templates/parts.html")
 	if err != nil {

@@ -15,11 +15,12 @@ type row struct {
 	Scope    string
 	Key      string
 	Now, New history.State
+	Unread   bool   // so Now and New say nothing
 	Note     string // why it is left, or how it is undone
 }
 
 func newRow(scope databucket.Scope, key string, now, new history.State, note string) row {
-	return row{scope.String(), key, now, new, note}
+	return row{Scope: scope.String(), Key: key, Now: now, New: new, Note: note}
 }
 
 func (r row) scope() databucket.Scope {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"math/big"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -74,6 +75,17 @@ func clip(text string, most int) string {
 		return strings.ToValidUTF8(text[:most], "") + "…"
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+var codeSpan = regexp.MustCompile("\\B`([^`]+)`\\B")
+
+// splitAtTicks returns text and `code` by turns. A tick within a word stays, because names and keys have those: Di`zok.
+func splitAtTicks(text string) (parts []string) {
+	from := 0
+	for _, at := range codeSpan.FindAllStringSubmatchIndex(text, -1) {
+		parts, from = append(parts, text[from:at[0]], text[at[2]:at[3]]), at[1]
+	}
+	return append(parts, text[from:])
 }
 
 // clipBoth shortens two values, and keeps the place where they first differ.
