@@ -233,7 +233,9 @@ func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, s
 		b := &batch[s.bucket]
 		step := UndoStep{Now: b.now, Then: b.now, Outcome: AlreadyUndone}
 		if !s.skips {
-			step = takeBack(last, b.now, clock, u.subtract)
+			if step, err = u.takeBack(ctx, u.history.db, last, b.now, clock); err != nil {
+				return err
+			}
 			if d := deletions[s.Deletion]; s.Deletion != 0 && d.undone == takenBack[d.last] {
 				step.keepRenamed()
 			}
@@ -325,7 +327,10 @@ func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, r Record, deletion
 	if err != nil || before.Linked {
 		return UndoStep{Now: now, Then: now, Outcome: AlreadyUndone}, err
 	}
-	step := takeBack(r, now, clock, u.subtract)
+	step, err := u.takeBack(ctx, tx, r, now, clock)
+	if err != nil {
+		return step, err
+	}
 	if deletion != 0 {
 		chains, err := chainsOf(ctx, tx, []int64{deletion})
 		if err != nil {

@@ -440,3 +440,41 @@ func TestDeletingRecordsWaitsForNoWriter(t *testing.T) {
 	testkit.Equal(t, "erased and pruned", fmt.Sprint(erased, pruned), "5 5")
 	must(t, zone.Rollback())
 }
+
+func TestUndoLeavesABucketThatHasExpiredAndBegunAfresh(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	const (
+		earn   = "UPDATE data_buckets SET value = ?, expires = 4000000000"
+		remove = "DELETE FROM data_buckets WHERE value <> ?"
+	)
+	for _, owner := range []string{"0", "42"} {
+		create := "INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES ('Dailé', ?, 4000000000, " + owner + ")"
+		for _, c := range []struct {
+			old, new, now string
+			later         []string
+			inTime        bool // the later changes come before the expiry
+			want          string
+		}{
+			{"10", "20", "15", []string{earn}, false, "15"},
+			{"10", "20", "15", []string{remove, create}, false, "15"},
+			{`{"a":1}`, `{"a":1,"b":1}`, `{"b":1}`, []string{earn}, false, `{"b":1}`},
+			{"10", "20", "25", []string{earn}, true, "15"},
+		} {
+			w.Do("DELETE FROM data_buckets")
+			w.Do(create, c.old)
+			w.Do("UPDATE data_buckets SET expires = 1000000000")
+			op := w.begin("script")
+			w.Do("UPDATE data_buckets SET value = ?", c.new)
+			bad := w.Text("SELECT MAX(id) FROM databucket_history")
+			for _, statement := range c.later {
+				w.Do(statement, c.now)
+			}
+			w.Do("UPDATE databucket_history SET at = '2001-01-01', operation = IF(id = ?, ?, NULL) WHERE id = ? OR id > ? AND ?", bad, op.ID, bad, bad, c.inTime)
+			w.Do(earn, "0") // a bucket that lives on is no new one
+			w.Do(earn, c.now)
+			plan := w.undo(history.Filter{Operation: op.ID}, subtract)
+			testkit.Equal(t, plan, w.Text("SELECT value FROM data_buckets"), c.want)
+			testkit.Equal(t, plan, strings.HasSuffix(plan, "changed again"), !c.inTime)
+		}
+	}
+}
