@@ -136,3 +136,22 @@ func TestAnyToolCanLabelAndNoLabelStopsAWrite(t *testing.T) {
 		testkit.Equal(t, c.set, fmt.Sprint(r.Operation, "|", r.Author, "|", r.Reason), c.want)
 	}
 }
+
+func TestPruneSplitsNoOperation(t *testing.T) {
+	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
+	endless, earlier, overlapping, running := w.as(w.begin("endless")), w.as(w.begin("earlier")), w.as(w.begin("overlapping")), w.as(w.begin("running"))
+	var cutoff time.Time
+	for i, store := range []*databucket.Store{endless, earlier, overlapping, running, overlapping, running, endless} {
+		if i == 5 {
+			cutoff = w.now()
+		}
+		must(t, store.Set(ctx, alice, "k", strconv.Itoa(i)))
+	}
+	w.Do("UPDATE databucket_history SET at = at - INTERVAL 25 HOUR WHERE new_value = '0'")
+	n, err := w.Count(ctx, cutoff)
+	must(t, err)
+	deleted, err := w.Prune(ctx, cutoff, nil)
+	must(t, err)
+	testkit.Equal(t, "counted and deleted", fmt.Sprint(n, deleted), "2 2")
+	testkit.Equal(t, "kept", w.Text("SELECT GROUP_CONCAT(new_value ORDER BY id) FROM databucket_history WHERE id > 0"), "2,3,4,5,6")
+}

@@ -11,7 +11,14 @@ import (
 
 // Prune deletes the records from before a time, a few at once, and returns how
 // many. It tells progress, unless that is nil, the count after each step.
+//
+// It keeps up to a day more where the time falls within an operation, because
+// to undo only the rest of that would do harm.
 func (h *History) Prune(ctx context.Context, before time.Time, progress func(deleted int64)) (deleted int64, err error) {
+	const grant = "SELECT, UPDATE, DELETE ON " + table
+	if before, err = h.betweenOperations(ctx, before); err != nil {
+		return 0, failed("prune", err, grant)
+	}
 	// Coverage shrinks first, so that a prune which is cut short misleads nobody.
 	_, err = h.db.Exec(ctx, sqlconn.Statement{
 		Query: "UPDATE " + table + " SET at = GREATEST(at, LEAST(CAST(? AS datetime(6)), UTC_TIMESTAMP(6))) WHERE id = " + markID, Args: []any{sqlTime(before)},
@@ -25,11 +32,33 @@ func (h *History) Prune(ctx context.Context, before time.Time, progress func(del
 	if err == nil { // a link is younger than the record that it is about
 		_, err = h.deleteAll(ctx, nil, old("id < "+markID), sqlTime(before))
 	}
-	return deleted, failed("prune", unlessNoTable(err), "SELECT, UPDATE, DELETE ON "+table)
+	return deleted, failed("prune", unlessNoTable(err), grant)
+}
+
+// betweenOperations moves a time back to the start of the operations that were running
+// then. It goes back at most a day, since another tool may keep one label for ever.
+func (h *History) betweenOperations(ctx context.Context, t time.Time) (time.Time, error) {
+	spans, err := sqlconn.Select[struct{ Began, Ended int64 }](ctx, h.db, "SELECT "+micros("f.at")+" AS began, "+micros("l.at")+" AS ended"+
+		" FROM (SELECT MIN(id) AS first_id, MAX(id) AS last_id FROM "+table+" WHERE operation > 0 GROUP BY operation) AS g"+
+		" STRAIGHT_JOIN "+table+" AS f ON f.id = first_id STRAIGHT_JOIN "+table+" AS l ON l.id = last_id"+
+		" WHERE f.at >= ? AND f.at < ? ORDER BY f.at DESC", sqlTime(t.Add(-24*time.Hour)), sqlTime(t))
+	if sqlconn.ServerError(err, sqlconn.NoTable, errNoColumn) {
+		return t, nil // the first format has no operations
+	}
+	for _, s := range spans {
+		if s.Ended >= t.UnixMicro() {
+			t = time.UnixMicro(s.Began)
+		}
+	}
+	return t, err
 }
 
 // Count returns how many records [History.Prune] would delete.
 func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
+	before, err := h.betweenOperations(ctx, before)
+	if err != nil {
+		return 0, failed("count", err, logGrant)
+	}
 	n, err := one[int64](ctx, h.db, "SELECT COUNT(*) FROM "+table+" WHERE at < ? AND id > 0", sqlTime(before))
 	return n, failed("count", unlessNoTable(err), logGrant)
 }
