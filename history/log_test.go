@@ -135,3 +135,15 @@ func TestErase(t *testing.T) {
 	must(t, err)
 	testkit.Equal(t, "values", w.values(), "lock_43=1")
 }
+
+func TestTextThatTheTableCannotSpellMatchesNoKey(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	testkit.Connect(t, dsn).Do("ALTER TABLE data_buckets CONVERT TO CHARACTER SET latin1")
+	w := newWorld(t, dsn)
+	w.set(databucket.Global(), "a??", `{"b":1}`)
+	for text, want := range map[string]string{"a日本": "", "A??": `global a?? ->{"b":1}`} {
+		for _, f := range []history.Filter{{Key: text}, {Key: text + ".b"}, {Prefix: text}, {Player: &history.Player{Keys: []string{text + "*"}}}} {
+			testkit.Equal(t, fmt.Sprint(f), w.log(f), want)
+		}
+	}
+}

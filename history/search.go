@@ -54,6 +54,8 @@ func (c condition) and(sql string, args ...any) condition {
 	return condition{c.sql + " AND " + sql, slices.Concat(c.args, args)}
 }
 
+func (c condition) with(other condition) condition { return c.and(other.sql, other.args...) }
+
 func anyOf(conditions []condition) condition {
 	all := condition{sql: "FALSE"}
 	for _, c := range conditions {
@@ -85,10 +87,17 @@ func (s search) asTable(key string) string {
 	return "CONVERT(" + key + " USING " + charset + ") COLLATE " + s.collation
 }
 
-func (s search) keyIs() string { return s.asTable("`key`") + " = " + s.asTable("?") }
+func (s search) keyIs(key string) condition {
+	return s.ifSpelt(key).and(s.asTable("`key`")+" = "+s.asTable("?"), key)
+}
 
-func (s search) keyLike() string {
-	return s.asTable("`key`") + " LIKE " + s.asTable("?") + " ESCAPE '!'"
+func (s search) keyLike(pattern string) condition {
+	return s.ifSpelt(pattern).and(s.asTable("`key`")+" LIKE "+s.asTable("?")+" ESCAPE '!'", pattern)
+}
+
+// ifSpelt is false of text that no key of the table can have. It would turn into question marks, which a key can.
+func (s search) ifSpelt(text string) condition {
+	return condition{"CAST(CONVERT(" + s.asTable("?") + " USING utf8mb4) AS BINARY) = CAST(CONVERT(? USING utf8mb4) AS BINARY)", []any{text, text}}
 }
 
 func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
@@ -112,12 +121,12 @@ func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
 		s.where = s.where.and("at <= ?", sqlTime(f.Until))
 	}
 	if dot := strings.IndexByte(f.Key, '.'); dot > 0 {
-		s.where, s.path = s.where.and("("+s.keyIs()+" OR "+s.keyIs()+")", f.Key, f.Key[:dot]), f.Key[dot:]
+		s.where, s.path = s.where.with(anyOf([]condition{s.keyIs(f.Key), s.keyIs(f.Key[:dot])})), f.Key[dot:]
 	} else if f.Key != "" {
-		s.where = s.where.and(s.keyIs(), f.Key)
+		s.where = s.where.with(s.keyIs(f.Key))
 	}
 	if f.Prefix != "" {
-		s.where = s.where.and(s.keyLike(), sqlconn.Prefix(f.Prefix))
+		s.where = s.where.with(s.keyLike(sqlconn.Prefix(f.Prefix)))
 	}
 	if f.Who != "" {
 		s.where = s.where.and(s.byWhom(f.Who))
@@ -186,7 +195,7 @@ func (s search) branchesOf(p Player) []branch {
 		for i, part := range parts {
 			parts[i] = strings.TrimSuffix(sqlconn.Prefix(part), "%")
 		}
-		matches := global.and(s.keyLike(), strings.Join(parts, "%"))
+		matches := global.with(s.keyLike(strings.Join(parts, "%")))
 		if !s.format.indexed || head+tail == "" {
 			unindexed = append(unindexed, matches)
 			continue
