@@ -132,3 +132,11 @@ func TestDoctorAndStatsSeeKeysThatNamePlayers(t *testing.T) {
 	o.Do("UPDATE data_buckets SET expires = 5 WHERE id = 1")
 	testkit.Contains(t, o.refuses("doctor", "--check"), "found 1 problem")
 }
+
+func TestAPlayerWithAnAccentOverALatin1Connection(t *testing.T) {
+	o := newOperator(t).withSoandso()
+	o.Do("UPDATE character_data SET name = 'Zoë' WHERE id = 4")
+	o.Do("INSERT INTO data_buckets (`key`, value) VALUES ('Zoë-flag', 'accent')")
+	out, _ := o.run(0, "list", "player:4", "--dsn", testkit.WithParams(o.DSN, "charset=latin1"))
+	testkit.Contains(t, out, "accent", "4-god_vxed")
+}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/sqlconn"
@@ -85,7 +86,7 @@ func (p *Player) setPatterns(patterns []string, ignoreCase bool) (err error) {
 		if usable {
 			pattern = placeholderName.ReplaceAllStringFunc(pattern, func(name string) string { return values[name] })
 			p.KeyPatterns = append(p.KeyPatterns, pattern)
-			expressions = append(expressions, strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*"))
+			expressions = append(expressions, strings.ReplaceAll(regexp.QuoteMeta(asUTF8(pattern)), `\*`, ".*"))
 		}
 	}
 	flags := "(?s)"
@@ -94,6 +95,18 @@ func (p *Player) setPatterns(patterns []string, ignoreCase bool) (err error) {
 	}
 	p.matcher, err = regexp.Compile(flags + "^(?:" + strings.Join(expressions, "|") + ")$")
 	return err
+}
+
+// asUTF8 takes text that is not UTF-8 for Latin-1, as a DSN's charset can make it. A regexp needs UTF-8.
+func asUTF8(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	runes := make([]rune, len(text))
+	for i := range len(text) {
+		runes[i] = rune(text[i])
+	}
+	return string(runes)
 }
 
 // keyCondition is KeyPatterns in SQL.

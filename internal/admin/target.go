@@ -49,7 +49,7 @@ func (t Target) Has(scope databucket.Scope, key string) bool {
 	if t.Player == nil {
 		return t.Selection.Has(scope)
 	}
-	return slices.Contains(t.playerScopes(), scope) || scope == databucket.Global() && t.Player.matcher.MatchString(key)
+	return slices.Contains(t.playerScopes(), scope) || scope == databucket.Global() && t.Player.matcher.MatchString(asUTF8(key))
 }
 
 func (t Target) String() string {
