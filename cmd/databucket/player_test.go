@@ -140,3 +140,18 @@ func TestAPlayerWithAnAccentOverALatin1Connection(t *testing.T) {
 	out, _ := o.run(0, "list", "player:4", "--dsn", testkit.WithParams(o.DSN, "charset=latin1"))
 	testkit.Contains(t, out, "accent", "4-god_vxed")
 }
+
+func TestNoRowOfAPlayerIsPassedOverInSilence(t *testing.T) {
+	o := newOperator(t).withSoandso()
+	export, _ := o.run(0, "export", "client:42")
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id, account_id) VALUES ('', 's', 42, 0, 0), (NULL, 's', 42, 0, 0), (NULL, 's', 0, 7, 0), " +
+		"('two', 'x', 42, 8, 0), ('two', 'x', 4, 7, 0), ('null', 'x', 42, 0, NULL), ('42-null', 'x', 0, 0, NULL), ('42-null', 'o', 4, 0, NULL)")
+	testkit.Contains(t, o.refuses("copy", "client:42", "client:4"), "nothing was copied", "it is empty or NULL")
+	for _, args := range [][]string{{"delete", "client:42", "--all"}, {"import", o.file(export), "--replace"}} {
+		testkit.Contains(t, o.refuses(args...), "2 rows with no scope or no key will stay")
+	}
+	testkit.Contains(t, o.dry("erase", "player:42"), "erase 8 buckets")
+	out, message := o.run(0, "erase", "player:42", "--yes")
+	testkit.Contains(t, out+message, "erased 8 buckets", "4 rows with no scope or no key will stay")
+	testkit.Equal(t, "values", o.Text(allValues), "ooaooooxxxxo")
+}

@@ -34,11 +34,15 @@ func (d Deletion) String() string {
 // PlanDelete plans a deletion. If no bucket matches, it is [ErrAbsent].
 func (a *Admin) PlanDelete(ctx context.Context, d Deletion, progress Progress) (*Plan, error) {
 	return a.plan(ctx, d.Target, func(p *planner) error {
-		if err := p.addDeletion(ctx, d, progress); err != nil {
+		odd, err := p.addDeletion(ctx, d, progress)
+		if err != nil {
 			return err
 		}
-		if d.Instance != 0 {
+		if d.Instance == 0 {
+			p.oddStay += odd
+		} else {
 			// The id will be used again, so not even a row with two owners may stay.
+			p.Deletes.N += odd
 			p.finish = func(ctx context.Context, store *databucket.Store) (int64, error) {
 				return store.DeleteInstance(ctx, d.Instance)
 			}
@@ -48,12 +52,15 @@ func (a *Admin) PlanDelete(ctx context.Context, d Deletion, progress Progress) (
 			return nil
 		case d.Nested && path != "":
 			return fmt.Errorf("%w: %s %q; for rows with that very key, give --literal", ErrAbsent, d.Target, d.Key)
+		case d.Key != "":
+			return fmt.Errorf("%w: %s %q", ErrAbsent, d.Target, d.Key)
 		}
 		return fmt.Errorf("%w %s", ErrAbsent, d)
 	})
 }
 
-func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress) error {
+// addDeletion returns how many rows it passed over, because no scope and key can name them.
+func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress) (odd int64, err error) {
 	q, path := Query{Target: d.Target, Key: d.Key, Prefix: d.Prefix, instance: d.Instance, expiredToo: true}, ""
 	columns := []string{"`key`"}
 	if d.Nested {
@@ -62,15 +69,14 @@ func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress
 		}
 	}
 	if q.Key == "" && d.Key != "" {
-		return fmt.Errorf("%q: %w: there is nothing before its dot", d.Key, databucket.ErrInvalidKey)
+		return 0, fmt.Errorf("%q: %w: there is nothing before its dot", d.Key, databucket.ErrInvalidKey)
 	}
 	if err := p.admin.checkCharset(ctx, q, columns...); err != nil {
-		return err
+		return 0, err
 	}
-	var odd int64
 	for b, err := range p.admin.Buckets(ctx, q, func(string) { odd++ }) {
 		if err != nil {
-			return err
+			return 0, err
 		}
 		s := deleting(b, d.Force)
 		if path != "" {
@@ -78,17 +84,12 @@ func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress
 		}
 		if path == "" || s.Now.Exists {
 			if err := p.add(ctx, s); err != nil {
-				return err
+				return 0, err
 			}
 		}
 		progress.report("counting", p.Deletes.N)
 	}
-	if d.Instance != 0 {
-		p.Deletes.N += odd // which the plan's finish deletes
-	} else if odd > 0 {
-		p.Warnings = append(p.Warnings, Count(odd, "row")+" with no scope or no key will stay; see `databucket doctor`")
-	}
-	return nil
+	return odd, nil
 }
 
 // PlanOrphans plans to delete the buckets of the characters, bots and accounts
@@ -114,7 +115,8 @@ func (a *Admin) PlanOrphans(ctx context.Context, progress Progress) (*Plan, erro
 			}
 			for _, row := range gone {
 				p.Owners++
-				if err := p.addDeletion(ctx, Deletion{Target: One(row.Scope()), Force: true}, progress); err != nil {
+				odd, err := p.addDeletion(ctx, Deletion{Target: One(row.Scope()), Force: true}, progress)
+				if p.oddStay += odd; err != nil {
 					return err
 				}
 			}

@@ -84,7 +84,8 @@ func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwri
 		return nil, err
 	}
 	return a.plan(ctx, Target{}, func(p *planner) error {
-		return a.eachBucket(ctx, q, progress, "in "+from.String(), func(b databucket.Bucket) error {
+		var odd string
+		err := a.eachBucket(ctx, q, progress, "in "+from.String(), func(why string) { odd = why }, func(b databucket.Bucket) error {
 			if err := a.Store.Check(b); err != nil {
 				return fmt.Errorf("nothing was copied: %w", err)
 			}
@@ -93,6 +94,10 @@ func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwri
 			s.IfAbsent, s.Force = !overwrite, true
 			return p.propose(ctx, s)
 		})
+		if odd != "" {
+			return fmt.Errorf("nothing was copied: %s; see `databucket doctor`", odd)
+		}
+		return err
 	})
 }
 
@@ -106,16 +111,16 @@ func (a *Admin) PlanRename(ctx context.Context, t Target, from, to string, progr
 		return nil, err
 	}
 	return a.plan(ctx, t, func(p *planner) error {
-		return a.eachBucket(ctx, Query{Target: t, Key: from}, progress, fmt.Sprintf("%q in %s", from, t), func(b databucket.Bucket) error {
+		return a.eachBucket(ctx, Query{Target: t, Key: from}, progress, fmt.Sprintf("%q in %s", from, t), nil, func(b databucket.Bucket) error {
 			return p.propose(ctx, step{Scope: storedScope{b.Scope}, Key: from, NewKey: to})
 		})
 	})
 }
 
-// eachBucket visits the buckets of a query. If there are none it is [ErrAbsent], followed by which.
-func (a *Admin) eachBucket(ctx context.Context, q Query, progress Progress, which string, visit func(databucket.Bucket) error) error {
+// eachBucket visits what [Admin.Buckets] yields. If that is nothing it is [ErrAbsent], followed by which.
+func (a *Admin) eachBucket(ctx context.Context, q Query, progress Progress, which string, odd func(string), visit func(databucket.Bucket) error) error {
 	var seen int64
-	for b, err := range a.Buckets(ctx, q, nil) {
+	for b, err := range a.Buckets(ctx, q, odd) {
 		if err == nil {
 			err = visit(b)
 		}

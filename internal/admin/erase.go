@@ -31,14 +31,22 @@ func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress
 	e := &Erasure{target: Target{Player: player}}
 	var err error
 	e.Plan, err = a.plan(ctx, e.target, func(p *planner) error {
-		if err := p.addDeletion(ctx, Deletion{Target: e.target, Force: true}, progress); err != nil {
+		keyless, err := p.addDeletion(ctx, Deletion{Target: e.target, Force: true}, progress)
+		if p.Deletes.N += keyless; err != nil {
 			return err
 		}
-		// What the client and its bots get while the question is open must go too.
+		if p.oddStay, err = a.countInNoScope(ctx, player); err != nil {
+			return err
+		}
+		// What the client and its bots get while the question is open must go too, and so must their rows with no key.
 		p.finish = func(ctx context.Context, store *databucket.Store) (total int64, err error) {
 			for _, scope := range e.target.playerScopes() {
 				n, err := store.DeletePrefix(ctx, scope, "")
 				if total += n; err != nil {
+					return total, err
+				}
+				result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: "DELETE FROM data_buckets WHERE `key` IS NULL AND " + One(scope).Where()})
+				if total += result.Rows; err != nil {
 					return total, err
 				}
 			}
@@ -65,6 +73,16 @@ func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress
 		e.Warnings = append(e.Warnings, "a character who is playing will soon have buckets again: erase after the character has left")
 	}
 	return e, nil
+}
+
+// countInNoScope counts the rows that name a player, and have a second owner or a NULL account.
+func (a *Admin) countInNoScope(ctx context.Context, p *Player) (int64, error) {
+	keys, args := p.keyCondition()
+	names := fmt.Sprintf("character_id = %d OR (character_id, npc_id, bot_id, zone_id) = (0, 0, 0, 0) AND %s", p.Client.ID(), keys)
+	if len(p.Bots) > 0 {
+		names += " OR bot_id IN " + idList(p.Bots, databucket.Scope.ID)
+	}
+	return number(ctx, a.DB, "SELECT COUNT(*) FROM data_buckets WHERE (account_id IS NULL OR "+hasTwoOwners+") AND ("+names+")", args...)
 }
 
 // Apply erases. If it is stopped, plan and apply it again.

@@ -85,6 +85,8 @@ type planner struct {
 	uneditedAbsent, uneditedExpiry int64
 	// editedExpiry has the edited rows that change an expiry. No column says if the editor or the game changed it.
 	editedExpiry int64
+	// oddStay counts the rows that should go and will not, because no scope and key can name them.
+	oddStay int64
 }
 
 // plan calls fill to add the steps of a change to a target.
@@ -100,6 +102,9 @@ func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (
 	}
 	if err = errors.Join(err, p.out.Flush()); err != nil {
 		return nil, errors.Join(err, p.Close())
+	}
+	if p.oddStay > 0 {
+		p.Warnings = append(p.Warnings, Count(p.oddStay, "row")+" with no scope or no key will stay; see `databucket doctor`")
 	}
 	p.Warnings = append(p.Warnings, p.warner.Warnings(ctx)...)
 	return p.Plan, nil

@@ -104,7 +104,7 @@ func (m *importer) replaceOwner(ctx context.Context, scope databucket.Scope, wan
 		return err
 	}
 	before := m.Deletes.N
-	for b, err := range a.Buckets(ctx, q, nil) {
+	for b, err := range a.Buckets(ctx, q, func(string) { m.oddStay++ }) {
 		// Of the global keys, a player has only some.
 		if err == nil && !stays[b.Key] && (m.options.Only.Player == nil || m.options.Only.Has(scope, b.Key)) {
 			err = m.add(ctx, deleting(b, m.options.Force))
