@@ -63,6 +63,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		`not "1.8E+09"`: head + "global,k,v,1.8E+09", `not "600"`: head + "global,k,v,600", `not "01/02/2030"`: head + "global,k,v,01/02/2030",
 		"begins or ends with a space": head + "global,k,v ,0", "line 3: extraneous or missing": head + "global,k,\"v,0\nglobal,j,v,0\n",
 		"no such name": head + "client:Nobody,k,v,0", "many owners": head + "client:*,k,v,0", "the same bucket as line 2": head + "global,GOOD,2,0",
+		`rounded a long number to "7.65612E+16"`: head + "global,k,7.65612E+16,0", `to "1,2E+11"`: "scope;key;value;was\nglobal;k;1,2E+11;'123456789012",
 		`client:1 is named "Soandso"`: "scope,name,key,value\nclient:1,Other,k,v",
 	} {
 		testkit.Contains(t, o.refuses("import", o.file(content), "--csv"), want, "nothing was imported")

@@ -20,7 +20,8 @@ const (
 
 var (
 	// Spreadsheets show a longer integer as 1.23457E+11, and save what they show.
-	shortInteger = regexp.MustCompile(`^(0|-?[1-9]\d{0,10})$`)
+	shortInteger   = regexp.MustCompile(`^(0|-?[1-9]\d{0,10})$`)
+	roundedInteger = regexp.MustCompile(`^-?\d([.,]\d+)?E\+\d\d$`)
 	// numberLike has digits, signs, and only such words as numbers, dates and times have.
 	numberLike = regexp.MustCompile(`(?i)^(?:[^\pL_{\[]|[aeptz]|am|pm|usd|eur|gbp|` +
 		`(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?:r?uary|ch|il|y|ust|[eo]m?ber)?|(?:mon|tues?|wed|thu|fri|sat|sun)(?:[a-z]*day)?)*$`)

@@ -95,8 +95,12 @@ func (s *sheet) step(ctx context.Context, cells []string) (next step, err error)
 		next.Was = &prior{Value: was, Live: true, Absent: was == ""}
 		next.unedited, next.KeepExpiry = was == next.New.Value, !s.has("expires")
 	}
-	if value := texts["value"]; !next.unedited && !marked["value"] && tidy(value) != value {
+	switch value := texts["value"]; {
+	case next.unedited || marked["value"]:
+	case tidy(value) != value:
 		return next, badRowf("the value %.40q begins or ends with a space; remove that, or put ' before the value to keep it", value)
+	case roundedInteger.MatchString(value):
+		return next, badRowf("a spreadsheet has rounded a long number to %.40q; type it again, with ' before it", value)
 	}
 	if next.New.Expires, err = parseExpiresCell(texts["expires"], s.now); err != nil && !next.unedited {
 		return next, err
