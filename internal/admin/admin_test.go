@@ -210,7 +210,7 @@ func TestAPlanLocksOnlyItsOwnRows(t *testing.T) {
 
 // Given most of a small table's ids, a server would rather scan it.
 func TestAPlanOnASmallTableWaitsForNoOtherOwner(t *testing.T) {
-	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('b', '1', 1), ('c', '1', 1), ('a', '1', 2)",
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('b', '1', 1), ('c', '1', 1), ('a', '1', 2), (NULL, '1', 1)",
 		"INSERT INTO databucket_holds (kind, owner, token) VALUES ('client', 1, 1), ('client', 2, 1), ('bot', 1, 1), ('bot', 2, 1), ('bot', 3, 1)",
 		"CREATE TABLE bot_data (bot_id int PRIMARY KEY, owner_id int)", "INSERT INTO bot_data VALUES (1, 1), (2, 1), (3, 1)")
 	zone, err := f.sql.BeginTx(t.Context(), nil)
@@ -228,7 +228,7 @@ func TestAPlanOnASmallTableWaitsForNoOtherOwner(t *testing.T) {
 	f.keep(e.Plan, nil)
 	done, err := e.Apply(t.Context(), Label{}, nil)
 	testkit.Must(t, err)
-	testkit.Equal(t, "erased", done, Erased{Buckets: 3, Holds: 4})
+	testkit.Equal(t, "erased", done, Erased{Buckets: 4, Holds: 4})
 	testkit.Must(t, zone.Rollback())
 }
 

@@ -45,8 +45,8 @@ func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress
 				if total += n; err != nil {
 					return total, err
 				}
-				result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: "DELETE FROM data_buckets WHERE `key` IS NULL AND " + One(scope).Where()})
-				if total += result.Rows; err != nil {
+				n, err = a.deleteKeyless(ctx, scope)
+				if total += n; err != nil {
 					return total, err
 				}
 			}
@@ -73,6 +73,23 @@ func (a *Admin) PlanErase(ctx context.Context, player *Player, progress Progress
 		e.Warnings = append(e.Warnings, "a character who is playing will soon have buckets again: erase after the character has left")
 	}
 	return e, nil
+}
+
+// deleteKeyless deletes a scope's rows whose key is NULL. It finds them without
+// locks, because a DELETE may scan a small table, and wait for other owners' rows.
+func (a *Admin) deleteKeyless(ctx context.Context, scope databucket.Scope) (deleted int64, err error) {
+	keyless := "`key` IS NULL AND " + One(scope).Where()
+	ids, err := sqlconn.Select[uint64](ctx, a.DB, "SELECT id FROM data_buckets WHERE "+keyless)
+	if err != nil {
+		return 0, err
+	}
+	for _, id := range ids {
+		result, err := a.DB.Exec(ctx, sqlconn.Statement{Query: fmt.Sprintf("DELETE FROM data_buckets WHERE id = %d AND %s", id, keyless)})
+		if deleted += result.Rows; err != nil {
+			return deleted, err
+		}
+	}
+	return deleted, nil
 }
 
 // countInNoScope counts the rows that name a player, and have a second owner or a NULL account.
