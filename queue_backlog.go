@@ -90,7 +90,7 @@ type rowWrites struct {
 
 	// committing is set just before its batch's commit, and cleared if that fails.
 	committing *listener
-	after      row // as that commit leaves it
+	after      row // as that commit leaves it; unknown once its reply is lost
 }
 
 func (r *rowWrites) has(path string) bool {

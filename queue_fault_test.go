@@ -69,6 +69,7 @@ func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
 	finish := held(t, z.tap.HoldRequest("UPDATE data_buckets"), func() error { return q.tryFlush() })
 	q.want(alice, "n", "11")
 	q.incr(alice, "n", 100)
+	z.refresh()
 	q.want(alice, "n", "111")
 	finish = held(t, reply, finish)
 	q.want(alice, "n", "111")
@@ -124,6 +125,37 @@ func TestQueueGetAfterAWriteThatUndoesTheBatch(t *testing.T) {
 			q.want(alice, "n", c.stored)
 		})
 	}
+}
+
+// Another write can leave the very value that a batch would have left.
+func TestQueueGetTakesNoOtherWriteForItsBatch(t *testing.T) {
+	start := func(t *testing.T) (zone, *queue) {
+		z := newZone(t)
+		z.load(alice)
+		q := z.newQueue()
+		q.incr(alice, "n", 1)
+		return z, q
+	}
+	t.Run("before the batch creates the row", func(t *testing.T) {
+		z, q := start(t)
+		finish := held(t, z.tap.HoldRequest("INSERT INTO data_buckets"), func() error { return q.tryFlush() })
+		z.incr(alice, "n", 1, 1)
+		q.want(alice, "n", "2")
+		must(t, finish())
+		q.want(alice, "n", "2")
+	})
+	t.Run("after a COMMIT that never arrived", func(t *testing.T) {
+		z, q := start(t)
+		var only []string // the pool's one connection
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error { return tx.Select(&only, "SELECT CONNECTION_ID()") }))
+		finish := held(t, z.tap.HoldRequest("COMMIT"), func() error { return q.tryFlush() })
+		z.sql.Do("KILL " + only[0])
+		finish = held(t, z.tap.HoldRequest("checks"), finish)
+		z.incr(alice, "n", 1, 1)
+		is(t, errOf2(q.Get(alice, "n")), databucket.ErrNotCached)
+		must(t, finish())
+		q.want(alice, "n", "2")
+	})
 }
 
 func TestQueueGetAnswersThroughACommitWhereItCan(t *testing.T) {

@@ -147,11 +147,12 @@ func (s *sender) commit(b *batch) error {
 			return err
 		}
 		b.apply(locked)
-		q.announce(b, locked)
+		q.announceAtCommit(tx, b, locked)
 		return nil
 	})
 	if lost != nil {
 		b.began = false
+		q.doubt(b)
 		err = s.learnOutcome(lost)
 	}
 	if err == nil {
@@ -197,16 +198,22 @@ func (s *sender) learnOutcome(lost *lostCommit) error {
 }
 
 // announce tells Get what a batch is about to commit.
-func (q *Queue) announce(b *batch, locked []*lockedRow) {
-	after := make([]row, len(locked))
-	for i, r := range locked {
-		after[i] = r.draft.row()
-	}
+func (q *Queue) announce(b *batch, after []row) {
 	q.listen(b)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i, r := range b.rows {
 		r.committing, r.after = b.listener, after[i]
+	}
+}
+
+// doubt tells Get that a batch's reply is lost. Its locks may be gone, so even
+// the value that it would leave may be another write's.
+func (q *Queue) doubt(b *batch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, r := range b.rows {
+		r.after = row{}
 	}
 }
 

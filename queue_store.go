@@ -133,6 +133,17 @@ func (q *Queue) cachedRow(k rowKey) row {
 	return row{}
 }
 
+// announceAtCommit leaves it until the COMMIT, since no earlier answer can have a batch's writes.
+func (q *Queue) announceAtCommit(tx *Tx, b *batch, locked []*lockedRow) {
+	tx.sql.beforeCommit = func() {
+		after := make([]row, len(locked))
+		for i, r := range locked {
+			after[i] = tx.sql.after(r)
+		}
+		q.announce(b, after)
+	}
+}
+
 // listen notes from now on which of a batch's rows the cache hears of.
 func (q *Queue) listen(b *batch) {
 	keys := make([]rowKey, len(b.rows))

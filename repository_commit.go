@@ -58,6 +58,9 @@ func (t *transaction) finish(holds, readHolds []*hold) error {
 	if err := t.repo.lockHolds(t.ctx, t.conn, slices.Concat(holds, readHolds)); err != nil {
 		return err
 	}
+	if t.beforeCommit != nil && t.conn.Err() == nil {
+		t.beforeCommit()
+	}
 	return t.conn.Commit(t.ctx)
 }
 

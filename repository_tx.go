@@ -34,6 +34,8 @@ type transaction struct {
 	noWait bool // a row that another transaction has locked is an error at once
 	trial  bool // finish writes the rows, and then rolls back
 
+	beforeCommit func() // unless nil, finish calls it when only the COMMIT is left
+
 	mustCommit      bool // even if no row has changed
 	callerSQLFailed bool // so the server's error is not about our table
 
