@@ -26,7 +26,8 @@ const rowState = "COALESCE(b.id, 0) AS id, CAST(CONVERT(COALESCE(b.value, '') US
 type bucket struct {
 	records []int64 // newest first
 	now     State
-	owner   int64 // grows from one owner to the next
+	owner   int64  // grows from one owner to the next
+	lapse   *int64 // the newest record that found it expired, or 0; nil until it is needed
 }
 
 // batchSize is how many records a plan reads at once. It has their values in memory.

@@ -225,7 +225,7 @@ func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, s
 	if err != nil {
 		return err
 	}
-	takenBack := map[int64]bool{} // by Last
+	takenBack, settled := map[int64]bool{}, map[int64]bool{} // by Last
 	return u.eachStep(ctx, u.history.db, steps, func(s undoStep, chosen, last Record) error {
 		if !u.search.has(chosen) {
 			return nil
@@ -236,10 +236,15 @@ func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, s
 			if step, err = u.takeBack(ctx, u.history.db, last, b.now, clock); err != nil {
 				return err
 			}
+			if hidden, err := u.search.hiddenByExpiry(ctx, u.history.db, b, last, step, settled); err != nil {
+				return err
+			} else if hidden {
+				step = UndoStep{Now: b.now, Then: b.now, Outcome: ChangedSince}
+			}
 			if d := deletions[s.Deletion]; s.Deletion != 0 && d.undone == takenBack[d.last] {
 				step.keepRenamed()
 			}
-			takenBack[s.Last] = step.Outcome.Writes()
+			takenBack[s.Last], settled[s.Last] = step.Outcome.Writes(), !step.Outcome.Left()
 		}
 		b.now, step.Record, step.Record.Undone = step.Then, chosen, s.undone
 		u.totals.add(step.Outcome)

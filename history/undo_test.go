@@ -478,3 +478,35 @@ func TestUndoLeavesABucketThatHasExpiredAndBegunAfresh(t *testing.T) {
 		}
 	}
 }
+
+// pastChanges gives a bucket some states, all in 2001. An expiry of 1000000000 came after them, and one of 900000000 before.
+func (w world) pastChanges(key string, states ...string) history.Filter {
+	w.t.Helper()
+	op := w.begin("script")
+	for _, state := range states {
+		state, chosen := strings.CutPrefix(state, "!")
+		w.put(key, state)
+		w.Do("UPDATE databucket_history SET at = '2001-01-01', operation = IF(?, ?, NULL) ORDER BY id DESC LIMIT 1", chosen, op.ID)
+	}
+	return history.Filter{Operation: op.ID}
+}
+
+func TestUndoSeesWhatAnExpiryHides(t *testing.T) {
+	w := newWorld(t, buckettest.DSN(t))
+	for i, c := range []struct{ states, want string }{ // ! marks the changes to undo
+		{"100 !100@1000000000", "100"},
+		{"100 !100@900000000 -", "100"}, // purged
+		{"100 !100@1000000000 100@1000000001", "100"},
+		{"100 !100@1000000000 !500@1000000000", "100"},
+		{"100 !100@1000000000 500@1000000000", ""},
+		{"100 !100@1000000000 -", ""},
+		{"10 !20 20@900000000 15", "15"},
+		{"10 !20 !30 30@900000000 - 25", "25"},
+		{"5@900000000 10 !20 25", "15"},
+	} {
+		key := fmt.Sprint("k", i)
+		plan := w.undo(w.pastChanges(key, strings.Fields(c.states)...), subtract)
+		testkit.Equal(t, c.states+": "+plan, w.Text("SELECT COALESCE(MAX(value), '') FROM data_buckets WHERE expires = 0 AND `key` = ?", key), c.want)
+		testkit.Equal(t, c.states+": "+plan, strings.HasSuffix(plan, "changed again"), c.want == "" || strings.HasSuffix(c.states, " "+c.want))
+	}
+}
