@@ -42,6 +42,7 @@ type restoreStep struct {
 	Record  int64  // the first since the time, whose old state is the one wanted
 	Preview string // the fingerprint of the bucket, or of the path, as it was shown
 	Nested  bool
+	Renewed bool // the path's row had an expiry, and has lived on
 	First   bool // of its owner's
 }
 
@@ -208,7 +209,7 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 				apply = r.applyPath
 			}
 			scope, keys[i] = first.Scope, first.Key
-			if restored[i], err = apply(ctx, tx, first, s.Preview); err != nil {
+			if restored[i], err = apply(ctx, tx, first, s); err != nil {
 				return err
 			}
 		}
@@ -224,12 +225,12 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 	return err
 }
 
-func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, preview string) (restored bool, err error) {
+func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, s restoreStep) (restored bool, err error) {
 	row, err := one[struct {
 		ID          uint64
 		Fingerprint string
 	}](ctx, tx, "SELECT b.id, "+rowFingerprint+" AS fingerprint"+r.search.rowForUpdate(first.Scope), []byte(first.Key))
-	if err != nil || row.Fingerprint != preview {
+	if err != nil || row.Fingerprint != s.Preview {
 		return false, err
 	}
 	clock, err := clockOf(ctx, tx)

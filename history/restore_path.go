@@ -13,9 +13,19 @@ import (
 
 // A pathHistory sums up one row's records since the time of a restore.
 type pathHistory struct {
-	first Record // the oldest of all, whose old state has the path as it is wanted
-	times int    // that the path changed in the window
-	later bool   // it changed after the window
+	first  Record // the oldest of all, whose old state has the path as it is wanted
+	times  int    // that the path changed in the window
+	later  bool   // it changed after the window
+	lapsed bool   // a writer found the row absent or expired
+}
+
+// wanted returns the state that has the path as it should be. A path has no expiry
+// of its own, so the old one does not count if the row has been renewed.
+func wanted(first Record, renewed bool, clock time.Time) State {
+	if renewed {
+		return first.Old
+	}
+	return first.Old.asOf(clock)
 }
 
 // planPaths is planRows for one path in each row.
@@ -32,15 +42,17 @@ func (r *Restore) planPaths(ctx context.Context, s search, until time.Time, add 
 		}
 		for i, p := range histories {
 			now := batch[i].now
-			if p.times == 0 || samePath(p.first.Old.asOf(clock), now, path) {
+			renewed := now.Exists && !p.lapsed && !p.first.Old.Expires.IsZero()
+			old := wanted(p.first, renewed, clock)
+			if p.times == 0 || samePath(old, now, path) {
 				continue
 			}
-			then, fits := withPath(now, p.first.Old.asOf(clock), path)
+			then, fits := withPath(now, old, path)
 			c := Change{Scope: p.first.Scope, Key: p.first.Key, Now: now, Then: then, Left: p.later || !fits, Path: shownPath, Times: p.times}
 			if err := h.toShown(ctx, &c.Key, &c.Now.Value, &c.Then.Value); err != nil {
 				return err
 			}
-			if err := add(c, restoreStep{Record: p.first.ID, Preview: pathFingerprint(now, path), Nested: true}); err != nil {
+			if err := add(c, restoreStep{Record: p.first.ID, Preview: pathFingerprint(now, path), Nested: true, Renewed: renewed}); err != nil {
 				return err
 			}
 		}
@@ -64,7 +76,7 @@ func (r *Restore) sumUp(ctx context.Context, batch []bucket, until time.Time) ([
 		}
 		for _, id := range part { // newest first
 			p, record := &histories[places[id]], records[id]
-			p.first = record
+			p.first, p.lapsed = record, p.lapsed || !record.Old.asOf(record.At).Exists
 			switch {
 			case samePath(record.Old, record.New, r.search.path):
 			case !until.IsZero() && record.At.After(until):
@@ -99,17 +111,17 @@ func pathFingerprint(s State, path string) string {
 }
 
 // applyPath is applyRow for a path. The row's other paths may have changed since the preview.
-func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, first Record, preview string) (restored bool, err error) {
+func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, first Record, s restoreStep) (restored bool, err error) {
 	row, err := r.search.lockRow(ctx, tx, first)
 	if err != nil {
 		return false, err
 	}
 	clock, err := clockOf(ctx, tx)
 	now := row.state().asOf(clock)
-	if err != nil || pathFingerprint(now, r.search.path) != preview {
+	if err != nil || pathFingerprint(now, r.search.path) != s.Preview || s.Renewed && !now.Exists {
 		return false, err
 	}
-	then, fits := withPath(now, first.Old.asOf(clock), r.search.path)
+	then, fits := withPath(now, wanted(first, s.Renewed, clock), r.search.path)
 	if !fits {
 		return false, nil
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/history"
@@ -95,4 +97,32 @@ func TestRestoreOfAPlayerIsAnOperation(t *testing.T) {
 
 	_, err := w.restore(history.Filter{Since: since, Who: "gm"}, time.Time{}, func() {})
 	testkit.Fails(t, err, "cannot have Who")
+}
+
+func TestRestoreOfAPathInABucketThatWasRenewed(t *testing.T) {
+	dsn := buckettest.DSN(t)
+	w := newWorld(t, dsn)
+	config, err := mysql.ParseDSN(dsn)
+	must(t, err)
+	const hour = 3600
+	start := w.now().Unix()
+	config.Params = map[string]string{"timestamp": fmt.Sprint(start + 3*hour)}
+	later := connect(t, config.FormatDSN())
+	for key, c := range map[string]struct {
+		now        string
+		afterHours int
+		want       string
+	}{
+		"changed": {`{"air":7,"n":2}`, 0, `{"air":1,"n":2}`},
+		"lost":    {`{"n":2}`, 0, `{"air":1,"n":2}`},
+		"afresh":  {`{"air":7,"n":2}`, 2, `{"n":2}`},
+	} {
+		w.put(key, fmt.Sprint(`{"air":1,"n":1}@`, start+hour))
+		since := w.now()
+		w.put(key, c.now+"@4000000000")
+		w.Do("UPDATE databucket_history SET at = at + INTERVAL ? HOUR ORDER BY id DESC LIMIT 1", c.afterHours)
+		r, _ := later.preview(history.Filter{Key: key + ".air", Since: since}, time.Time{})
+		must(t, r.Apply(t.Context(), func(databucket.Scope, string, bool) {}))
+		testkit.Equal(t, key, w.Text("SELECT value, expires FROM data_buckets WHERE `key` = ?", key), c.want+"|4000000000")
+	}
 }
