@@ -105,7 +105,8 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 // answer raises a failure: a script must never take an outage for an absent bucket.
 func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 	if err != nil {
-		if errors.Is(err, context.Canceled) && s.engine.timedOut.Load() {
+		// The game may have cancelled a write that was under way when another map timed out.
+		if errors.Is(err, context.Canceled) && s.engine.timedOut.Load() && !errors.Is(err, databucket.ErrUnknownOutcome) {
 			L.RaiseError("not tried, because the database has timed out in this tick: %v", err)
 		}
 		if s.tx == nil { // a transaction whose wait for a lock runs out may yet run again

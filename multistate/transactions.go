@@ -51,7 +51,8 @@ func CurrentTx(L *lua.LState) *databucket.Tx {
 // for what the game keeps in memory, since a script's function may run again.
 //
 // After a commit, a panic or a Lua error in f is only logged: the script must
-// not take its transaction for failed.
+// not take its transaction for failed. If L is a coroutine, it may have yielded
+// by then, and f must not use it: a call or an error would damage its stack.
 func AfterCommit(L *lua.LState, f func()) {
 	s := stateOf(L)
 	if s.tx == nil {
@@ -98,6 +99,7 @@ func (s *state) outermost(start starter, body func() error) (committed bool, err
 		t.rollBack()
 	}
 	for _, f := range t.afterCommit {
+		s.vm.Forgive() // the wait for the commit, since f may call Lua
 		f()
 	}
 	return committed, err

@@ -1,7 +1,9 @@
 package multistate_test
 
 import (
+	"context"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -257,6 +259,56 @@ func TestAFailureAfterTheCommitIsOnlyLogged(t *testing.T) {
 			print(pcall(eq.delete_data, "r"))`, "true next", "true", "true true")
 		w.logged("script error", "at=<string>:2", want)
 	}
+}
+
+func TestASlowCommitLeavesTimeForWhatFollowsIt(t *testing.T) {
+	w := newWorld(t, 0, nil, func(w *world, c *multistate.Config) {
+		tap := w.tapped(c)
+		c.Budget = time.Second
+		c.Setup = func(L *lua.LState) {
+			L.Register("afterSlowCommit", func(L *lua.LState) int {
+				fn, budget, commit := L.Get(1), L.Context(), tap.HoldReply("COMMIT")
+				multistate.AfterCommit(L, func() { L.Push(fn); L.Call(0, 0) })
+				go func() {
+					<-commit.Caught()
+					for budget.Err() == nil {
+						runtime.Gosched()
+					}
+					commit.Release()
+				}()
+				return 0
+			})
+		}
+	})
+	w.do(nil, `print(eq.once_data("r", function() afterSlowCommit(function() print("given") end) end))`, "given", "true")
+}
+
+func TestACancelledCommitIsNeverCalledUntried(t *testing.T) {
+	var tap *wiretap.Tap
+	written, timedOut := make(chan struct{}), make(chan struct{})
+	w := newWorld(t, multistate.Multistate, scripts{
+		"1/a.lua": `RegisterServerEvent(23, function() hangNextCall() assert(not pcall(eq.get_data, "k")) reportTimeout() end)`,
+		"2/a.lua": `RegisterServerEvent(23, function() eq.transact(function() eq.incr_data("n") awaitTimeout() end) end)`,
+	}, func(w *world, c *multistate.Config) {
+		tap = wiretap.New(t, w.db.DSN)
+		store, err := databucket.Open(w.ctx, tap.DSN, databucket.WithTimeout(time.Second), databucket.WithRefreshInterval(0), databucket.WithLogger(nil))
+		w.must(err)
+		t.Cleanup(func() { w.must(store.Close()) })
+		c.Store, c.Workers = store, 2
+		c.Setup = func(L *lua.LState) {
+			L.Register("hangNextCall", func(*lua.LState) int { <-written; tap.HoldRequest(""); return 0 })
+			L.Register("reportTimeout", func(*lua.LState) int { close(timedOut); return 0 })
+			L.Register("awaitTimeout", func(*lua.LState) int { close(written); <-timedOut; return 0 })
+		}
+	})
+	w.twoMaps()
+	ctx, cancel := context.WithCancel(w.ctx)
+	defer cancel()
+	commit := tap.HoldReply("COMMIT")
+	go func() { <-commit.Caught(); cancel() }()
+	w.must(w.Tick(ctx, 0))
+	testkit.Equal(t, "rows", w.rows(), "n|1")
+	w.logged("a.lua:1: databucket: transact: outcome unknown")
 }
 
 func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
