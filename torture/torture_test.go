@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"testing"
 	"time"
@@ -43,7 +44,12 @@ func TestChecksCanFail(t *testing.T) {
 	} {
 		t.Run(string(c.flaw), func(t *testing.T) {
 			w.flaw = c.flaw
-			testkit.Is(t, errOf(c.check(t.Context())), c.want)
+			err := errOf(c.check(t.Context()))
+			// A flaw that lets late writes through may show first in a queued one.
+			for try := 0; try < 10 && errors.Is(err, errLateQueuedWrite) && !errors.Is(err, c.want); try++ {
+				err = errOf(c.check(t.Context()))
+			}
+			testkit.Is(t, err, c.want)
 		})
 	}
 
