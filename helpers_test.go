@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/jmoiron/sqlx"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
@@ -253,11 +255,35 @@ func (z zone) lockRows() (unlock func()) {
 	return z.session("START TRANSACTION", "SELECT id FROM data_buckets FORCE INDEX (PRIMARY) FOR UPDATE")
 }
 
-// statements counts those that the server is running in this database, and that start with text.
-func (z zone) statements(text string) int {
+// A process is a row of the server's process list.
+type process struct{ ID, Command, Info string }
+
+// processes lists the other sessions in this database, the newest first.
+// MariaDB hides the database and statement of a session that it cannot lock at
+// once, and calls it Busy. A list with such a row may lack one of ours.
+func (z zone) processes() []process {
 	z.t.Helper()
-	n, err := strconv.Atoi(z.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND LOCATE(?, info) = 1", text))
-	must(z.t, err)
+	const query = "SELECT id AS id, command AS command, COALESCE(info, '') AS info FROM information_schema.processlist" +
+		" WHERE (db = DATABASE() OR command = 'Busy') AND id <> CONNECTION_ID() ORDER BY id DESC"
+	for {
+		var list []process
+		must(z.t, sqlx.NewDb(z.sql.DB, "mysql").SelectContext(z.t.Context(), &list, query))
+		if !slices.ContainsFunc(list, func(p process) bool { return p.Command == "Busy" }) {
+			return list
+		}
+	}
+}
+
+// statements counts those that the server is running in this database, and that start with text.
+// The server still lists a statement for a moment after its reply. So for an exact
+// count, text must not also match a statement that has just been answered.
+func (z zone) statements(text string) (n int) {
+	z.t.Helper()
+	for _, p := range z.processes() {
+		if p.Info != "" && strings.HasPrefix(p.Info, text) {
+			n++
+		}
+	}
 	return n
 }
 
@@ -266,6 +292,19 @@ func (z zone) awaitStatements(text string, n int) {
 	for z.statements(text) != n {
 		runtime.Gosched()
 	}
+}
+
+// startBlocked starts a call, and returns once its statement that starts with text
+// has been running for longer than it would without a lock in its way.
+func (z zone) startBlocked(text string, call func() error) <-chan error {
+	z.t.Helper()
+	z.awaitStatements(text, 0) // so that an earlier statement is not taken for the call's
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	for range 20 {
+		z.awaitStatements(text, 1)
+	}
+	return done
 }
 
 // onBothTables runs a test on a plain table, and on one that gains triggers after Open.

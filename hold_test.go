@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/databucket/databucket"
@@ -267,10 +266,9 @@ func TestAnAcquireThatKeepsLosingLocksTheHold(t *testing.T) {
 	commit, done = acquireLast(ctx)
 	cancel()
 	is(t, <-done, context.Canceled)
-	go func() { done <- other.Acquire(t.Context(), alice) }()
-	z.awaitLockWaits(takeHold, 1)
+	acquired := z.startBlocked(takeHold, func() error { return other.Acquire(t.Context(), alice) })
 	commit.Release()
-	must(t, <-done)
+	must(t, <-acquired)
 	z.awaitIdle()
 	other.set(alice, "k", "v")
 }
@@ -280,42 +278,36 @@ func TestAnAcquireThatKeepsLosingLocksTheHold(t *testing.T) {
 func TestAcquireDoesNotWaitForAWriteThatIsWaiting(t *testing.T) {
 	z, ctx := newZone(t), t.Context()
 	next := openZone(t, z.sql.DSN)
-	for name, write := range map[string]func() error{
-		"UPDATE k":      func() error { return z.Set(ctx, alice, "k", "2") },
-		"UPDATE k incr": func() error { return errOf(z.Incr(ctx, alice, "k", 1)) },
-		"UPDATE row":    func() error { return z.Set(ctx, alice, "row.x", "2") },
-		"DELETE k":      func() error { return errOf(z.Delete(ctx, alice, "k")) },
-		"DELETE k take": func() error { return errOf2(z.Take(ctx, alice, "k")) },
-		"DELETE row":    func() error { return errOf(z.DeletePrefix(ctx, alice, "")) },
-		"INSERT new":    func() error { return z.Set(ctx, alice, "new", "2") },
-		"INSERT new 2":  func() error { return errOf(z.SetIfAbsent(ctx, alice, "new", "2")) },
-		"SELECT k":      func() error { return z.SetMany(ctx, alice, map[string]string{"k": "2"}) },
+	// Acquire sends a SELECT and an INSERT too, so these two need more than their first word.
+	const lockingRead, insert = "SELECT 0 AS n", "INSERT INTO data_buckets"
+	for name, c := range map[string]struct {
+		key, statement string
+		write          func() error
+	}{
+		"Set":          {"k", "UPDATE", func() error { return z.Set(ctx, alice, "k", "2") }},
+		"Incr":         {"k", "UPDATE", func() error { return errOf(z.Incr(ctx, alice, "k", 1)) }},
+		"a nested Set": {"row", "UPDATE", func() error { return z.Set(ctx, alice, "row.x", "2") }},
+		"Delete":       {"k", "DELETE", func() error { return errOf(z.Delete(ctx, alice, "k")) }},
+		"Take":         {"k", "DELETE", func() error { return errOf2(z.Take(ctx, alice, "k")) }},
+		"DeletePrefix": {"row", "DELETE", func() error { return errOf(z.DeletePrefix(ctx, alice, "")) }},
+		"a new key":    {"new", insert, func() error { return z.Set(ctx, alice, "new", "2") }},
+		"SetIfAbsent":  {"new", insert, func() error { return errOf(z.SetIfAbsent(ctx, alice, "new", "2")) }},
+		"SetMany":      {"k", lockingRead, func() error { return z.SetMany(ctx, alice, map[string]string{"k": "2"}) }},
 	} {
-		statement, key := strings.Fields(name)[0], strings.Fields(name)[1]
 		z.sql.Do("DELETE FROM data_buckets")
 		next.Unload(alice)
 		next.seed(alice)
 		z.acquire(alice)
-		queued := make(chan error)
+		var queued <-chan error
 		is(t, z.Transact(ctx, func(tx *databucket.Tx) error {
-			must(t, tx.Set(alice, key, "paused"))
-			go func() { queued <- write() }()
-			z.awaitLockWaits(statement, 1)
+			must(t, tx.Set(alice, c.key, "paused"))
+			queued = z.startBlocked(c.statement, c.write)
 			next.acquire(alice)
-			testkit.Equal(t, name+": writes still waiting", z.statements(statement), 1)
+			testkit.Equal(t, name+": writes still waiting", z.statements(c.statement), 1)
 			return nil
 		}), databucket.ErrNotOwner)
 		is(t, <-queued, databucket.ErrNotOwner)
 		testkit.Equal(t, "table", z.table(), seeded)
-	}
-}
-
-// awaitLockWaits returns once n statements that start with text have been running
-// for longer than they would without a lock in their way.
-func (z zone) awaitLockWaits(text string, n int) {
-	z.t.Helper()
-	for range 20 {
-		z.awaitStatements(text, n)
 	}
 }
 

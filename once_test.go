@@ -149,7 +149,7 @@ func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
 			return err
 		})
 		z.clock.Advance(wait)
-		z.sql.Do("KILL " + z.sql.Text("SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() ORDER BY id DESC LIMIT 1"))
+		z.sql.Do("KILL " + z.processes()[0].ID)
 		must(t, finish())
 	}
 	z.want(alice, "gold", "30")

@@ -253,9 +253,7 @@ func TestCancelledWriteMayCommitLater(t *testing.T) {
 	z.load(alice)
 	ctx, cancel := context.WithCancel(t.Context())
 	unlock := z.lockRows()
-	done := make(chan error)
-	go func() { done <- z.Set(ctx, alice, "k", "2") }()
-	z.awaitStatements("UPDATE data_buckets", 1)
+	done := z.startBlocked("UPDATE data_buckets", func() error { return z.Set(ctx, alice, "k", "2") })
 	cancel()
 	err := <-done
 	is(t, err, databucket.ErrUnknownOutcome)

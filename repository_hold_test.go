@@ -90,9 +90,7 @@ func TestAcquireSeesACommitThatWasUnderWay(t *testing.T) {
 	next := z.fork()
 	z.acquire(alice)
 	finish := held(t, z.tap.HoldRequest("COMMIT"), func() error { return z.SetMany(t.Context(), alice, map[string]string{"k": "1"}) })
-	acquired := make(chan error)
-	go func() { acquired <- next.Acquire(t.Context(), alice) }()
-	z.awaitStatements("INSERT INTO databucket_holds", 1)
+	acquired := z.startBlocked(takeHold, func() error { return next.Acquire(t.Context(), alice) })
 	must(t, errors.Join(finish(), <-acquired))
 	next.wantAt(0, alice, "k", "1")
 }
