@@ -1,7 +1,9 @@
 package databucket_test
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"runtime"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/databucket/databucket"
@@ -256,21 +259,30 @@ func (z zone) lockRows() (unlock func()) {
 }
 
 // A process is a row of the server's process list.
-type process struct{ ID, Command, Info string }
+type process struct {
+	ID      uint64         `db:"Id"`
+	DB      sql.NullString `db:"db"`
+	Command string         `db:"Command"`
+	Info    sql.NullString `db:"Info"` // the statement's first 100 characters
+}
 
 // processes lists the other sessions in this database, the newest first.
-// MariaDB hides the database and statement of a session that it cannot lock at
-// once, and calls it Busy. A list with such a row may lack one of ours.
 func (z zone) processes() []process {
 	z.t.Helper()
-	const query = "SELECT id AS id, command AS command, COALESCE(info, '') AS info FROM information_schema.processlist" +
-		" WHERE (db = DATABASE() OR command = 'Busy') AND id <> CONNECTION_ID() ORDER BY id DESC"
+	// MySQL's information_schema.processlist fails while any statement has an emoji.
+	const show = "SHOW PROCESSLIST"
+	db := sqlx.NewDb(z.sql.DB, "mysql").Unsafe() // the servers have different columns
+	config, err := mysql.ParseDSN(z.sql.DSN)
+	must(z.t, err)
 	for {
 		var list []process
-		must(z.t, sqlx.NewDb(z.sql.DB, "mysql").SelectContext(z.t.Context(), &list, query))
-		if !slices.ContainsFunc(list, func(p process) bool { return p.Command == "Busy" }) {
-			return list
+		must(z.t, db.SelectContext(z.t.Context(), &list, show))
+		// MariaDB hides the database and statement of a session that it cannot lock at once.
+		if slices.ContainsFunc(list, func(p process) bool { return p.Command == "Busy" }) {
+			continue
 		}
+		slices.SortFunc(list, func(a, b process) int { return cmp.Compare(b.ID, a.ID) })
+		return slices.DeleteFunc(list, func(p process) bool { return p.DB.String != config.DBName || p.Info.String == show })
 	}
 }
 
@@ -280,7 +292,7 @@ func (z zone) processes() []process {
 func (z zone) statements(text string) (n int) {
 	z.t.Helper()
 	for _, p := range z.processes() {
-		if p.Info != "" && strings.HasPrefix(p.Info, text) {
+		if p.Info.Valid && strings.HasPrefix(p.Info.String, text) {
 			n++
 		}
 	}

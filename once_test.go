@@ -149,7 +149,7 @@ func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
 			return err
 		})
 		z.clock.Advance(wait)
-		z.sql.Do("KILL " + z.processes()[0].ID)
+		z.sql.Do(fmt.Sprint("KILL ", z.processes()[0].ID))
 		must(t, finish())
 	}
 	z.want(alice, "gold", "30")
