@@ -18,3 +18,10 @@ func (s *Store) NewestToken() uint64 { return s.tokens.start + s.tokens.issued.L
 
 // BusyConnections counts those with a statement whose caller has gone, too.
 func (s *Store) BusyConnections() int { return s.repo.db.pool.DB().Stats().InUse }
+
+// BatchesUnderWay counts those that have not yet given their receipt back.
+func (q *Queue) BatchesUnderWay() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.schedule.batches
+}

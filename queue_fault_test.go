@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,16 @@ func (q *queue) incrEach(clients int) (scopes []databucket.Scope) {
 		q.incr(scopes[id], "n", 1)
 	}
 	return scopes
+}
+
+// flushForReuse makes the next batch use this one's receipt. Flush alone can
+// return before the receipt is free.
+func (q *queue) flushForReuse() {
+	q.t.Helper()
+	q.flush()
+	for q.BatchesUnderWay() > 0 {
+		runtime.Gosched()
+	}
 }
 
 func TestQueueCommitsOnceWhicheverReplyIsLost(t *testing.T) {
@@ -201,7 +212,7 @@ func TestQueueSaysWhenItCannotKnow(t *testing.T) {
 	z := newZone(t)
 	q := z.newQueue()
 	q.incr(alice, "n", 1)
-	q.flush()
+	q.flushForReuse()
 	z.tap.LoseReply("COMMIT", 0)
 	q.incr(alice, "n", 1)
 	finish := held(t, z.tap.HoldRequest("checks"), func() error { return q.tryFlush() })
@@ -550,10 +561,10 @@ func TestPurgeRemovesOldReceipts(t *testing.T) {
 	q := z.newQueue()
 	for range 3 {
 		q.incr(alice, "n", 1)
-		q.flush()
+		q.flushForReuse()
 	}
 	inUse := z.sql.Text("SELECT id FROM databucket_receipts")
-	if n := strings.Count(inUse, "\n") + 1; n > 2 {
+	if n := strings.Count(inUse, "\n") + 1; n > 1 {
 		t.Errorf("three batches left %d receipts", n)
 	}
 	z.sql.Do("INSERT INTO databucket_receipts (id, batch, written) SELECT n, 1, UNIX_TIMESTAMP() - 8 * 86400 FROM " + testkit.Numbers(3))
