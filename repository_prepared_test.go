@@ -2,6 +2,7 @@ package databucket_test
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 	"time"
 
@@ -40,6 +41,9 @@ func TestPreparedReadsGiveWayAtTheLimit(t *testing.T) {
 		}
 		return err
 	})
+	for z.SharingReads() { // a shared read is never prepared
+		runtime.Gosched()
+	}
 
 	z.sql.Do("SET GLOBAL max_prepared_stmt_count = 100")
 	z.clock.Advance(time.Minute)

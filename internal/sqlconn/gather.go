@@ -73,7 +73,7 @@ func (r *readGroup[K, V]) finish(values []V, err error) {
 func (g *Gatherer[K, V]) Get(ctx context.Context, c *Client, key K) (value V, err error) {
 	// While reads are being shared, one that went alone would take the connection
 	// that the next batch needs.
-	if g.senders.Load() == 0 && c.pool.trySlot() {
+	if !g.Sharing() && c.pool.trySlot() {
 		return quickly(ctx, c, g.One, key)
 	}
 	if err := ctx.Err(); err != nil {
@@ -122,6 +122,10 @@ func (g *Gatherer[K, V]) Waiting() (reads int) {
 	}
 	return reads
 }
+
+// Sharing reports whether a read would join others even if a connection were free.
+// That goes on for a moment after the last batch has been answered.
+func (g *Gatherer[K, V]) Sharing() bool { return g.senders.Load() > 0 }
 
 // startSenderLocked starts a sender if reads are waiting and have none.
 func (g *Gatherer[K, V]) startSenderLocked(p *Pool) {
