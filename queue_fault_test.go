@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,9 +32,7 @@ func (q *queue) incrEach(clients int) (scopes []databucket.Scope) {
 func (q *queue) flushForReuse() {
 	q.t.Helper()
 	q.flush()
-	for q.BatchesUnderWay() > 0 {
-		runtime.Gosched()
-	}
+	awaitTrue(q.t, "the receipt to be free", func() bool { return q.BatchesUnderWay() == 0 })
 }
 
 func TestQueueCommitsOnceWhicheverReplyIsLost(t *testing.T) {

@@ -2,7 +2,6 @@ package databucket_test
 
 import (
 	"errors"
-	"runtime"
 	"testing"
 	"time"
 
@@ -41,9 +40,8 @@ func TestPreparedReadsGiveWayAtTheLimit(t *testing.T) {
 		}
 		return err
 	})
-	for z.SharingReads() { // a shared read is never prepared
-		runtime.Gosched()
-	}
+	// A shared read is never prepared.
+	awaitTrue(t, "the sharing of reads to end", func() bool { return !z.SharingReads() })
 
 	z.sql.Do("SET GLOBAL max_prepared_stmt_count = 100")
 	z.clock.Advance(time.Minute)
