@@ -41,6 +41,7 @@ func (w *world) populate() *gameMap {
 }
 
 func TestEveryCallOnEveryOwner(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		w := newWorld(t, mode, scripts{"a.lua": callsOn})
 		m := w.populate()
@@ -61,6 +62,7 @@ func TestEveryCallOnEveryOwner(t *testing.T) {
 }
 
 func TestBadArgumentsAndNestedKeys(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil)
 	w.do(nil, `eq.set_data("plain", "text"); eq.set_data("pop.flags.air", 1, "H1")`)
 	w.logged(`the expiry of \"pop.flags.air\" is ignored`, "at=<string>:1")
@@ -82,6 +84,7 @@ func (w *world) breakDatabase() (mend func()) {
 }
 
 func TestAnOutageIsNeverAnAbsentBucket(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": callsOn})
 	m, other := w.populate(), w.create(&gameMap{id: 2})
 	w.do(m, `player:SetBucket("rewarded", 1)`)
@@ -106,6 +109,7 @@ func TestAnOutageIsNeverAnAbsentBucket(t *testing.T) {
 }
 
 func TestAPlayersCallsFollowIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember + `
 		RegisterServerEvent(22, function(_, map, p) p:SetBucket("left", map:GetMapId()) end)`})
 	one, two := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2})
@@ -130,6 +134,7 @@ func TestAPlayersCallsFollowIt(t *testing.T) {
 }
 
 func TestLeavingUnloads(t *testing.T) {
+	t.Parallel()
 	var debug output
 	w := newWorld(t, 0, scripts{"a.lua": remember}, func(w *world, c *multistate.Config) {
 		c.Store = w.open(w.db.DSN, databucket.WithLogger(slog.New(slog.NewTextHandler(&debug, &slog.HandlerOptions{Level: slog.LevelDebug}))))
@@ -140,6 +145,7 @@ func TestLeavingUnloads(t *testing.T) {
 }
 
 func TestAcquireShutsOutAnotherProcess(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember}, func(_ *world, c *multistate.Config) { c.Acquire = true })
 	first, second, other := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2}), w.open(w.db.DSN)
 	client := databucket.Client(42)
@@ -157,6 +163,7 @@ func TestAcquireShutsOutAnotherProcess(t *testing.T) {
 }
 
 func TestReloadsAndNumbersAsText(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": remember})
 	m := w.populate()
 	w.do(m, `bot = player:GetBots()[1]
@@ -169,6 +176,7 @@ func TestReloadsAndNumbersAsText(t *testing.T) {
 }
 
 func TestAHungDatabaseCostsATickOneTimeout(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		var tap *wiretap.Tap
 		w := newWorld(t, mode, scripts{"a.lua": `RegisterServerEvent(23, function(_, map)

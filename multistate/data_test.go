@@ -8,6 +8,7 @@ import (
 )
 
 func TestData(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember})
 	one, two := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2})
 	p := w.login(&player{id: 1}, one)

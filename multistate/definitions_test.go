@@ -18,6 +18,7 @@ import (
 
 // TestDefinitionsAreComplete compares the editor's file with what a state really has.
 func TestDefinitionsAreComplete(t *testing.T) {
+	t.Parallel()
 	content, err := os.ReadFile("databucket.d.lua")
 	testkit.Must(t, err)
 	_, err = luavm.CompileFile(content, "databucket.d.lua")

@@ -29,6 +29,7 @@ func (w *world) playALife() {
 }
 
 func TestEventsInMultistateMode(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": traceEvents})
 	w.playALife()
 	w.printed("-1:0 scripts nil false", "-1:0 33 0", "-1:0 14 0",
@@ -38,6 +39,7 @@ func TestEventsInMultistateMode(t *testing.T) {
 }
 
 func TestEventsInCompatibilityMode(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": traceEvents})
 	w.playALife()
 	want := []string{"scripts nil true", "33 0", "14 0", "17 1", "17 1", "player 3 5", "21 2", "player 28 5", "22 2", "21 2", "player 28 5",
@@ -49,6 +51,7 @@ func TestEventsInCompatibilityMode(t *testing.T) {
 }
 
 func TestHandlersRunNewestFirstFromASnapshot(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": `
 		local cancel = RegisterServerEvent(13, function() print("cancelled") end)
 		RegisterServerEvent(13, function(_, diff) print("twice", diff) end, 2)
@@ -63,6 +66,7 @@ func TestHandlersRunNewestFirstFromASnapshot(t *testing.T) {
 }
 
 func TestChat(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		w := newWorld(t, mode, scripts{"a.lua": `
 			RegisterPlayerEvent(18, function(id, p, text, kind, language) if text == "loud" then return nil, text:upper() .. id .. kind .. language end end)
@@ -77,6 +81,7 @@ func TestChat(t *testing.T) {
 }
 
 func TestMapsTickInParallel(t *testing.T) {
+	t.Parallel()
 	var meeting sync.WaitGroup
 	meeting.Add(3)
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": `RegisterServerEvent(23, function() meet(); print("met") end)`},
@@ -94,6 +99,7 @@ func TestMapsTickInParallel(t *testing.T) {
 }
 
 func TestFailuresStayInTheirHandler(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{
 		"all.lua": `RegisterServerEvent(23, function(_, map) print(map:GetMapId()) end)`,
 		"all2.lua": `RegisterServerEvent(23, function(_, map)
@@ -114,6 +120,7 @@ func TestFailuresStayInTheirHandler(t *testing.T) {
 }
 
 func TestTheGamesOwnFunctions(t *testing.T) {
+	t.Parallel()
 	to := &gameMap{id: 2}
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember, "1/go.lua": `RegisterServerEvent(23, function() Teleport(player) end, 1)`},
 		func(w *world, c *multistate.Config) {
@@ -142,6 +149,7 @@ func TestTheGamesOwnFunctions(t *testing.T) {
 }
 
 func TestMisuseChangesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": traceEvents})
 	m := w.create(&gameMap{id: 1, zone: databucket.Zone(1, 0)})
 	p, stranger, nowhere := w.login(&player{id: 1}, m), &player{id: 2}, &gameMap{id: 9}
@@ -171,6 +179,7 @@ func TestMisuseChangesNothing(t *testing.T) {
 }
 
 func TestAHundredMaps(t *testing.T) {
+	t.Parallel()
 	const maps, ticks = 100, 12
 	counted := 0
 	w := newWorld(t, multistate.Multistate, scripts{

@@ -9,6 +9,7 @@ import (
 )
 
 func TestEventsThatCanNeverFireAreLoggedOnce(t *testing.T) {
+	t.Parallel()
 	const both = "RegisterPlayerEvent(3, type)\nRegisterServerEvent(21, type)\nRegisterServerEvent(33, type)"
 	files := scripts{"shared.lua": both, "1/map.lua": both, "world/world.lua": both, "typo.lua": "\nRegisterPlayerEvent(21, type)"}
 	const typo = `player event 21 can never fire: there is no such event" state=world at=typo.lua:2`
@@ -25,6 +26,7 @@ func TestEventsThatCanNeverFireAreLoggedOnce(t *testing.T) {
 }
 
 func TestAHandlersErrorHasATraceback(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": `local function pay()
 		assert(false)
 	end

@@ -12,6 +12,7 @@ import (
 )
 
 func TestMethods(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": remember})
 	for kind, want := range map[multistate.MapKind]string{
 		multistate.Outdoors: "false false false", multistate.Arena: "true false false", multistate.Battleground: "false true false", multistate.Dungeon: "false false true",
@@ -29,6 +30,7 @@ func TestMethods(t *testing.T) {
 }
 
 func TestHandleOfWhatHasGone(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": remember})
 	m := w.create(&gameMap{zone: databucket.Zone(1, 0), npcs: objects(1), transports: objects(2)})
 	p := w.login(&player{id: 1, bots: objects(3)}, m)
@@ -114,6 +116,7 @@ func TestIdleStateIsSmall(t *testing.T) {
 }
 
 func TestHandlesFollowObjectsThatMoveInTheirList(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": remember})
 	m := w.create(&gameMap{npcs: objects(1, 2, 3)})
 	w.do(m, "npcs = map:GetNPCs()")

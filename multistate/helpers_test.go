@@ -127,8 +127,12 @@ func (w *world) open(dsn string, opts ...databucket.Option) *databucket.Store {
 }
 
 func inBothModes(t *testing.T, test func(*testing.T, multistate.Mode)) {
-	t.Run("compatibility", func(t *testing.T) { test(t, multistate.Compatibility) })
-	t.Run("multistate", func(t *testing.T) { test(t, multistate.Multistate) })
+	for name, mode := range map[string]multistate.Mode{"compatibility": multistate.Compatibility, "multistate": multistate.Multistate} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, mode)
+		})
+	}
 }
 
 func (w *world) must(err error) {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestLibraries(t *testing.T) {
+	t.Parallel()
 	libraries := fstest.MapFS{}
 	for name, source := range map[string]string{
 		"unused.lua":          `print("never")`,
@@ -48,6 +49,7 @@ func TestLibraries(t *testing.T) {
 }
 
 func TestAFileThatWasRolledBackRunsAgain(t *testing.T) {
+	t.Parallel()
 	const file = `local name = ... RegisterServerEvent(13, function() print(name) end) module(name) answer = 42`
 	w := newWorld(t, 0, scripts{"z.lua": file, "a.lua": `
 		for _, commits in ipairs({false, true, false}) do

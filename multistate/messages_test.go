@@ -8,6 +8,7 @@ import (
 )
 
 func TestMessages(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": `RegisterStateMessage("news", function(topic, value, ...)
 		print(GetStateMapId(), topic, value.text, ...); value.text = "changed" end)`})
 	one, two := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2, instance: 7})
@@ -24,6 +25,7 @@ func TestMessages(t *testing.T) {
 }
 
 func TestMessagesAreBoundedAndComeAfterTimers(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		w := newWorld(t, mode, scripts{"1/a.lua": `got = 0
 			CreateLuaEvent(function() print("timer", got) end, 0)

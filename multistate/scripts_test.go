@@ -12,6 +12,7 @@ import (
 )
 
 func TestWhichScriptsRunWhere(t *testing.T) {
+	t.Parallel()
 	files := scripts{".git/x.lua": "(", "._a.lua": "(", "notes.txt": "("}
 	for _, name := range []string{"b.lua", "a/9/z.LUA", "z.ext", "0/main.lua", "571_northrend/deep/main.lua", "world/w.lua", "5.lua"} {
 		files[name] = "print('" + name + "')"
@@ -26,12 +27,14 @@ func TestWhichScriptsRunWhere(t *testing.T) {
 }
 
 func TestLinkedFolder(t *testing.T) {
+	t.Parallel()
 	newWorld(t, 0, scripts{".elsewhere/a.lua": "print('found')"}, func(w *world, _ *multistate.Config) {
 		w.files["linked"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(".elsewhere")}
 	}).printed("found")
 }
 
 func TestRequire(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		w := newWorld(t, mode, scripts{
 			"0/a.lua": `zero = require("main") .. require("util").runs`, "0/main.lua": `return "zero"`,
@@ -48,6 +51,7 @@ func TestRequire(t *testing.T) {
 }
 
 func TestScriptsCompileOnce(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": "function f() end"})
 	protos := map[*lua.FunctionProto]bool{}
 	for id := range uint32(3) {
@@ -57,6 +61,7 @@ func TestScriptsCompileOnce(t *testing.T) {
 }
 
 func TestReload(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		version := func(name string) scripts {
 			return scripts{"1/a.lua": `local name = "` + name + `"
@@ -84,6 +89,7 @@ func TestReload(t *testing.T) {
 }
 
 func TestBrokenScriptsCanBeSkipped(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": "\nx = = 1", "b.lua": "print('runs')"}, func(_ *world, c *multistate.Config) { c.SkipBrokenScripts = true })
 	w.printed("runs")
 	w.logged("skipped a script", "a.lua:2")

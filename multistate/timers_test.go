@@ -8,6 +8,7 @@ import (
 )
 
 func TestTimers(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": `
 		local function show(name) return function(...) print(name, ...) end end
 		CreateLuaEvent(show("twice"), 100, 2)

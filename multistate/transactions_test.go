@@ -54,6 +54,7 @@ const shorthand = `P = GetPlayerByGUIDLow
 	function say(text) assert(SendStateMessage("say", text, -1)) end`
 
 func TestEveryCallGivesTheSameInATransaction(t *testing.T) {
+	t.Parallel()
 	const calls = `
 		show(c, "k"); c.set("k", "7.10", "H1"); show(c, "k")
 		print(c.swap("k", "7.1", "x"), c.swap("k", "7.10", 5), c.incr("k", 2), c.claim("k"), c.claim("ka", "a", 60), c.swap("kb", "b", 1), c.swap("kb", "", "b"))
@@ -82,6 +83,7 @@ func TestEveryCallGivesTheSameInATransaction(t *testing.T) {
 }
 
 func TestATransactionReachesEveryMapsCache(t *testing.T) {
+	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
 		w := newWorld(t, mode, scripts{"a.lua": shorthand}, acquiring)
 		one, two := w.twoMaps()
@@ -100,6 +102,7 @@ func TestATransactionReachesEveryMapsCache(t *testing.T) {
 }
 
 func TestErrorsInATransaction(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": shorthand})
 	w.do(nil, `local own = {}
 		print(select(2, pcall(eq.transact, function() eq.set_data("k", 1); error(own) end)) == own)`, "true")
@@ -129,6 +132,7 @@ func TestErrorsInATransaction(t *testing.T) {
 }
 
 func TestASpentBudgetRollsBack(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) { c.Budget = 100 * time.Millisecond })
 	for _, spin := range []string{"while true do end", "return pcall(function() while true do end end)", `while true do eq.incr_data("k") end`} {
 		testkit.Fails(t, w.try(nil, `eq.transact(function() eq.set_data("k", 1) `+spin+` end)`), "time budget")
@@ -138,6 +142,7 @@ func TestASpentBudgetRollsBack(t *testing.T) {
 }
 
 func TestARerunHasItsEffectsOnce(t *testing.T) {
+	t.Parallel()
 	met := make(chan struct{})
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand + `
 		RegisterServerEvent(23, function()
@@ -175,6 +180,7 @@ func TestARerunHasItsEffectsOnce(t *testing.T) {
 }
 
 func TestARerunAfterALockWaitIsNoTimeout(t *testing.T) {
+	t.Parallel()
 	release := make(chan struct{})
 	w := newWorld(t, 0, scripts{"a.lua": `RegisterServerEvent(13, function()
 		local runs = 0
@@ -208,6 +214,7 @@ func TestARerunAfterALockWaitIsNoTimeout(t *testing.T) {
 }
 
 func TestAClaimThatHasExpiredIsRefused(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil)
 	for _, claim := range []string{`eq.claim_data("k", 1, -1)`, `eq.swap_data("k", "", 1, -1)`, `eq.once_data("k", function() eq.incr_data("paid") end, -1)`} {
 		testkit.Fails(t, w.try(nil, claim), "would keep nobody out")
@@ -217,6 +224,7 @@ func TestAClaimThatHasExpiredIsRefused(t *testing.T) {
 }
 
 func TestReceipts(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil)
 	for _, around := range []string{"%s", "eq.transact(function() %s end)"} {
 		for source, want := range map[string]string{
@@ -236,6 +244,7 @@ func TestReceipts(t *testing.T) {
 }
 
 func TestAFailureAfterTheCommitIsOnlyLogged(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) {
 		c.Setup = func(L *lua.LState) {
 			for name, f := range map[string]func(*lua.LState, lua.LValue){
@@ -262,6 +271,7 @@ func TestAFailureAfterTheCommitIsOnlyLogged(t *testing.T) {
 }
 
 func TestASlowCommitLeavesTimeForWhatFollowsIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil, func(w *world, c *multistate.Config) {
 		tap := w.tapped(c)
 		c.Budget = time.Second
@@ -284,6 +294,7 @@ func TestASlowCommitLeavesTimeForWhatFollowsIt(t *testing.T) {
 }
 
 func TestACancelledCommitIsNeverCalledUntried(t *testing.T) {
+	t.Parallel()
 	var tap *wiretap.Tap
 	written, timedOut := make(chan struct{}), make(chan struct{})
 	w := newWorld(t, multistate.Multistate, scripts{
@@ -312,6 +323,7 @@ func TestACancelledCommitIsNeverCalledUntried(t *testing.T) {
 }
 
 func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring)
 	one, _ := w.twoMaps()
 	w.do(one, `local function set(value) P(2):SetBucket("k", value) bot(2):SetBucket("k", value) end
@@ -325,6 +337,7 @@ func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
 }
 
 func TestALostCommitReply(t *testing.T) {
+	t.Parallel()
 	var tap *wiretap.Tap
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { tap = w.tapped(c) })
 	one, _ := w.twoMaps()
@@ -342,6 +355,7 @@ func TestALostCommitReply(t *testing.T) {
 }
 
 func TestTheGamesFunctionsJoinATransaction(t *testing.T) {
+	t.Parallel()
 	var inMemory int
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, oneConnection, func(_ *world, c *multistate.Config) {
 		c.PlayerMethods = map[string]func(*lua.LState, multistate.Player) int{"Give": func(L *lua.LState, p multistate.Player) int {
@@ -386,6 +400,7 @@ const mailToTwo = `local c = eq.character(2)
 	print(c:TakeBucket("mail"), c:DeleteBucket("sent"))`
 
 func TestNoWriteSlipsPastTheFence(t *testing.T) {
+	t.Parallel()
 	for name, opts := range map[string][]databucket.Option{"plain store": nil, "strict store": {databucket.WithStrictHolds()}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { c.Store = w.open(w.db.DSN, opts...) })
@@ -426,6 +441,7 @@ func TestNoWriteSlipsPastTheFence(t *testing.T) {
 }
 
 func TestACharactersReadsAreNeverStale(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": shorthand})
 	const read = `local c = eq.character("5") print(c:GetGUIDLow(), c:GetBucket("k"), c:GetBucketExpires("k"), sorted(c:ListBuckets()))`
 	w.do(nil, read, "5   ")
@@ -434,6 +450,7 @@ func TestACharactersReadsAreNeverStale(t *testing.T) {
 }
 
 func TestLeaderboards(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": shorthand + `
 		function board(n)
 			local list = {}

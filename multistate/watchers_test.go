@@ -18,6 +18,7 @@ func pollEvery(d time.Duration) func(*world, *multistate.Config) {
 const watching = `stop = eq.watch_data("event.xp", function(key, value) print(GetStateMapId(), key, value) end)`
 
 func TestAScriptsChangeIsSeenInTheNextTick(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": watching}, pollEvery(time.Hour))
 	m := w.create(&gameMap{id: 1})
 	w.tick(1)
@@ -44,6 +45,7 @@ func TestAScriptsChangeIsSeenInTheNextTick(t *testing.T) {
 }
 
 func TestAnOutsideChangeIsSeenAfterAPoll(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, scripts{"a.lua": watching}, pollEvery(5*time.Millisecond))
 	w.must(w.open(w.db.DSN).Set(w.ctx, databucket.Global(), "event.xp", "2"))
 	for deadline := time.Now().Add(time.Minute); w.out.Len() == 0 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
@@ -53,6 +55,7 @@ func TestAnOutsideChangeIsSeenAfterAPoll(t *testing.T) {
 }
 
 func TestAWatchInATransactionStartsFromItsCall(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, 0, nil, pollEvery(time.Hour))
 	w.do(nil, `eq.transact(function()
 		eq.set_data("before", 1) eq.watch_data("before", print)
@@ -64,6 +67,7 @@ func TestAWatchInATransactionStartsFromItsCall(t *testing.T) {
 }
 
 func TestAWatchThatBeginsDuringAnotherMapsWrite(t *testing.T) {
+	t.Parallel()
 	met := make(chan struct{})
 	w := newWorld(t, multistate.Multistate, scripts{
 		"1/a.lua": `RegisterServerEvent(23, function() eq.transact(function() eq.set_data("k", 1) meet() meet() end) end, 1)`,

@@ -46,7 +46,7 @@ func (p platform) goCommand(ctx context.Context, args ...string) (string, error)
 
 var programs = []struct{ name, pkg string }{
 	{"databucket", "./cmd/databucket"},
-	{"databucket-world", "./examples/world"},
+	{"databucket-world", "./cmd/databucket-world"},
 }
 
 // copied are the files and folders of the checkout that every archive has.
@@ -54,10 +54,10 @@ var copied = []struct{ name, source string }{
 	{"LICENSE", "LICENSE"},
 	{"README.md", "README.md"},
 	{"docs", "docs"},
-	{"scripts", "examples/world/scripts"},
-	{"tests", "examples/world/tests"},
+	{"scripts", "cmd/databucket-world/scripts"},
+	{"tests", "cmd/databucket-world/tests"},
 	{"definitions/databucket.d.lua", "multistate/databucket.d.lua"},
-	{"definitions/world.d.lua", "examples/world/world.d.lua"},
+	{"definitions/world.d.lua", "cmd/databucket-world/world.d.lua"},
 }
 
 const checksumsFile = "SHA256SUMS"

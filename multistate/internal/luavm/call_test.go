@@ -31,6 +31,7 @@ func guardedVM(t *testing.T) (vm *VM, commits *int) {
 }
 
 func TestProtect(t *testing.T) {
+	t.Parallel()
 	for source, result := range map[string]string{
 		"return select('#', guard(function(x) return x, nil, nil end, 1))":                                      "3",
 		"local e = {} return select(2, pcall(guard, error, e)) == e":                                            "true",
@@ -45,6 +46,7 @@ func TestProtect(t *testing.T) {
 }
 
 func TestProtectFailsOnASpentBudget(t *testing.T) {
+	t.Parallel()
 	for _, body := range []string{
 		"overrun() while true do end",
 		"return overrun()",
@@ -61,6 +63,7 @@ func TestProtectFailsOnASpentBudget(t *testing.T) {
 }
 
 func TestErrorsHaveATraceback(t *testing.T) {
+	t.Parallel()
 	vm, _ := guardedVM(t)
 	_, err := run(t, vm, `local shop = setmetatable({}, {__newindex = function()
 		error("closed") end})
@@ -89,6 +92,7 @@ func TestErrorsHaveATraceback(t *testing.T) {
 }
 
 func TestLibrariesCanProbeForDump(t *testing.T) {
+	t.Parallel()
 	want(t, newVM(t), "return type(string.dump) .. ' ' .. select(2, pcall(string.dump, function() end))", "function unable to dump given function")
 	// Serializers also name every value of the standard libraries as they load.
 	want(t, newVM(t), `local function each(t) return next, t end

@@ -85,11 +85,13 @@ func cases(t *testing.T) (chunks, results []string) {
 }
 
 func TestCases(t *testing.T) {
+	t.Parallel()
 	chunks, want := cases(t)
 	compare(t, chunks, ours(t, chunks), want)
 }
 
 func TestLuaAgreesWithTheCases(t *testing.T) {
+	t.Parallel()
 	chunks, want := cases(t)
 	compare(t, chunks, theirs(t, chunks), want)
 }
@@ -105,6 +107,7 @@ func spell(chunks []string, which string) (spelled []string) {
 }
 
 func TestLuaAgreesOnGeneratedChunks(t *testing.T) {
+	t.Parallel()
 	g := generator{Rand: rand.New(rand.NewPCG(*chunkSeed, 0))}
 	kinds := []func() string{g.format, g.pattern, g.libraryCall, g.tableOperations, g.constructor, g.program,
 		g.sparseTable, g.slotLoops, g.sideEffects, g.jumps, g.stackInspection}

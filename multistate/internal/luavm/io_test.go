@@ -38,11 +38,13 @@ func fileCases(t *testing.T) (chunks, results []string) {
 }
 
 func TestFiles(t *testing.T) {
+	t.Parallel()
 	chunks, want := fileCases(t)
 	compare(t, chunks, ours(t, chunks), want)
 }
 
 func TestLuaAgreesOnFiles(t *testing.T) {
+	t.Parallel()
 	chunks, want := fileCases(t)
 	compare(t, chunks, theirs(t, chunks), want)
 }

@@ -12,6 +12,7 @@ import (
 
 // A host reads and writes with gopher-lua's own methods, which know of no layout.
 func TestHostAndScriptShareATable(t *testing.T) {
+	t.Parallel()
 	vm, random := newVM(t), rand.New(rand.NewPCG(1, 2))
 	keys := []lua.LValue{lua.LString("a"), lua.LString("b"), lua.LString("c"), lua.LTrue, vm.L.NewTable(), lua.LNumber(0), lua.LNumber(2.5), lua.LNumber(1e9), lua.LNumber(300)}
 	for i := range 24 {
@@ -59,6 +60,7 @@ func TestHostAndScriptShareATable(t *testing.T) {
 }
 
 func TestAHostsSlotsHaveNoLength(t *testing.T) {
+	t.Parallel()
 	vm := newVM(t)
 	slots := vm.L.NewTable()
 	slots.RawSetInt(13, lua.LString("potion"))
@@ -67,6 +69,7 @@ func TestAHostsSlotsHaveNoLength(t *testing.T) {
 }
 
 func TestPlainTablesNeedNoLayout(t *testing.T) {
+	t.Parallel()
 	for _, source := range []string{
 		"t = {1, 2, 3}; t[#t + 1] = 4; table.insert(t, 1, 0); table.remove(t, 2); t[#t] = nil; table.sort(t); local _ = #t",
 		"t = {}; for i, v in ipairs({1, 2, 3}) do t[i] = v end; local _ = #t",
@@ -82,6 +85,7 @@ func TestPlainTablesNeedNoLayout(t *testing.T) {
 }
 
 func TestASlidingWindowSeldomRehashes(t *testing.T) {
+	t.Parallel()
 	const window, steps = 1024, 10_000
 	table, rehashes := newVM(t).L.NewTable(), 0
 	for i := 1; i <= steps; i++ {

@@ -51,6 +51,7 @@ func wantEach(t *testing.T, cases map[string]string) {
 }
 
 func TestMultipleAssignment(t *testing.T) {
+	t.Parallel()
 	const swap = "function() local a, b = 1, 2; a, b = b, a; return a .. b end"
 	cases := map[string]string{
 		"local a, b, c = 1, 2, 3; a, b, c = c, a, b; return a .. b .. c":                                   "312",
@@ -75,6 +76,7 @@ func TestMultipleAssignment(t *testing.T) {
 }
 
 func TestProtectedCallsKeepClosuresWhole(t *testing.T) {
+	t.Parallel()
 	const overwrite = "; (function() local a, b, c, d, e, f = 9, 9, 9, 9, 9, 9 end)(); "
 	const shared = "local n = 0; local function add() n = n + 1 end; "
 	for _, fail := range []string{"error('x')", "error({})", "explode()", "local x = nil + 1", "local function r() r() end r()"} {
@@ -95,6 +97,7 @@ func TestProtectedCallsKeepClosuresWhole(t *testing.T) {
 }
 
 func TestErrors(t *testing.T) {
+	t.Parallel()
 	wantEach(t, map[string]string{
 		"return select('#', pcall(function(...) return ... end, 1, nil, nil))":               "4",
 		"return select(2, pcall(error, '100%d'))":                                            "100%d",
@@ -115,6 +118,7 @@ func TestErrors(t *testing.T) {
 }
 
 func TestCoroutines(t *testing.T) {
+	t.Parallel()
 	wantEach(t, map[string]string{
 		"return select(2, pcall(coroutine.running))": "nil",
 		"co = coroutine.create(function() return select(2, pcall(coroutine.running)) == co end); return select(2, coroutine.resume(co))":                    "true",
@@ -127,6 +131,7 @@ func TestCoroutines(t *testing.T) {
 }
 
 func TestCoroutineOutlivesTheCallThatMadeIt(t *testing.T) {
+	t.Parallel()
 	vm := newVM(t)
 	want(t, vm, `count = coroutine.wrap(function() for i = 1, 9 do coroutine.yield(i) end end)
 		coroutine.wrap(function() inner = coroutine.wrap(function() return 'alive' end) end)()
@@ -138,6 +143,7 @@ func TestCoroutineOutlivesTheCallThatMadeIt(t *testing.T) {
 }
 
 func TestBudgetStopsEveryRunaway(t *testing.T) {
+	t.Parallel()
 	for _, source := range []string{
 		"while true do end",
 		"while true do pcall(function() while true do end end) end",
@@ -159,6 +165,7 @@ func TestBudgetStopsEveryRunaway(t *testing.T) {
 }
 
 func TestForgivesOnceInEachCall(t *testing.T) {
+	t.Parallel()
 	vm := newVM(t)
 	overrun := builtin(vm.L.G.Global, "overrun")
 	vm.L.Register("wait", func(L *lua.LState) int {
@@ -175,6 +182,7 @@ func TestForgivesOnceInEachCall(t *testing.T) {
 }
 
 func TestLibrary(t *testing.T) {
+	t.Parallel()
 	cases := map[string]string{
 		"local t = {}; for i = 1, 300000 do t[i] = i % 10 end; return #table.concat(t, ',')": "599999",
 		"local t = {}; for i = 1, 8000 do t[i] = i end; return select('#', unpack(t))":       "8000",
@@ -195,6 +203,7 @@ func TestLibrary(t *testing.T) {
 }
 
 func TestCompileFile(t *testing.T) {
+	t.Parallel()
 	const source = "#!/usr/bin/lua\r\nreturn [[é\r\n]] .. debug.getinfo(1, 'l').currentline\r\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(source)
 	testkit.Must(t, err)
@@ -216,6 +225,7 @@ func TestCompileFile(t *testing.T) {
 }
 
 func TestLazyLibrariesLookOpen(t *testing.T) {
+	t.Parallel()
 	wantEach(t, map[string]string{
 		"return io.type(io.stdout)": "file",
 		"return os.exit":            "nil",
@@ -232,6 +242,7 @@ func TestLazyLibrariesLookOpen(t *testing.T) {
 }
 
 func TestStringsAreDecimalInArithmetic(t *testing.T) {
+	t.Parallel()
 	wantEach(t, map[string]string{
 		`return "0715" + 1`: "716",
 		`return table.concat({1 - "010", "010" * "2", "010" / 4, "-010" % 3, "010" ^ 2, -"010", " 0x1F " + 0, "1e3" + 0}, " ")`: "-9 20 2.5 2 100 -10 31 1000",
@@ -245,6 +256,7 @@ func TestStringsAreDecimalInArithmetic(t *testing.T) {
 
 // These are the differences from Lua 5.1 that docs/scripts.md lists.
 func TestDeliberateDifferences(t *testing.T) {
+	t.Parallel()
 	wantEach(t, map[string]string{
 		`return 2^53 .. " " .. -123456789012345 .. " " .. 2^53 * 2`: "9007199254740992 -123456789012345 1.8014398509482e+16",
 		`return ("%s %s %c%s"):format(nil, true, 0, "\0")`:          "nil true \x00\x00",
@@ -258,6 +270,7 @@ func TestDeliberateDifferences(t *testing.T) {
 }
 
 func TestAGotoBackMakesNewLocals(t *testing.T) {
+	t.Parallel()
 	const again = `local fs, i = {}, 0
 		::top:: local x = i
 		::retry:: if fs[i] then i = i + 1; if i < 3 then goto top end
@@ -267,6 +280,7 @@ func TestAGotoBackMakesNewLocals(t *testing.T) {
 }
 
 func TestEachStateHasItsOwnRandomNumbers(t *testing.T) {
+	t.Parallel()
 	one, other := newVM(t), newVM(t)
 	first, _ := run(t, one, "math.randomseed(5) return math.random(1e9) .. ' ' .. math.random(1e9)")
 	want(t, one, "math.randomseed(5) first = math.random(1e9)", "nil")

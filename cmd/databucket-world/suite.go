@@ -13,12 +13,12 @@ import (
 )
 
 // runTests runs each test and reports it. It fails if any does.
-func runTests(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
+func runTests(ctx context.Context, dsn string, o options, stdout, stderr io.Writer) (err error) {
 	files, err := findTests(o)
 	if err != nil {
 		return fmt.Errorf("-test: %w", err)
 	}
-	server, stop, err := findServer(ctx)
+	server, stop, err := findServer(ctx, dsn)
 	if err != nil {
 		return err
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/databucket/databucket/migrations"
 )
 
-// findServer returns DATABUCKET_DSN, or else the DSN of a throwaway server.
-func findServer(ctx context.Context) (dsn string, stop func() error, err error) {
-	if dsn := os.Getenv("DATABUCKET_DSN"); dsn != "" {
-		return dsn, func() error { return nil }, nil
+// findServer returns the DSN that the user has given, or else that of a throwaway server.
+func findServer(ctx context.Context, given string) (dsn string, stop func() error, err error) {
+	if given != "" {
+		return given, func() error { return nil }, nil
 	}
 	if os.Getenv("DATABUCKET_TEST_SERVER") == "" && !dbserver.Installed(ctx) {
 		return "", nil, errors.New("no database: set DATABUCKET_DSN to a MariaDB or MySQL server, as in user:password@tcp(127.0.0.1:3306)/ " +
@@ -29,9 +29,9 @@ func findServer(ctx context.Context) (dsn string, stop func() error, err error) 
 	return server.DSN(), server.Stop, nil
 }
 
-// openDatabase opens the database that DATABUCKET_DSN names, or else a scratch one.
-func openDatabase(ctx context.Context) (store *databucket.Store, closeAll func() error, err error) {
-	dsn, stop, err := findServer(ctx)
+// openDatabase opens the database that the given DSN names, or else a scratch one.
+func openDatabase(ctx context.Context, given string) (store *databucket.Store, closeAll func() error, err error) {
+	dsn, stop, err := findServer(ctx, given)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -23,11 +23,12 @@ func writeFiles(t *testing.T, files map[string]string) string {
 
 // Among these is the daily reward, which changes nothing when it fails and then pays once.
 func TestOwnLuaTests(t *testing.T) {
+	t.Parallel()
 	db := testkit.Empty(t)
-	t.Setenv("DATABUCKET_DSN", db.DSN)
+	dsn := db.DSN
 	for _, mode := range []string{"multi", "compat"} {
 		var out strings.Builder
-		err := run(t.Context(), []string{"-test", "tests", "-mode", mode, "-budget", "1m"}, &out, &out)
+		err := run(t.Context(), dsn, []string{"-test", "tests", "-mode", mode, "-budget", "1m"}, &out, &out)
 		testkit.Equal(t, "output", filepath.ToSlash(out.String()), "ok   tests/reward.lua\nok   tests/trade.lua\n2 of 2 tests passed\n")
 		testkit.Must(t, err)
 	}
@@ -35,16 +36,17 @@ func TestOwnLuaTests(t *testing.T) {
 }
 
 func TestTheManualsTestPasses(t *testing.T) {
-	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	t.Parallel()
+	dsn := testkit.Empty(t).DSN
 	page, err := os.ReadFile("../../docs/testing-scripts.md")
 	testkit.Must(t, err)
 	example := regexp.MustCompile("(?s)```lua(.*?)```").FindSubmatch(page)[1]
 	dir := writeFiles(t, map[string]string{"example.lua": string(example)})
-	testkit.Must(t, run(t.Context(), []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()))
+	testkit.Must(t, run(t.Context(), dsn, []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()))
 }
 
 func TestAuthorsTests(t *testing.T) {
-	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	dsn := testkit.Empty(t).DSN
 	t.Chdir(writeFiles(t, map[string]string{
 		"quest.lua": `local words = require("my.words")
 			RegisterPlayerEvent(18, function(_, player, text) return true, words[text]:upper() end)
@@ -81,7 +83,7 @@ func TestAuthorsTests(t *testing.T) {
 		"my tests/syntax.lua":     "\nif",
 	}))
 	var out strings.Builder
-	err := run(t.Context(), []string{"-scripts", ".", "-lib", "lib", "-test", "my tests", "-mode", "multi", "-budget", "1m"}, &out, &out)
+	err := run(t.Context(), dsn, []string{"-scripts", ".", "-lib", "lib", "-test", "my tests", "-mode", "multi", "-budget", "1m"}, &out, &out)
 	t.Log(out.String())
 	testkit.Fails(t, err, "8 of 11 tests failed")
 	testkit.Contains(t, filepath.ToSlash(out.String()),
@@ -97,37 +99,41 @@ func TestAuthorsTests(t *testing.T) {
 	for want, args := range map[string][]string{
 		"has no .lua files": {"-test", t.TempDir()}, "-test:": {"-test", "absent"}, "-lib:": {"-lib", "quest.lua"}, "of their own": {"-scripts", ".", "-test", "."},
 	} {
-		testkit.Fails(t, run(t.Context(), args, &out, &out), want)
+		testkit.Fails(t, run(t.Context(), dsn, args, &out, &out), want)
 	}
 }
 
 func TestATestThatNeverEnds(t *testing.T) {
-	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	t.Parallel()
+	dsn := testkit.Empty(t).DSN
 	dir := writeFiles(t, map[string]string{"spin.lua": "\nwhile true do end"})
 	var out strings.Builder
-	testkit.Fails(t, run(t.Context(), []string{"-scripts", t.TempDir(), "-test", dir}, &out, &out), "1 of 1 tests failed")
+	testkit.Fails(t, run(t.Context(), dsn, []string{"-scripts", t.TempDir(), "-test", dir}, &out, &out), "1 of 1 tests failed")
 	testkit.Contains(t, out.String(), "spin.lua:2: the script ran past its time budget")
 }
 
 func TestALinkedFolderOfTestsIsRun(t *testing.T) {
-	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	t.Parallel()
+	dsn := testkit.Empty(t).DSN
 	dir := writeFiles(t, map[string]string{"passes.lua": ""})
 	testkit.Must(t, os.Symlink(writeFiles(t, map[string]string{"fails.lua": "assert(false)"}), filepath.Join(dir, "linked")))
-	testkit.Fails(t, run(t.Context(), []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()), "1 of 2 tests failed")
+	testkit.Fails(t, run(t.Context(), dsn, []string{"-test", dir, "-budget", "1m"}, t.Output(), t.Output()), "1 of 2 tests failed")
 }
 
 func TestAScriptsErrorFailsTheRun(t *testing.T) {
-	t.Setenv("DATABUCKET_DSN", testkit.Empty(t).DSN)
+	t.Parallel()
+	dsn := testkit.Empty(t).DSN
 	dir := writeFiles(t, map[string]string{"a.lua": "RegisterServerEvent(13, function()\n assert(false, 'oops')\nend)"})
 	var out, log strings.Builder
-	testkit.Fails(t, run(t.Context(), []string{"-scripts", dir, "-ticks", "2"}, &out, &log), "script errors: 2")
+	testkit.Fails(t, run(t.Context(), dsn, []string{"-scripts", dir, "-ticks", "2"}, &out, &log), "script errors: 2")
 	testkit.Contains(t, log.String(), "at=a.lua:2", "oops", "\n    stack traceback:\n")
 
-	testkit.Must(t, run(t.Context(), []string{"-version"}, &out, &log))
-	testkit.Equal(t, "output", out.String(), "world development\n")
+	testkit.Must(t, run(t.Context(), dsn, []string{"-version"}, &out, &log))
+	testkit.Equal(t, "output", out.String(), "databucket-world development\n")
 }
 
 func TestDefinitionsAreComplete(t *testing.T) {
+	t.Parallel()
 	definitions, err := os.ReadFile("world.d.lua")
 	testkit.Must(t, err)
 	functions := func(source string) string {

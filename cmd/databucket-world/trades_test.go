@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"flag"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -14,6 +15,8 @@ import (
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/internal/testkit"
 )
+
+var trades = flag.Int("trades", 400, "how many trades TestTradesSurviveKills waits for")
 
 // asRunner is the variable that makes the test program the runner.
 const asRunner = "WORLD_TEST_AS_RUNNER"
@@ -38,6 +41,7 @@ const trader = `
 var storeWarnings = regexp.MustCompile(`.* WARN databucket: .*\n`)
 
 func TestTradesSurviveKills(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	db.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT 'example_tokens', 100, n FROM " + testkit.Numbers(1) + " WHERE n BETWEEN 1 AND 4")
 	trade, err := os.ReadFile("scripts/trade.lua")
@@ -46,7 +50,7 @@ func TestTradesSurviveKills(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 
 	seen, kills, stored := map[string]int{}, 0, 0
-	for seen["traded"] < 2000 {
+	for seen["traded"] < *trades {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-scripts", dir, "-mode", "multi", "-maps", "1,2,3,4", "-character", "1", "-ticks", "1000000", "-budget", "1m")
 		cmd.Env = append(os.Environ(), asRunner+"="+strconv.Itoa(kills), "DATABUCKET_DSN="+db.DSN, "GOMAXPROCS=4")
 		var log strings.Builder

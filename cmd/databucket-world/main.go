@@ -1,5 +1,5 @@
-// Command world is a small simulated world in which to try and test Lua scripts.
-// It logs one player into each map, ticks, and sends print to standard output.
+// Command databucket-world is a small simulated world in which to try and test Lua
+// scripts. It logs one player into each map, ticks, and sends print to standard output.
 // With -test it runs a folder of Lua tests instead. It exits with 1 if a script
 // or a test fails.
 //
@@ -35,11 +35,11 @@ const ballastSize = 256 << 20
 func main() {
 	ballast := make([]byte, ballastSize)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	err := run(ctx, os.Getenv("DATABUCKET_DSN"), os.Args[1:], os.Stdout, os.Stderr)
 	runtime.KeepAlive(ballast)
 	stop()
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "world:", err)
+		fmt.Fprintln(os.Stderr, "databucket-world:", err)
 		os.Exit(1)
 	}
 }
@@ -71,13 +71,13 @@ type options struct {
 }
 
 func parseOptions(args []string, stderr io.Writer) (o options, err error) {
-	flags := flag.NewFlagSet("world", flag.ContinueOnError)
+	flags := flag.NewFlagSet("databucket-world", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
 		_, _ = fmt.Fprint(stderr, usage) // as PrintDefaults does
 		flags.PrintDefaults()
 	}
-	flags.StringVar(&o.scripts, "scripts", "", "the `folder` of scripts (default: the example's own)")
+	flags.StringVar(&o.scripts, "scripts", "", "the `folder` of scripts (default: the runner's own)")
 	flags.StringVar(&o.libraries, "lib", "", "a `folder` of libraries, which run only when required")
 	flags.StringVar(&o.tests, "test", "", "run each .lua file in this `folder` as a test")
 	mapList := flags.String("maps", "0,1,33:7", "the maps; 33:7 is instance 7 of map 33")
@@ -106,22 +106,22 @@ func parseOptions(args []string, stderr io.Writer) (o options, err error) {
 	return o, o.openFolders()
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func run(ctx context.Context, dsn string, args []string, stdout, stderr io.Writer) error {
 	o, err := parseOptions(args, stderr)
 	switch {
 	case err != nil:
 		return err
 	case o.version:
-		_, err := fmt.Fprintln(stdout, "world", version)
+		_, err := fmt.Fprintln(stdout, "databucket-world", version)
 		return err
 	case o.tests != "":
-		return runTests(ctx, o, stdout, stderr)
+		return runTests(ctx, dsn, o, stdout, stderr)
 	}
-	return simulate(ctx, o, stdout, stderr)
+	return simulate(ctx, dsn, o, stdout, stderr)
 }
 
-func simulate(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
-	store, closeStore, err := openDatabase(ctx)
+func simulate(ctx context.Context, dsn string, o options, stdout, stderr io.Writer) (err error) {
+	store, closeStore, err := openDatabase(ctx, dsn)
 	if err != nil {
 		return err
 	}
