@@ -35,7 +35,7 @@ func TestFormat2OpensAndUpgrades(t *testing.T) {
 	before := db.Text(everything)
 	plan, err := migrations.Inspect(ctx, db.DB)
 	must(t, err)
-	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_receipts]")
+	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_receipts databucket_locks]")
 
 	must(t, migrations.Up(ctx, db.DB))
 	testkit.Equal(t, "rows", db.Text(everything), before)

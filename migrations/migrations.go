@@ -1,6 +1,6 @@
 // Package migrations creates the data_buckets table, or brings one from any
-// era of EQEmu to the current shape. It also makes databucket_holds and
-// databucket_receipts.
+// era of EQEmu to the current shape. It also makes databucket_holds,
+// databucket_receipts and databucket_locks.
 package migrations
 
 import (
@@ -19,7 +19,8 @@ const versionTable = "databucket_version"
 
 // Up creates the current table, or adopts an existing one and keeps every row,
 // id, character set and collation. On a current table it touches no row. Where
-// rows would collide or not fit, it names them and changes nothing.
+// rows would collide or not fit, it names them and changes nothing. It also puts
+// back any of databucket's own tables, and any row of databucket_locks, that is missing.
 //
 // Any number of processes may call it at once, and if it is killed it can be
 // run again. On a cluster, and where GET_LOCK is refused, the processes take turns
@@ -42,8 +43,11 @@ func Up(ctx context.Context, db *sql.DB) error {
 		if err := repairVersions(ctx, db); err != nil {
 			return err
 		}
+		if err := ensureSlots(ctx, db); err != nil {
+			return fmt.Errorf("making %s: %w", slotTable, err)
+		}
 		provider, err := goose.NewProvider(goose.DialectMySQL, db, files,
-			goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
+			goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true), goose.WithGoMigrations(slotMigration()))
 		if err != nil {
 			return err
 		}
@@ -57,7 +61,7 @@ func Up(ctx context.Context, db *sql.DB) error {
 }
 
 // tables has the table that each migration makes, in order.
-var tables = []string{"data_buckets", "databucket_holds", "databucket_receipts"}
+var tables = []string{"data_buckets", "databucket_holds", "databucket_receipts", slotTable}
 
 func missingTables(ctx context.Context, db *sql.DB) (missing []string, err error) {
 	for _, name := range tables[1:] {

@@ -72,7 +72,7 @@ func TestAcceptsACurrentTableUntouched(t *testing.T) {
 			t.Errorf("sent %s", statement)
 		}
 	}
-	testkit.Equal(t, "version", db.Text("SELECT MAX(version_id) FROM databucket_version"), "3")
+	testkit.Equal(t, "version", db.Text("SELECT MAX(version_id) FROM databucket_version"), "4")
 }
 
 func TestRepairsTheVersionTable(t *testing.T) {
@@ -173,7 +173,7 @@ func TestKilledAtAnyStep(t *testing.T) {
 	for _, era := range []string{"2018", "2023"} {
 		db := testkit.Empty(t)
 		for step, cut := 0, true; cut; step++ {
-			db.Do("DROP TABLE IF EXISTS data_buckets, databucket_holds, databucket_receipts, databucket_version")
+			db.Do("DROP TABLE IF EXISTS data_buckets, databucket_holds, databucket_receipts, databucket_locks, databucket_version")
 			db.Do("CREATE TABLE data_buckets (" + testkit.Eras[era] + ") COLLATE = utf8mb4_general_ci")
 			var values, rows []string
 			for _, c := range prefixCases {
@@ -189,7 +189,7 @@ func TestKilledAtAnyStep(t *testing.T) {
 			_ = migrations.Up(t.Context(), pool) // it may fail, or may already be done
 			must(t, pool.Close())
 			cut = len(tap.Sent()) > step
-			if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "3" {
+			if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "4" {
 				testkit.Equal(t, "shape when the version was recorded", shape(db), want)
 			}
 
@@ -261,7 +261,7 @@ func TestFormat1OpensAndUpgrades(t *testing.T) {
 	must(t, store.Set(ctx, client, "é42.n", "42"))
 	plan, err := migrations.Inspect(ctx, db.DB)
 	must(t, err)
-	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_holds databucket_receipts]")
+	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_holds databucket_receipts databucket_locks]")
 
 	must(t, migrations.Up(ctx, db.DB))
 	must(t, store.Acquire(ctx, client))

@@ -28,8 +28,11 @@ type Plan struct {
 	Blockers []string // rows that would collide or not fit; with any, Up changes nothing
 	Warnings []string // what zones of the table's era would miss or confuse afterwards
 	// NewTables are those of databucket's own that are missing. Making them does
-	// not touch data_buckets, and only Store.Acquire needs them.
+	// not touch data_buckets.
 	NewTables []string
+	// LostLockRows is how many of its fixed rows an existing databucket_locks
+	// lacks, as after a TRUNCATE or a restore without data. Up puts them back.
+	LostLockRows int
 
 	columns, indexes []string // ALTER TABLE clauses
 	movePrefixes     bool
@@ -44,6 +47,9 @@ func Inspect(ctx context.Context, db *sql.DB) (Plan, error) {
 	}
 	if err == nil {
 		plan.NewTables, err = missingTables(ctx, db)
+	}
+	if err == nil && !slices.Contains(plan.NewTables, slotTable) {
+		plan.LostLockRows, err = countLostSlots(ctx, db, slotTable)
 	}
 	if err != nil {
 		return Plan{}, fmt.Errorf("migrations: %w", err)

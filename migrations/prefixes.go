@@ -20,13 +20,7 @@ func record2018(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-func forget2018(ctx context.Context, db *sql.DB) error {
-	if began, err := beganIn2018(ctx, db); err != nil || !began {
-		return err
-	}
-	_, err := db.ExecContext(ctx, "DROP TABLE "+marker)
-	return err
-}
+func forget2018(ctx context.Context, db *sql.DB) error { return dropIfExists(ctx, db, marker) }
 
 var prefixColumns = []string{"character_id", "npc_id", "bot_id"}
 

@@ -73,6 +73,15 @@ func tableExists(ctx context.Context, db *sql.DB, name string) (exists bool, err
 	return exists, err
 }
 
+// dropIfExists looks first, so that an account needs DROP only when there is such a table.
+func dropIfExists(ctx context.Context, db *sql.DB, name string) error {
+	if exists, err := tableExists(ctx, db, name); err != nil || !exists {
+		return err
+	}
+	_, err := db.ExecContext(ctx, "DROP TABLE "+name)
+	return err
+}
+
 func needDatabase(ctx context.Context, db *sql.DB) error {
 	var name sql.NullString
 	err := db.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&name)

@@ -21,12 +21,15 @@ type Scratch struct {
 
 	name, serverDSN string
 	server          *Server // if it was started for this database alone
+	lockTable       string  // the definition of databucket_locks, as it was migrated
 }
+
+func scratchName() string { return "databucket_scratch_" + strings.ToLower(rand.Text()) }
 
 // NewScratch makes an empty database with a random name on the server that dsn
 // names, and ignores dsn's own database. With no dsn it starts a server.
 func NewScratch(ctx context.Context, dsn string) (_ *Scratch, err error) {
-	s := &Scratch{name: "databucket_scratch_" + strings.ToLower(rand.Text())}
+	s := &Scratch{name: scratchName()}
 	if dsn == "" {
 		if s.server, err = Start(ctx); err != nil {
 			return nil, err
@@ -42,7 +45,11 @@ func NewScratch(ctx context.Context, dsn string) (_ *Scratch, err error) {
 	s.serverDSN = cfg.FormatDSN()
 	cfg.DBName = s.name
 	s.DSN = cfg.FormatDSN()
-	if err = s.exec(ctx, "CREATE DATABASE "+s.name); err == nil {
+	err = withPool(s.serverDSN, func(db *sql.DB) error {
+		_, err := db.ExecContext(ctx, "CREATE DATABASE "+s.name)
+		return err
+	})
+	if err == nil {
 		return s, nil
 	}
 	if s.server != nil {
@@ -57,10 +64,16 @@ func NewMigrated(ctx context.Context, dsn string) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("mysql", s.DSN)
-	if err == nil {
-		err = errors.Join(migrations.Up(ctx, db), db.Close())
-	}
+	err = withPool(s.DSN, func(db *sql.DB) error {
+		if err := s.takeSpare(ctx, db); err != nil {
+			return err
+		}
+		if err := migrations.Up(ctx, db); err != nil {
+			return err
+		}
+		s.lockTable = s.describeLockTable(ctx, db)
+		return nil
+	})
 	if err != nil {
 		return nil, errors.Join(err, s.Drop())
 	}
@@ -74,14 +87,17 @@ func (s *Scratch) Drop() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	return s.exec(ctx, "DROP DATABASE "+s.name)
+	return withPool(s.serverDSN, func(db *sql.DB) error {
+		s.leaveSpare(ctx, db)
+		_, err := db.ExecContext(ctx, "DROP DATABASE "+s.name)
+		return err
+	})
 }
 
-func (s *Scratch) exec(ctx context.Context, statement string) error {
-	db, err := sql.Open("mysql", s.serverDSN)
+func withPool(dsn string, work func(*sql.DB) error) error {
+	db, err := sql.Open("mysql", dsn)
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, statement)
-	return errors.Join(err, db.Close())
+	return errors.Join(work(db), db.Close())
 }

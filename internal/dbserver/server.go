@@ -75,6 +75,7 @@ func (s *Server) Kill() {
 // Stop kills the server and removes its files.
 func (s *Server) Stop() error {
 	s.Kill()
+	forgetSpares(s.DSN())
 	return os.RemoveAll(s.dir)
 }
 

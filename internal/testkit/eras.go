@@ -1,9 +1,11 @@
 package testkit
 
 import (
+	"os"
 	"testing"
 
 	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/dbserver"
 )
 
 const (
@@ -24,9 +26,14 @@ var Eras = map[string]string{
 // Empty returns a database with no tables.
 func Empty(tb testing.TB) DB {
 	tb.Helper()
-	db := Connect(tb, buckettest.DSN(tb))
-	db.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_version")
-	return db
+	server := os.Getenv("DATABUCKET_TEST_DSN")
+	if server == "" {
+		server = buckettest.DSN(tb) // the only way to learn of its private server
+	}
+	scratch, err := dbserver.NewScratch(tb.Context(), server)
+	Must(tb, err)
+	tb.Cleanup(func() { Must(tb, scratch.Drop()) })
+	return Connect(tb, scratch.DSN)
 }
 
 // Old returns a database with only an empty table of an older era.
