@@ -19,8 +19,9 @@ import (
 
 // Main runs a package's tests on one server, and fails if a goroutine is left.
 func Main(m *testing.M) {
+	removeSpares := dbserver.KeepSpares()
 	code := buckettest.Run(m)
-	if err := goleak.Find(); code == 0 && err != nil {
+	if err := errors.Join(removeSpares(), goleak.Find()); code == 0 && err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
@@ -71,6 +72,32 @@ func Contains(tb testing.TB, got string, texts ...string) {
 			tb.Fatalf("no %q in:\n%s", text, got)
 		}
 	}
+}
+
+// Patience is how long a test waits for something that should happen at once.
+const Patience = 30 * time.Second
+
+// Await polls until done says true, and fails the test after Patience.
+func Await(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 20*time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("waited %v for %s", Patience, what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Receive returns the channel's next value, and fails the test after Patience.
+func Receive[T any](tb testing.TB, what string, from <-chan T) (value T) {
+	tb.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(Patience):
+		tb.Fatalf("waited %v for %s", Patience, what)
+	}
+	return value
 }
 
 // A DB is plain SQL on a test's database: an outside program.
