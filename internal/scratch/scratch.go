@@ -1,4 +1,4 @@
-// Package scratch makes temporary files that do not outlive the process.
+// Package scratch makes temporary files that do not outlive the process, and keeps long lists in them.
 package scratch
 
 import (
