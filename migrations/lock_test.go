@@ -83,10 +83,12 @@ func wantUpgraded(t *testing.T, db testkit.DB, wantShape string) {
 	testkit.Equal(t, "the lock's holder", db.Text("SELECT holder FROM databucket_migration_lock"), "0")
 	db.Do("DROP TABLE databucket_migration_lock")
 	testkit.Equal(t, "shape", shape(db), wantShape)
+	testkit.Equal(t, "slots", slots(db), allSlots)
 	testkit.Equal(t, "row", db.Text("SELECT `key`, character_id, npc_id FROM data_buckets"), "npc-2-x|1|0")
 }
 
 func TestEightRunsAtOnceWithoutGetLock(t *testing.T) {
+	t.Parallel()
 	db := of2018(testkit.Empty(t))
 	var pools []*sql.DB
 	for range 8 {
@@ -99,6 +101,7 @@ func TestEightRunsAtOnceWithoutGetLock(t *testing.T) {
 const expireLock = "UPDATE databucket_migration_lock SET expires = UNIX_TIMESTAMP() - 1"
 
 func TestARunWaitsForTheLockUntilItExpires(t *testing.T) {
+	t.Parallel()
 	db := of2018(testkit.Empty(t))
 	killed := wiretap.New(t, db.DSN)
 	killed.LoseReply("ALTER TABLE", 0)
@@ -107,42 +110,37 @@ func TestARunWaitsForTheLockUntilItExpires(t *testing.T) {
 
 	tap := wiretap.New(t, db.DSN)
 	first, second := tap.HoldReply("expires < UNIX_TIMESTAMP()"), tap.HoldRequest("expires < UNIX_TIMESTAMP()")
-	pool, done := withoutGetLock(t, tap.DSN), make(chan error)
+	pool, done := withoutGetLock(t, tap.DSN), make(chan error, 2)
 	go func() { done <- migrations.Up(t.Context(), pool) }()
-	<-first.Caught()
+	testkit.Receive(t, "the statement", first.Caught())
 	first.Release()
-	select {
-	case <-second.Caught():
-	case err := <-done:
-		t.Fatalf("it did not wait: %v", err)
-	}
+	testkit.Receive(t, "a second look at the lock", second.Caught())
 	db.Do(expireLock)
 	second.Release()
-	must(t, <-done)
+	must(t, testkit.Receive(t, "the run", done))
 	wantUpgraded(t, db, shape(testkit.Connect(t, buckettest.DSN(t))))
 }
 
 // A slow run loses the lock with one statement under way, and a second run does all the work.
 func TestARunThatLosesTheLockStartsAgain(t *testing.T) {
+	t.Parallel()
 	want := shape(testkit.Connect(t, buckettest.DSN(t)))
 	for _, slow := range []string{
 		"information_schema.statistics", "CREATE TABLE IF NOT EXISTS databucket_upgrade", "ALTER TABLE", "SET character_id",
-		"ADD UNIQUE INDEX", "DROP TABLE", "CREATE TABLE IF NOT EXISTS databucket_holds",
+		"ADD UNIQUE INDEX", "DROP TABLE", "CREATE TABLE IF NOT EXISTS databucket_locks", "(65535)", "RENAME",
+		"CREATE TABLE IF NOT EXISTS databucket_holds",
 	} {
 		t.Run(slow, func(t *testing.T) {
+			t.Parallel()
 			db := of2018(testkit.Empty(t))
 			tap := wiretap.New(t, db.DSN)
-			trap, pool, done := tap.HoldRequest(slow), withoutGetLock(t, tap.DSN), make(chan error)
+			trap, pool, done := tap.HoldRequest(slow), withoutGetLock(t, tap.DSN), make(chan error, 2)
 			go func() { done <- migrations.Up(t.Context(), pool) }()
-			select {
-			case <-trap.Caught():
-			case err := <-done:
-				t.Fatalf("it ended without being caught: %v", err)
-			}
+			testkit.Receive(t, "the statement", trap.Caught())
 			db.Do(expireLock)
 			must(t, migrations.Up(t.Context(), withoutGetLock(t, db.DSN)))
 			trap.Release()
-			must(t, <-done)
+			must(t, testkit.Receive(t, "the run", done))
 			wantUpgraded(t, db, want)
 		})
 	}
@@ -150,13 +148,14 @@ func TestARunThatLosesTheLockStartsAgain(t *testing.T) {
 
 // The run that takes over has planned an ALTER which the slow run then makes first.
 func TestARunThatTakesOverStartsAgain(t *testing.T) {
+	t.Parallel()
 	db := of2018(testkit.Empty(t))
-	done := make(chan error)
+	done := make(chan error, 2)
 	start := func() (*wiretap.Tap, *wiretap.Trap) {
 		tap := wiretap.New(t, db.DSN)
 		trap, pool := tap.HoldRequest("ALTER TABLE"), withoutGetLock(t, tap.DSN)
 		go func() { done <- migrations.Up(t.Context(), pool) }()
-		<-trap.Caught()
+		testkit.Receive(t, "the statement", trap.Caught())
 		return tap, trap
 	}
 	slowTap, slow := start()
@@ -164,15 +163,16 @@ func TestARunThatTakesOverStartsAgain(t *testing.T) {
 	_, next := start()
 	waiting := slowTap.HoldRequest("INSERT IGNORE")
 	slow.Release()
-	<-waiting.Caught()
+	testkit.Receive(t, "the statement", waiting.Caught())
 	next.Release()
-	must(t, <-done)
+	must(t, testkit.Receive(t, "the run", done))
 	waiting.Release()
-	must(t, <-done)
+	must(t, testkit.Receive(t, "the run", done))
 	wantUpgraded(t, db, shape(testkit.Connect(t, buckettest.DSN(t))))
 }
 
 func TestAFailedRunFreesTheLock(t *testing.T) {
+	t.Parallel()
 	db := of2018(testkit.Empty(t))
 	db.Do("INSERT INTO data_buckets (`key`) VALUES ('npc-4294967296-x')")
 	testkit.Fails(t, migrations.Up(t.Context(), withoutGetLock(t, db.DSN)), "nothing was changed")
@@ -180,6 +180,7 @@ func TestAFailedRunFreesTheLock(t *testing.T) {
 }
 
 func TestRunsFromTwoNodesOfACluster(t *testing.T) {
+	t.Parallel()
 	if os.Getenv("DATABUCKET_TEST_CLUSTER") == "" {
 		t.Skip("it starts a cluster: run `make test-cluster`")
 	}

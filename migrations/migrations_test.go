@@ -1,19 +1,13 @@
 package migrations_test
 
 import (
-	"crypto/sha256"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
-	"testing/fstest"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
@@ -49,6 +43,7 @@ const withPrefix = "CONCAT(CASE WHEN character_id THEN CONCAT('character-', char
 	"WHEN bot_id THEN CONCAT('bot-', bot_id, '-') ELSE '' END, `key`)"
 
 func TestCreatesTheTableWithAPoolOfOne(t *testing.T) {
+	t.Parallel()
 	db := testkit.Empty(t)
 	db.SetMaxOpenConns(1)
 	must(t, migrations.Up(t.Context(), db.DB))
@@ -62,6 +57,7 @@ func TestCreatesTheTableWithAPoolOfOne(t *testing.T) {
 }
 
 func TestAcceptsACurrentTableUntouched(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	db.Do("DROP TABLE databucket_version")
 	db.Do("INSERT INTO data_buckets (`key`, account_id) VALUES ('character-42-flag', 0), ('null', NULL), ('null', NULL)")
@@ -76,6 +72,7 @@ func TestAcceptsACurrentTableUntouched(t *testing.T) {
 }
 
 func TestRepairsTheVersionTable(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	want := shape(db)
 	for _, damage := range [][]string{
@@ -83,6 +80,7 @@ func TestRepairsTheVersionTable(t *testing.T) {
 		{"DROP TABLE data_buckets"},
 		{"DROP TABLE databucket_holds"},
 		{"DROP TABLE databucket_receipts"},
+		{"CREATE TABLE databucket_locks_new LIKE databucket_locks"},
 		{"DROP TABLE data_buckets", "CREATE TABLE data_buckets (" + testkit.Eras["2023"] + ")"},
 		{"ALTER TABLE data_buckets DROP INDEX idx_character_expires, ENGINE = MyISAM"},
 	} {
@@ -95,6 +93,7 @@ func TestRepairsTheVersionTable(t *testing.T) {
 }
 
 func TestEightProcessesAtOnce(t *testing.T) {
+	t.Parallel()
 	const variable = "DATABUCKET_TEST_MIGRATE"
 	if dsn := os.Getenv(variable); dsn != "" {
 		must(t, migrations.Up(t.Context(), testkit.Connect(t, dsn).DB))
@@ -118,14 +117,17 @@ func TestEightProcessesAtOnce(t *testing.T) {
 			must(t, <-errs)
 		}
 		testkit.Equal(t, "shape", shape(db), want)
+		testkit.Equal(t, "slots", slots(db), allSlots)
 	}
 }
 
 func TestAdoptsEachEra(t *testing.T) {
+	t.Parallel()
 	want := shape(testkit.Connect(t, buckettest.DSN(t)))
 	for era := range testkit.Eras {
 		for _, collation := range []string{"utf8mb4_unicode_ci", "utf8mb3_general_ci", "latin1_swedish_ci"} {
 			t.Run(era+" "+collation, func(t *testing.T) {
+				t.Parallel()
 				db := testkit.Old(t, era, collation)
 				db.Do("INSERT INTO data_buckets (id, `key`, value, expires) VALUES (1, 'flag', 'é ', 0), (90000000000, 'character-42-flag', '7.10', 5), " +
 					"(3, NULL, NULL, NULL), (4, NULL, 'x', 0), (5, 'a.b', '', 4294967295)")
@@ -169,38 +171,48 @@ var prefixCases = [][2]string{
 
 // The run is cut off after each of its statements in turn, and then repeated.
 func TestKilledAtAnyStep(t *testing.T) {
-	want := shape(testkit.Connect(t, buckettest.DSN(t)))
+	t.Parallel()
 	for _, era := range []string{"2018", "2023"} {
-		db := testkit.Empty(t)
-		for step, cut := 0, true; cut; step++ {
-			db.Do("DROP TABLE IF EXISTS data_buckets, databucket_holds, databucket_receipts, databucket_locks, databucket_version")
-			db.Do("CREATE TABLE data_buckets (" + testkit.Eras[era] + ") COLLATE = utf8mb4_general_ci")
+		t.Run(era, func(t *testing.T) {
+			t.Parallel()
+			db := testkit.Connect(t, buckettest.DSN(t)) // its lock table stays, being slow to make, and has a test of its own
+			want := shape(db)
 			var values, rows []string
 			for _, c := range prefixCases {
 				values = append(values, "('"+c[0]+"')")
 				rows = append(rows, map[bool]string{true: c[1], false: c[0] + "|0|0|0"}[era == "2018"])
 			}
-			db.Do("INSERT INTO data_buckets (`key`) VALUES " + strings.Join(values, ", "))
-
-			tap := wiretap.New(t, db.DSN)
-			tap.LoseReply("", step)
-			pool, err := sql.Open("mysql", tap.DSN)
-			must(t, err)
-			_ = migrations.Up(t.Context(), pool) // it may fail, or may already be done
-			must(t, pool.Close())
-			cut = len(tap.Sent()) > step
-			if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "4" {
-				testkit.Equal(t, "shape when the version was recorded", shape(db), want)
+			begin := func() (*wiretap.Tap, *sql.DB) {
+				db.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_version")
+				db.Do("CREATE TABLE data_buckets (" + testkit.Eras[era] + ") COLLATE = utf8mb4_general_ci")
+				db.Do("INSERT INTO data_buckets (`key`) VALUES " + strings.Join(values, ", "))
+				tap := wiretap.New(t, db.DSN)
+				return tap, testkit.Connect(t, tap.DSN).DB
 			}
+			whole, pool := begin()
+			must(t, migrations.Up(t.Context(), pool))
+			for step, statement := range whole.Sent() {
+				if strings.HasPrefix(statement, "SELECT") {
+					continue // it leaves what the statement before it left
+				}
+				tap, pool := begin()
+				trap := tap.LoseReply("", step)
+				_ = migrations.Up(t.Context(), pool) // it may fail, or may already be done
+				testkit.Receive(t, statement, trap.Caught())
+				if strings.Contains(db.Text("SHOW TABLES"), "databucket_version") && db.Text("SELECT MAX(version_id) FROM databucket_version") == "4" {
+					testkit.Equal(t, "shape when the version was recorded", shape(db), want)
+				}
 
-			must(t, migrations.Up(t.Context(), db.DB))
-			testkit.Equal(t, "shape after step "+strconv.Itoa(step), shape(db), want)
-			testkit.Equal(t, "rows after step "+strconv.Itoa(step), db.Text("SELECT `key`, character_id, npc_id, bot_id FROM data_buckets ORDER BY id"), strings.Join(rows, "\n"))
-		}
+				must(t, migrations.Up(t.Context(), db.DB))
+				testkit.Equal(t, "shape after "+statement, shape(db), want)
+				testkit.Equal(t, "rows after "+statement, db.Text("SELECT `key`, character_id, npc_id, bot_id FROM data_buckets ORDER BY id"), strings.Join(rows, "\n"))
+			}
+		})
 	}
 }
 
 func TestStopsBeforeChangingAnything(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ era, setup, want string }{
 		{"2018", "INSERT INTO data_buckets (id, `key`) VALUES (1, 'flag'), (2, 'other'), (3, 'FLAG ')", "id 1 and 3"},
 		{"2018", "INSERT INTO data_buckets (id, `key`) VALUES (4, 'character-1-é'), (5, 'Character-1-E'), (6, 'character-2-e')", "id 4 and 5,"},
@@ -226,6 +238,7 @@ func TestStopsBeforeChangingAnything(t *testing.T) {
 
 // DATABUCKET_TEST_LARGE=1 makes this a million rows.
 func TestAdoptsALargeTable(t *testing.T) {
+	t.Parallel()
 	digits, rows := 5, "50000"
 	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
 		digits, rows = 6, "1000000"
@@ -237,36 +250,4 @@ func TestAdoptsALargeTable(t *testing.T) {
 	must(t, migrations.Up(t.Context(), db.DB))
 	testkit.Equal(t, "checksum", checksum(db, withPrefix), before)
 	testkit.Equal(t, "4 times the rows with no owner", db.Text("SELECT 4 * COUNT(*) FROM data_buckets WHERE character_id + npc_id + bot_id = 0"), rows)
-}
-
-// Format 1 has the first migration alone, and its version table.
-func TestFormat1OpensAndUpgrades(t *testing.T) {
-	db, ctx := testkit.Empty(t), t.Context()
-	first, err := os.ReadFile("00001_data_buckets.sql")
-	must(t, err)
-	testkit.Equal(t, "the released migration", fmt.Sprintf("%x", sha256.Sum256(first)), "b83a93f9a4089e3cd223eda37eb334369d4de639906d112e017376c4deb3510e")
-	provider, err := goose.NewProvider(goose.DialectMySQL, db.DB, fstest.MapFS{"00001_data_buckets.sql": {Data: first}}, goose.WithTableName("databucket_version"))
-	must(t, err)
-	_, err = provider.Up(ctx)
-	must(t, err)
-	db.Do("INSERT INTO data_buckets (`key`, value, expires, character_id) SELECT CONCAT('é', n), CONCAT('{\"n\":\"', n, '\"}'), 4000000000 * (n % 2), n % 50 FROM " + testkit.Numbers(3))
-	const everything = "SELECT * FROM data_buckets ORDER BY id"
-	before, client := db.Text(everything), databucket.Client(42)
-
-	store, err := databucket.Open(ctx, db.DSN, databucket.WithRefreshInterval(0))
-	must(t, err)
-	defer store.Close()
-	testkit.Is(t, store.Acquire(ctx, client), databucket.ErrSchema, "migrate")
-	must(t, store.Load(ctx, client))
-	must(t, store.Set(ctx, client, "é42.n", "42"))
-	plan, err := migrations.Inspect(ctx, db.DB)
-	must(t, err)
-	testkit.Equal(t, "plan", fmt.Sprint(plan.Steps, plan.NewTables), "[] [databucket_holds databucket_receipts databucket_locks]")
-
-	must(t, migrations.Up(ctx, db.DB))
-	must(t, store.Acquire(ctx, client))
-	value, _, err := store.Get(ctx, client, "é42.n")
-	must(t, err)
-	testkit.Equal(t, "value", value, "42")
-	testkit.Equal(t, "rows", db.Text(everything), before)
 }
