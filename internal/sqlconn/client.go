@@ -2,6 +2,7 @@ package sqlconn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -9,25 +10,51 @@ import (
 
 // A Client uses a pool, and counts what it sends.
 type Client struct {
-	pool *Pool
+	pool       *Pool
+	background bool
 
-	Statements, Retries atomic.Uint64
+	Statements, Retries *atomic.Uint64
 }
 
 // NewClient returns another user of the pool.
-func (p *Pool) NewClient() *Client { return &Client{pool: p} }
+func (p *Pool) NewClient() *Client {
+	return &Client{pool: p, Statements: new(atomic.Uint64), Retries: new(atomic.Uint64)}
+}
+
+// takeSlot waits until c may use a connection.
+func (c *Client) takeSlot(ctx context.Context, deadline time.Time) error {
+	if !c.background {
+		return c.pool.takeSlot(ctx, deadline)
+	}
+	if err := c.pool.enterBackground(ctx, deadline); err != nil {
+		return err
+	}
+	err := c.pool.takeSlot(ctx, deadline)
+	if err != nil {
+		c.pool.leaveBackground()
+	}
+	return err
+}
+
+func (c *Client) freeSlot() {
+	c.pool.freeSlot()
+	if c.background {
+		c.pool.leaveBackground()
+	}
+}
 
 // withLease calls use with a lease, and ends the lease afterwards. hasSlot says
 // that the caller has taken a slot already.
 //
-// If the server has no room for another connection, the pool shrinks, and use
-// is called again when one of the connections that we have is free.
+// If the server has no room for another connection, or a new one leads to a
+// replica, the pool shrinks, and use is called again when one of the connections
+// that we have is free.
 func (c *Client) withLease(ctx context.Context, hasSlot bool, use func(*lease) error) error {
 	pool, began := c.pool, time.Now()
 	deadline := began.Add(pool.timeout)
 	for ; ; hasSlot = false {
 		if !hasSlot {
-			if err := pool.takeSlot(ctx, deadline); err != nil {
+			if err := c.takeSlot(ctx, deadline); err != nil {
 				return err
 			}
 		}
@@ -36,7 +63,7 @@ func (c *Client) withLease(ctx context.Context, hasSlot bool, use func(*lease) e
 			defer l.end()
 			return use(l)
 		}()
-		if err == nil || !tooManyConnections(err) {
+		if err == nil || !tooManyConnections(err) && !errors.Is(err, errReplica) {
 			return markTimeout(err)
 		}
 		pool.shrink()

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -60,7 +59,6 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 		return nil, Server{}, fmt.Errorf("the DSN's character set would corrupt text; give it charset=utf8mb4: %w", err)
 	}
 	c := &connector{Connector: base}
-	c.setup.Store(new(commonSettings))
 	var wrapped driver.Connector = c
 	if config.Wrap != nil {
 		wrapped = config.Wrap(c)
@@ -73,7 +71,7 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	db.SetMaxIdleConns(config.MaxConns)
 	db.SetConnMaxLifetime(cmp.Or(config.Lifetime, lifetime))
 	pool := Borrow(db, timeout)
-	pool.connector, pool.bareSessions = c, config.Wrap == nil
+	c.pool, pool.dialed, pool.bareSessions = pool, true, config.Wrap == nil
 	server, err := pool.configure(ctx, cfg, config.TableLockWait == 0)
 	if err != nil {
 		return nil, server, errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close())
@@ -123,59 +121,3 @@ func harden(cfg *mysql.Config, log *slog.Logger) error {
 type driverLog struct{ log *slog.Logger }
 
 func (l driverLog) Print(v ...any) { l.log.Warn("databucket: driver", "message", fmt.Sprint(v...)) }
-
-// A connector sets up each new session, and can retire all that are open.
-type connector struct {
-	driver.Connector
-	setup      atomic.Pointer[string]
-	generation atomic.Uint64
-}
-
-// retireAll makes sure that no open connection is used for another lease.
-func (c *connector) retireAll() { c.generation.Add(1) }
-
-func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
-	generation := c.generation.Load()
-	conn, err := c.Connector.Connect(ctx)
-	if err != nil {
-		return nil, connectError{err}
-	}
-	s := &session{driverConn: conn.(driverConn), connector: c, generation: generation}
-	if _, err := s.ExecContext(ctx, *c.setup.Load(), nil); err != nil {
-		_ = s.Close() // the first failure is the cause
-		return nil, connectError{err}
-	}
-	return s, nil
-}
-
-// driverConn is what the driver's connections can do.
-type driverConn interface {
-	driver.Conn
-	driver.ConnBeginTx
-	driver.ConnPrepareContext
-	driver.ExecerContext
-	driver.QueryerContext
-	driver.NamedValueChecker
-	driver.Pinger
-	driver.SessionResetter
-	driver.Validator
-}
-
-type session struct {
-	driverConn
-	connector  *connector
-	generation uint64
-}
-
-func (s *session) retired() bool { return s.generation != s.connector.generation.Load() }
-
-// IsValid is asked when a connection goes back to the pool.
-func (s *session) IsValid() bool { return !s.retired() && s.driverConn.IsValid() }
-
-// ResetSession is asked before a connection is used again.
-func (s *session) ResetSession(ctx context.Context) error {
-	if s.retired() {
-		return driver.ErrBadConn
-	}
-	return s.driverConn.ResetSession(ctx)
-}

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,34 +15,35 @@ import (
 // ErrUnknownOutcome reports a write that was sent but not confirmed.
 var ErrUnknownOutcome = errors.New("outcome unknown: the write may still commit")
 
+// ErrUnsafe reports a server, or a caller's pool, on which a call could be wrong.
+// The error that wraps it names the remedy.
+var ErrUnsafe = errors.New("unsafe database")
+
+// errReadOnlyServer is our own refusal to write to a server that said it is read-only.
+var errReadOnlyServer = errors.New("the server is read-only")
+
 // The servers' error numbers that several of this package's users act on.
 const (
-	Duplicate = 1062
-	NoTable   = 1146
-	LockWait  = 1205
-	Deadlock  = 1213 // also a lost Galera certification
+	Duplicate   = 1062
+	TableDenied = 1142
+	NoTable     = 1146
+	LockWait    = 1205
+	Deadlock    = 1213 // also a lost Galera certification
 )
 
 // The error numbers that only this package acts on.
 const (
 	errRecordChanged    = 1020 // MariaDB's snapshot isolation
 	errServerFull       = 1040
-	errShutdown         = 1053
-	errUnspecified      = 1105
-	errNetRead          = 1158
-	errNetWriteTimeout  = 1161
 	errDuringCommit     = 1180
 	errUserConnections  = 1203
 	errUserLimit        = 1226
 	errOptionPrevents   = 1290 // read_only and super_read_only
-	errInterrupted      = 1317
 	errTooManyPrepared  = 1461
 	errReadOnlySession  = 1792
 	errReadOnlyMode     = 1836
-	errConnectionKilled = 1927
 	errMariaDBTimeLimit = 1969
 	errMySQLTimeLimit   = 3024
-	errReplicationHook  = 3100
 	errCertification    = 3101 // Group Replication has rolled the transaction back
 	errGroupWait        = 3797 // and has cut short its wait for the other nodes
 )
@@ -52,11 +54,18 @@ func ServerError(err error, numbers ...uint16) bool {
 	return ok && slices.Contains(numbers, e.Number)
 }
 
+// MissingTable reports a table that does not exist, as far as the account can
+// tell: to one with grants on single tables, the server says only that it is denied.
+func MissingTable(err error) bool { return ServerError(err, NoTable, TableDenied) }
+
+// engineDeadlock is the storage engine's number for it, in a message of any language.
+var engineDeadlock = regexp.MustCompile(`\b149\b`)
+
 // lostConflict reports that the server rolled back in favour of another transaction.
 func lostConflict(err error) bool {
 	// Group Replication's applier ends a rival with the storage engine's deadlock error.
 	return ServerError(err, Deadlock, errRecordChanged, errCertification, errGroupWait) ||
-		ServerError(err, errDuringCommit) && strings.Contains(err.Error(), "Got error 149")
+		ServerError(err, errDuringCommit) && engineDeadlock.MatchString(err.Error())
 }
 
 // A conflict is a failure that the caller knows to be a lost race.
@@ -71,10 +80,11 @@ func retryable(err error) bool {
 }
 
 func readOnly(err error) bool {
-	return ServerError(err, errOptionPrevents, errReadOnlySession, errReadOnlyMode)
+	return ServerError(err, errOptionPrevents, errReadOnlySession, errReadOnlyMode) || errors.Is(err, errReadOnlyServer)
 }
 
 func tooManyConnections(err error) bool {
+	// The limit's name is not translated.
 	return ServerError(err, errServerFull, errUserConnections) ||
 		ServerError(err, errUserLimit) && strings.Contains(err.Error(), "max_user_connections")
 }
@@ -83,25 +93,11 @@ func connectionLost(err error) bool {
 	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
 }
 
-// refused reports whether a statement that failed with err surely did nothing.
-func refused(err error) bool {
-	e, ok := errors.AsType[*mysql.MySQLError](err)
-	if !ok {
-		// The driver returns these only before the first byte is sent.
-		return errors.Is(err, driver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge)
-	}
-	// A statement can be interrupted after its commit, and a proxy passes on
-	// its own lost connections with the client library's numbers, 2000 to 2999.
-	interrupted := ServerError(err, errShutdown, errUnspecified, errDuringCommit, errInterrupted,
-		errConnectionKilled, errMariaDBTimeLimit, errReplicationHook)
-	return lostConflict(err) || !interrupted && (e.Number < errNetRead || e.Number > errNetWriteTimeout) && e.Number/1000 != 2
-}
-
 // Unavailable reports whether err came from a database that cannot be reached,
 // does not answer, or refuses.
 func Unavailable(err error) bool {
 	_, fromServer := errors.AsType[*mysql.MySQLError](err)
-	return fromServer || NeverConnected(err) || connectionLost(err) || errors.Is(err, context.DeadlineExceeded)
+	return fromServer || readOnly(err) || NeverConnected(err) || connectionLost(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // NeverConnected reports whether err is a failure to make a connection.

@@ -71,6 +71,9 @@ func (r *readGroup[K, V]) finish(values []V, err error) {
 // Get reads one key: at once if a connection is free, or else together with
 // the other reads that are waiting.
 func (g *Gatherer[K, V]) Get(ctx context.Context, c *Client, key K) (value V, err error) {
+	if c.background { // a batch would take a connection that it may not have
+		return Read(ctx, c, func(r Reader) (V, error) { return g.One(r, key) })
+	}
 	// While reads are being shared, one that went alone would take the connection
 	// that the next batch needs.
 	if !g.Sharing() && c.pool.trySlot() {

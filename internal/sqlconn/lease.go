@@ -2,7 +2,9 @@ package sqlconn
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -28,10 +30,13 @@ type lease struct {
 	discard       bool          // conn must not go back to the pool
 	firstLockWait time.Duration // how long a first try waited before the server gave up
 	secondTry     bool          // see lockWaits
+	restore       string        // a statement that must succeed before conn goes back to the pool
 
 	// The statements' goroutines write these, so they must not be read while
 	// an abandoned one may be running.
 	conn          *sqlx.Conn // nil until connect
+	term          uint64     // the primary's, when conn was taken
+	guest         *guest     // nil unless the pool is borrowed and examined
 	inTransaction bool       // true unless the server has confirmed the end of one
 }
 
@@ -121,11 +126,74 @@ func growStack(i int) byte {
 
 // connect must be called from the work of [lease.run]. Taking the connection
 // before sending anything is what tells "never sent" from "sent and not confirmed".
-func (l *lease) connect() (err error) {
-	if l.conn == nil {
-		l.conn, err = l.client.pool.db.Connx(l.ctx)
+func (l *lease) connect(ctx context.Context) (err error) {
+	pool := l.client.pool
+	switch {
+	case l.conn != nil:
+		return nil
+	case !pool.hasGuests():
+		l.conn, err = pool.db.Connx(ctx)
+		l.term = pool.primary.term.Load() // a session of an earlier term refuses by itself
+		return err
 	}
-	return err
+	return untilAdmitted(func() error {
+		if l.conn, err = pool.db.Connx(ctx); err != nil {
+			return connectError{err}
+		}
+		switch err = l.recognize(ctx, pool.profile.Load()); {
+		case err == nil:
+			l.term = l.guest.term
+			return nil
+		case errors.Is(err, ErrUnsafe):
+			l.disconnect(false)
+			return err
+		}
+		l.disconnect(true)
+		return connectError{err}
+	})
+}
+
+// disconnect gives the connection back to database/sql, which closes a bad one.
+// The server then rolls back.
+func (l *lease) disconnect(bad bool) {
+	if l.conn == nil {
+		return
+	}
+	if bad {
+		_ = l.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	_ = l.conn.Close() // fails only if the connection is gone already
+	l.conn = nil
+}
+
+// checkTerm fails if the pool has met a new primary since connect.
+func (l *lease) checkTerm() error {
+	if l.client.pool.primary.hasChangedSince(l.term) {
+		return errOldPrimary
+	}
+	return nil
+}
+
+// queryRow returns the one row of a query, as text. It must be called from the work of [lease.run].
+func (l *lease) queryRow(ctx context.Context, query string) ([]string, error) {
+	values, err := l.conn.QueryRowxContext(ctx, query).SliceScan()
+	if err != nil {
+		return nil, err
+	}
+	return asTexts(values)
+}
+
+// asTexts gives NULL as "".
+func asTexts[V any](values []V) ([]string, error) {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		var text sql.NullString
+		if err := text.Scan(value); err != nil {
+			return nil, err
+		}
+		texts[i] = text.String
+	}
+	return texts, nil
 }
 
 // runCommit is run for work that takes effect if it reaches the server: COMMIT,
@@ -137,7 +205,10 @@ func (l *lease) runCommit(ctx context.Context, deadline time.Time, work func() e
 	// The work and the caller who gives up race to change the state. If the caller
 	// wins, the work sends nothing, and so the failure is definite.
 	err := l.run(ctx, deadline, func() error {
-		if err := l.connect(); err != nil || !l.commit.CompareAndSwap(commitUnsent, commitSent) {
+		if err := l.connect(l.ctx); err != nil {
+			return err
+		}
+		if err := l.checkTerm(); err != nil || !l.commit.CompareAndSwap(commitUnsent, commitSent) {
 			return err
 		}
 		return work()
@@ -151,6 +222,9 @@ func (l *lease) runCommit(ctx context.Context, deadline time.Time, work func() e
 // end gives the connection and the slot back, once no statement is running. It
 // never waits for the server.
 func (l *lease) end() {
+	if l.restore != "" {
+		l.startRestoring()
+	}
 	if l.abandoned == nil {
 		l.release()
 		return
@@ -170,15 +244,24 @@ func (l *lease) end() {
 	})
 }
 
-func (l *lease) release() {
-	if l.conn != nil {
-		if l.discard || l.inTransaction {
-			_ = l.conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, and the server rolls back
-		}
-		_ = l.conn.Close() // fails only if the connection is gone already
+// startRestoring sends l.restore as a statement that nobody waits for.
+func (l *lease) startRestoring() {
+	if l.abandoned != nil || l.discard || l.inTransaction {
+		l.discard = true
+		return
 	}
+	l.began = time.Now()
+	l.abandoned = l.start(l.ctx, func() error {
+		_, err := l.conn.ExecContext(l.ctx, l.restore)
+		l.discard = err != nil
+		return err
+	})
+}
+
+func (l *lease) release() {
+	l.disconnect(l.discard || l.inTransaction)
 	if l.ctx != nil {
 		l.closeSocket() // only frees the context, since nothing is using it
 	}
-	l.client.pool.freeSlot()
+	l.client.freeSlot()
 }

@@ -1,6 +1,7 @@
 // Package sqlconn sends statements to MySQL or MariaDB so that each one ends in
 // time, and in one of three ways: it happened, it did not, or its outcome is
-// [ErrUnknownOutcome]. It repeats what is safe to repeat.
+// [ErrUnknownOutcome]. It repeats what is safe to repeat, and takes no answer
+// from a server that another has replaced: see [primary].
 //
 // A statement whose caller has given up keeps its place in the pool until the
 // server answers, so callers with short deadlines cannot pile statements up in
@@ -22,13 +23,15 @@ import (
 type Pool struct {
 	db      *sqlx.DB
 	timeout time.Duration
-	// connector is nil if the caller made db, so that we do not control its sessions.
-	connector *connector
-	waits     lockWaits
+	dialed  bool // false if the caller made db, so that we do not control its sessions
+	waits   lockWaits
+	// profile is nil until Dial or Examine has asked the server about itself.
+	profile atomic.Pointer[profile]
+	primary primary
+	clock   clock
+	guests  guestBook
 	// bareSessions says that no wrapper stands between database/sql and our sessions.
 	bareSessions bool
-	// noAutocommit puts even a single write in a transaction.
-	noAutocommit bool
 
 	// slots has room for a token for each connection. Waiting here and not in
 	// database/sql lets waiting reads go together. It is nil if db has no limit.
@@ -37,6 +40,7 @@ type Pool struct {
 	// sharing has a token for each shared read. They get half of the connections:
 	// fewer and larger queries cost the server less, and writes keep the other half.
 	sharing chan struct{}
+	gate    gate
 
 	opened            time.Time
 	noQuickReadsUntil atomic.Int64 // a time.Duration since opened
@@ -57,7 +61,23 @@ func Borrow(db *sql.DB, timeout time.Duration) *Pool {
 	return p
 }
 
-func (p *Pool) borrowed() bool { return p.connector == nil }
+func (p *Pool) borrowed() bool { return !p.dialed }
+
+// hasGuests reports a borrowed pool that has been examined.
+func (p *Pool) hasGuests() bool { return p.borrowed() && p.profile.Load() != nil }
+
+// Size is the most connections that the pool uses at once, or 0 if there is no limit.
+func (p *Pool) Size() int {
+	if p.dialed {
+		return cap(p.slots)
+	}
+	// Its owner may have changed the limit since Borrow.
+	limit := p.db.Stats().MaxOpenConnections
+	if limit == 0 || p.slots != nil && cap(p.slots) < limit {
+		return cap(p.slots)
+	}
+	return limit
+}
 
 // DB is for code that needs a *sql.DB, such as the migrations. Its sessions are
 // set up as the pool's are, but its statements have no timeout and take no slot.

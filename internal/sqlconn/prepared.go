@@ -36,6 +36,10 @@ func (p *Pool) Prepare(query string, clock func() time.Time, log *slog.Logger) *
 
 // Each is [Reader.Each] with the prepared query.
 func (p *Prepared) Each(r Reader, scan func(*sql.Rows) error, args ...any) error {
+	if p.pool.hasGuests() {
+		// A sql.Stmt chooses its own connection, which might lead to any server.
+		return r.Each(scan, p.query, args...)
+	}
 	stmt, err := p.statement(r.ctx)
 	if stmt != nil {
 		// database/sql prepares it anew on each connection, so the limit can strike here too.

@@ -48,7 +48,7 @@ func (l *lease) quickRead(ctx context.Context, work func(Reader) error) error {
 	bounded, cancel := context.WithDeadline(ctx, l.deadline())
 	defer cancel()
 	defer context.AfterFunc(pool.life, cancel)()
-	err := work(Reader{ctx: bounded, client: l.client, conn: pool.db, quick: pool.bareSessions})
+	err := l.readFromPrimary(Reader{ctx: bounded, client: l.client, quick: pool.bareSessions}, work)
 	if err == nil || bounded.Err() == nil {
 		return err
 	}
@@ -88,18 +88,5 @@ type driverOnly struct{ context.Context }
 func (driverOnly) Done() <-chan struct{} { return nil }
 
 func (driverOnly) Err() error { return nil }
-
-func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	hidden, ok := ctx.(driverOnly)
-	if !ok {
-		return s.driverConn.QueryContext(ctx, query, args)
-	}
-	rows, err := s.driverConn.QueryContext(hidden.Context, query, args)
-	if errors.Is(err, driver.ErrSkip) {
-		// database/sql would now prepare the query, where nothing could interrupt it.
-		return nil, errNotInterpolated
-	}
-	return rows, err
-}
 
 var errNotInterpolated = errors.New("the driver cannot put these arguments into the query")

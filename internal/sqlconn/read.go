@@ -3,6 +3,8 @@ package sqlconn
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -15,8 +17,8 @@ type Source interface {
 // Read runs queries through work, and returns its result.
 //
 // If ctx ends first, work keeps running in the background, so it must write to
-// nothing but that result. If a query finds its table locked, or gets no
-// connection, work may be called again.
+// nothing but that result. If a query finds its table locked, gets no
+// connection or is answered by an old primary, work may be called again.
 func Read[T any](ctx context.Context, from Source, work func(Reader) (T, error)) (T, error) {
 	var result T
 	err := from.read(ctx, func(r Reader) (err error) {
@@ -88,8 +90,32 @@ func (c *Client) read(ctx context.Context, work func(Reader) error) error {
 	})
 }
 
-// read runs work in a goroutine of its own. The connection is database/sql's to
-// choose, so that it replaces one that has gone bad.
+// read runs work in a goroutine of its own.
 func (l *lease) read(ctx context.Context, work func(Reader) error) error {
-	return l.run(ctx, l.deadline(), func() error { return work(Reader{ctx: l.ctx, client: l.client, conn: l.client.pool.db}) })
+	return l.run(ctx, l.deadline(), func() error { return l.readFromPrimary(Reader{ctx: l.ctx, client: l.client}, work) })
+}
+
+// readFromPrimary gives r a connection and calls work, and does so again if the
+// answer may have come from an old primary.
+func (l *lease) readFromPrimary(r Reader, work func(Reader) error) (err error) {
+	pool := l.client.pool
+	for range maxAttempts {
+		// Our own sessions look after themselves, so database/sql may choose one, and
+		// replace one that has gone bad. For a caller's we must do both.
+		r.conn, l.term = pool.db, pool.primary.term.Load()
+		if pool.hasGuests() {
+			if err := l.connect(r.ctx); err != nil {
+				return err
+			}
+			r.conn, l.term = l.conn, l.guest.term
+		}
+		err = work(r)
+		if old := l.checkTerm(); old != nil {
+			err = old
+		} else if l.conn == nil || !errors.Is(err, driver.ErrBadConn) {
+			return err
+		}
+		l.disconnect(true)
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package sqlconn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,6 +25,41 @@ type Server struct {
 	// ReadCommitted says that a locking read of an absent row locks nothing.
 	// Otherwise it locks the gap, and two such readers who insert there deadlock.
 	ReadCommitted bool
+	// SkipLocked says that the server has SELECT ... SKIP LOCKED.
+	SkipLocked bool
+	// Borrowed says that the sessions are the caller's. An UPDATE's count may then
+	// leave out rows that had the new values already, and a statement outside a
+	// transaction may run at REPEATABLE READ.
+	Borrowed bool
+}
+
+// A profile is what a pool has decided about its sessions. It never changes.
+type profile struct {
+	server        Server
+	greetingQuery string
+	// noAutocommit puts even a single write in a transaction.
+	noAutocommit bool
+
+	checked []string // the variables in the greeting of a borrowed pool's session
+
+	setup   string        // the SET for each session of a pool from Dial
+	silence time.Duration // the wait_timeout in it
+}
+
+func newProfile(server Server, v serverVariables, checked []string) *profile {
+	// The nodes of a cluster all have its data, so they go by one name.
+	name := serverName
+	if v.galera() {
+		name = "IF(@@wsrep_on, CONCAT('cluster ', HEX(@@wsrep_cluster_name)), " + name + ")"
+	} else if v.groupReplication() {
+		name = "CONCAT('group ', IFNULL(@@group_replication_group_name, ''))"
+	}
+	return &profile{
+		server: server, checked: checked, greetingQuery: greetingQuery(name, checked),
+		// Outside a transaction, a trigger's statement waits for the group again. By
+		// then it has locked the row, which the write that it waits for may need.
+		noAutocommit: v.groupReplication(),
+	}
 }
 
 // commonSettings are understood by every server. The session's own SET comes
@@ -36,11 +72,13 @@ const commonSettings = "SET sql_mode = 'STRICT_ALL_TABLES', autocommit = 1, uniq
 // client that has gone silent.
 const abandonAfter = 25 * time.Second
 
+func silenceSetting(d time.Duration) string { return fmt.Sprintf("wait_timeout = %d", d/time.Second) }
+
 const showVariables = `SHOW VARIABLES WHERE variable_name IN ('character_set_client', 'character_set_connection',
 	'character_set_results', 'max_allowed_packet', 'wait_timeout', 'innodb_lock_wait_timeout', 'lock_wait_timeout',
 	'version', 'log_bin', 'binlog_format', 'transaction_isolation', 'wsrep_on', 'group_replication_group_name')`
 
-// A selector is a *sqlx.DB or a [Client].
+// A selector is a *sqlx.DB or a *sqlx.Conn.
 type selector interface {
 	SelectContext(ctx context.Context, dest any, query string, args ...any) error
 }
@@ -63,6 +101,26 @@ func readVariables(ctx context.Context, db selector) (serverVariables, error) {
 	return variables, nil
 }
 
+func (v serverVariables) number(name string) int {
+	n, _ := strconv.Atoi(v[name]) // we ask only for those that every server has
+	return n
+}
+
+// isolationName is the server's name for the variable.
+func (v serverVariables) isolationName() string {
+	if v["transaction_isolation"] != "" {
+		return "transaction_isolation"
+	}
+	return "tx_isolation"
+}
+
+func (v serverVariables) isolation() string { return v[v.isolationName()] }
+
+// statementBinlog reports a server that cannot write at READ COMMITTED.
+func (v serverVariables) statementBinlog() bool {
+	return isOn(v["log_bin"]) && v["binlog_format"] == "STATEMENT"
+}
+
 func (v serverVariables) galera() bool { return v["wsrep_on"] == "ON" }
 
 func (v serverVariables) groupReplication() bool { return v["group_replication_group_name"] != "" }
@@ -73,37 +131,93 @@ func IsCluster(ctx context.Context, db *sqlx.DB) (bool, error) {
 	return variables.galera() || variables.groupReplication(), err
 }
 
+// probe calls ask with a connection, as the work of [lease.run].
+func (p *Pool) probe(ctx context.Context, ask func(*lease) error) error {
+	return p.NewClient().retry(ctx, func(l *lease) error {
+		return l.run(ctx, l.deadline(), func() error {
+			if err := l.connect(l.ctx); err != nil {
+				return err
+			}
+			err := ask(l)
+			if errors.Is(err, errOldPrimary) || errors.Is(err, errReplica) {
+				l.disconnect(true)
+			}
+			return err
+		})
+	})
+}
+
+// selectProduct finds SKIP LOCKED through comments that only some releases run.
+// The version text would not do: MariaDB can be started with any text.
+const selectProduct = "SELECT VERSION(), @@version_comment, 0 /*M!100600 + 1 */ /*!80001 + 1 */, @@sql_select_limit LIMIT 1"
+
+// imitations speak MySQL's protocol, but holds rest on locks that have not been
+// shown to work on them. PlanetScale is Vitess.
+var imitations = []string{"TiDB", "Vitess", "PlanetScale"}
+
+// describe asks a session about its server. The product comes first, since an
+// imitation may refuse the other statements, and give no useful reason.
+func (l *lease) describe() (Server, serverVariables, error) {
+	product, err := l.queryRow(l.ctx, selectProduct)
+	if err != nil {
+		return Server{}, nil, err
+	}
+	for _, name := range imitations {
+		if strings.Contains(strings.ToLower(product[0]+product[1]), strings.ToLower(name)) {
+			return Server{}, nil, fmt.Errorf("%w: the server is %s, where the locks that holds and transactions need "+
+				"have not been shown to work; use MySQL or MariaDB", ErrUnsafe, name)
+		}
+	}
+	// sql_select_limit also cuts what SHOW returns.
+	if l.client.pool.borrowed() {
+		err = checkSelectLimit(product[3])
+	} else {
+		_, err = l.conn.ExecContext(l.ctx, commonSettings)
+	}
+	if err != nil {
+		return Server{}, nil, err
+	}
+	v, err := readVariables(l.ctx, l.conn)
+	if err != nil {
+		return Server{}, nil, err
+	}
+	charset, err := chooseCharset(v)
+	return Server{
+		Version: v["version"], Charset: charset, MaxPacket: v.number("max_allowed_packet"),
+		Cluster: v.galera() || v.groupReplication(), ReadCommitted: !v.statementBinlog(), SkipLocked: isOn(product[2]),
+	}, v, err
+}
+
 // configure asks the first session about the server, and decides how all
 // later ones are set up.
 func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry bool) (Server, error) {
-	server := Server{Name: fmt.Sprintf("database %q at %s", cfg.DBName, cfg.Addr)}
-	variables, err := readVariables(ctx, p.NewClient())
+	var server Server
+	var variables serverVariables
+	name := fmt.Sprintf("database %q at %s", cfg.DBName, cfg.Addr)
+	err := p.probe(ctx, func(l *lease) (err error) {
+		defer l.disconnect(true) // it lacks the settings that are decided below
+		server, variables, err = l.describe()
+		return err
+	})
 	if err != nil {
-		return server, err
+		return Server{Name: name}, err
 	}
-	number := func(name string) int {
-		n, _ := strconv.Atoi(variables[name]) // every server has them
-		return n
-	}
-	server.Version = variables["version"]
-	settings := []string{commonSettings}
-	set := func(name, value string) { settings = append(settings, name+" = "+value) }
-
-	if server.Charset, err = chooseCharset(variables); err != nil {
-		return server, err
-	}
-	for _, name := range []string{"character_set_client", "character_set_connection", "character_set_results"} {
-		set(name, "'"+server.Charset+"'")
-	}
-	server.MaxPacket = number("max_allowed_packet")
+	server.Name = name
 	if cfg.MaxAllowedPacket > 0 {
 		server.MaxPacket = min(server.MaxPacket, cfg.MaxAllowedPacket)
+	}
+	pr := newProfile(server, variables, nil)
+
+	settings := []string{commonSettings}
+	set := func(name, value string) { settings = append(settings, name+" = "+value) }
+	for _, name := range []string{"character_set_client", "character_set_connection", "character_set_results"} {
+		set(name, "'"+server.Charset+"'")
 	}
 
 	waits := newLockWaits(p.timeout)
 	for name, wait := range map[string]*time.Duration{"innodb_lock_wait_timeout": &waits.row, "lock_wait_timeout": &waits.table} {
 		if _, chosen := cfg.Params[name]; chosen { // a DSN may only shorten it
-			*wait = min(*wait, time.Duration(number(name))*time.Second)
+			*wait = min(*wait, time.Duration(variables.number(name))*time.Second)
 		}
 	}
 	if !allowSecondTry || !waits.hasSecondTry() {
@@ -111,41 +225,32 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry 
 	}
 	p.waits, settings = waits, append(settings, waits.firstSettings())
 
-	silence := abandonAfter
+	pr.silence = abandonAfter
 	if _, chosen := cfg.Params["wait_timeout"]; chosen {
-		silence = time.Duration(number("wait_timeout")) * time.Second
+		pr.silence = time.Duration(variables.number("wait_timeout")) * time.Second
 	}
-	set("wait_timeout", strconv.Itoa(int(silence/time.Second)))
+	settings = append(settings, silenceSetting(pr.silence))
 	// We must drop an idle connection before the server does, and database/sql
 	// may take twice this time to do so.
-	p.db.SetConnMaxIdleTime(min(silence, abandonAfter) * 12 / 25)
+	p.db.SetConnMaxIdleTime(min(pr.silence, abandonAfter) * 12 / 25)
 
 	// READ COMMITTED cannot write under a statement binlog. Each session looks
 	// for itself, since it may reach another server.
-	isolation, level := "tx_isolation", "'READ-COMMITTED'"
-	if variables["transaction_isolation"] != "" {
-		isolation = "transaction_isolation"
-	}
+	level := "'READ-COMMITTED'"
 	if variables["binlog_format"] != "" {
 		level = "IF(@@log_bin AND @@binlog_format = 'STATEMENT', 'REPEATABLE-READ', " + level + ")"
 	}
-	set(isolation, level)
-	server.ReadCommitted = variables["log_bin"] != "ON" || variables["binlog_format"] != "STATEMENT"
+	set(variables.isolationName(), level)
 
 	// On a cluster, each statement first waits for what other nodes have committed.
 	if variables.galera() {
-		server.Cluster = true
 		set("wsrep_sync_wait", "7")
 		set("wsrep_dirty_reads", "0")
 	} else if variables.groupReplication() {
-		server.Cluster = true
 		set("group_replication_consistency", "'BEFORE'")
-		// Outside a transaction, a trigger's statement waits again. By then it has
-		// locked the row, which the write that it waits for may need.
-		p.noAutocommit = true
 	}
-	p.connector.setup.Store(new(strings.Join(settings, ", ")))
-	p.connector.retireAll()
+	pr.setup = strings.Join(settings, ", ")
+	p.profile.Store(pr)
 	return server, nil
 }
 
@@ -157,10 +262,10 @@ func chooseCharset(variables serverVariables) (string, error) {
 	charset := variables["character_set_client"]
 	switch {
 	case charset != variables["character_set_connection"] || charset != variables["character_set_results"]:
-		return "", fmt.Errorf("the connection sends %s, compares in %s and receives %s; give the DSN a charset, and no character_set options",
-			charset, variables["character_set_connection"], variables["character_set_results"])
+		return "", fmt.Errorf("%w: the connection sends %s, compares in %s and receives %s; give the DSN a charset, and no character_set options",
+			ErrUnsafe, charset, variables["character_set_connection"], variables["character_set_results"])
 	case slices.Contains(multibyteCharsets, charset):
-		return "", fmt.Errorf("the connection's character set, %s, would corrupt text; give the DSN charset=utf8mb4", charset)
+		return "", fmt.Errorf("%w: the connection's character set, %s, would corrupt text; give the DSN charset=utf8mb4", ErrUnsafe, charset)
 	case strings.HasPrefix(charset, "utf8"):
 		return "utf8mb4", nil // utf8mb3 would read stored emoji as question marks
 	}

@@ -18,42 +18,67 @@ var errStopped = errors.New("the reader has stopped")
 
 // Stream runs a query and calls visit on each row, in the caller's goroutine,
 // until it returns false. The timeout is for each row, and not for visit.
+//
+// If the pool meets a new primary, a stream that has given no row begins again
+// there. One that has given some fails.
 func (c *Client) Stream(ctx context.Context, visit func(*sql.Rows) (bool, error), query string, args ...any) error {
 	var visitErr error // kept from withLease, which would take it for the server's
-	err := c.withLease(ctx, false, func(l *lease) error {
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		defer context.AfterFunc(c.pool.life, func() { cancel(nil) })()
-		watchdog := time.AfterFunc(time.Until(l.deadline()), func() { cancel(c.pool.timedOut()) })
-		defer watchdog.Stop()
+	visited := false
+	for attempt := 1; ; attempt++ {
+		err := c.withLease(ctx, false, func(l *lease) error {
+			return l.stream(ctx, func(rows *sql.Rows) (more bool) {
+				visited = true
+				more, visitErr = visit(rows)
+				return more && visitErr == nil
+			}, query, args)
+		})
+		if visited || !errors.Is(err, errOldPrimary) || attempt == maxAttempts {
+			return cmp.Or(visitErr, err)
+		}
+	}
+}
 
-		var err error
-		if l.conn, err = c.pool.db.Connx(ctx); err == nil {
-			settings := slowReaderSettings
-			if !c.pool.borrowed() {
-				settings += ", " + c.pool.waits.wholeSettings() // a stream gets no second try
+func (l *lease) stream(ctx context.Context, visit func(*sql.Rows) bool, query string, args []any) error {
+	pool := l.client.pool
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(pool.life, func() { cancel(nil) })()
+	watchdog := time.AfterFunc(time.Until(l.deadline()), func() { cancel(pool.timedOut()) })
+	defer watchdog.Stop()
+
+	err := l.connect(ctx)
+	if err == nil {
+		settings := slowReaderSettings
+		if !pool.borrowed() {
+			settings += ", " + pool.waits.wholeSettings() // a stream gets no second try
+		}
+		// A server that refuses this can still serve a reader who is quick.
+		_, setErr := l.conn.ExecContext(ctx, settings)
+		l.discard = setErr == nil
+		if errors.Is(setErr, errOldPrimary) {
+			return setErr
+		}
+		err = Reader{ctx: ctx, client: l.client, conn: l.conn}.Each(func(rows *sql.Rows) error {
+			watchdog.Stop()
+			stop := l.checkTerm()
+			if stop == nil && !visit(rows) {
+				stop = errStopped
 			}
-			// A server that refuses this can still serve a reader who is quick.
-			_, setErr := l.conn.ExecContext(ctx, settings)
-			l.discard = setErr == nil
-			err = Reader{ctx: ctx, client: c, conn: l.conn}.Each(func(rows *sql.Rows) error {
-				watchdog.Stop()
-				var more bool
-				if more, visitErr = visit(rows); visitErr != nil || !more {
-					cancel(errStopped) // which spares us reading the other rows
-					return errStopped
-				}
-				watchdog.Reset(c.pool.timeout)
-				return nil
-			}, query, args...)
-		}
-		switch {
-		case err == nil || errors.Is(err, errStopped):
+			if stop != nil {
+				cancel(stop) // which spares us reading the other rows
+				return stop
+			}
+			watchdog.Reset(pool.timeout)
 			return nil
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		}
-		return err
-	})
-	return cmp.Or(visitErr, err)
+		}, query, args...)
+	}
+	switch {
+	case err == nil:
+		return l.checkTerm() // that there are no more rows is an answer too
+	case errors.Is(err, errStopped):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return err
 }

@@ -23,8 +23,8 @@ type Tx struct {
 // Transact runs body in a transaction. Unless body commits, the transaction is
 // rolled back. The error has both what body returned and any failure of a statement.
 //
-// It runs body again if a statement loses a conflict, or if its first wait for a
-// lock runs out. What body returns, or gives to [Tx.Fail], never has that
+// It runs body again if a statement loses a conflict, if its first wait for a
+// lock runs out, or if the pool meets a new primary before the COMMIT is sent. What body returns, or gives to [Tx.Fail], never has that
 // effect: such an error may be about another transaction or another database.
 func (c *Client) Transact(ctx context.Context, body func(*Tx) error) error {
 	var bodyErr error
@@ -63,7 +63,7 @@ func (t *Tx) begin(ctx context.Context) {
 		deadline = t.nextDeadline()
 	}
 	t.err = l.run(ctx, deadline, func() error {
-		if err := l.connect(); err != nil {
+		if err := l.connect(l.ctx); err != nil {
 			return err
 		}
 		if l.secondTry {
@@ -72,7 +72,17 @@ func (t *Tx) begin(ctx context.Context) {
 			}
 		}
 		l.inTransaction = true
-		_, err := l.exec(Statement{Query: "START TRANSACTION"})
+		start := "START TRANSACTION"
+		if l.guest != nil && l.guest.needsLevel {
+			// Without SESSION this is for one transaction, and leaves the caller's session as it was.
+			if _, err := l.conn.ExecContext(l.ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+				return err
+			}
+		}
+		if l.guest != nil && l.guest.readOnly {
+			start += " READ ONLY" // which also stops an account that read_only does not
+		}
+		_, err := l.exec(Statement{Query: start})
 		return err
 	})
 }
@@ -91,6 +101,30 @@ func (t *Tx) Fail(err error) error {
 // Restart marks the failure as a lost conflict, so that the transaction runs again.
 func (t *Tx) Restart() { t.err, t.failedByBody = conflict{t.err}, false }
 
+// LimitSilence has the server end the session, and so free its locks, if it hears
+// nothing for a few seconds. That lasts until the transaction ends. It is for a
+// transaction that runs none of the user's code, and whose locks others wait for.
+func (t *Tx) LimitSilence(ctx context.Context) {
+	l := t.lease
+	pr := l.client.pool.profile.Load()
+	if t.err != nil || pr == nil || l.restore != "" {
+		return
+	}
+	usual := pr.silence
+	if l.guest != nil {
+		usual = l.guest.silence
+	}
+	limit := min(max(2*time.Second, l.client.pool.timeout*2/5), abandonAfter)
+	if usual <= limit {
+		return
+	}
+	l.restore = "SET " + silenceSetting(usual)
+	_ = t.run(ctx, func() error { // which keeps the failure
+		_, err := l.conn.ExecContext(l.ctx, "SET "+silenceSetting(limit))
+		return err
+	})
+}
+
 // nextDeadline is that of a statement that is sent now. In a second try, the
 // time that the first one waited for its lock is already spent.
 func (t *Tx) nextDeadline() time.Time {
@@ -104,6 +138,9 @@ func (t *Tx) nextDeadline() time.Time {
 func (t *Tx) run(ctx context.Context, work func() error) error {
 	if t.err == nil {
 		t.err = markTimeout(t.lease.run(ctx, t.nextDeadline(), work))
+	}
+	if t.err == nil {
+		t.err = t.lease.checkTerm()
 	}
 	return t.err
 }
@@ -143,6 +180,9 @@ func (t *Tx) Rollback(ctx context.Context) error {
 
 // endTransaction must be called from the work of [lease.run].
 func (l *lease) endTransaction(query string) error {
+	if l.guest != nil {
+		query += " AND NO CHAIN NO RELEASE" // whatever the session's completion_type is
+	}
 	_, err := l.exec(Statement{Query: query})
 	l.inTransaction = err != nil
 	return err

@@ -33,6 +33,9 @@ func (c *Client) Exec(ctx context.Context, s Statement) (Result, error) {
 	var result Result
 	err := c.retry(ctx, func(l *lease) error {
 		work := func() (err error) {
+			if l.guest != nil && l.guest.readOnly {
+				return errReadOnlyServer // even for an account that read_only does not stop
+			}
 			result, err = l.exec(s)
 			return err
 		}
@@ -55,10 +58,13 @@ func (c *Client) Exec(ctx context.Context, s Statement) (Result, error) {
 // Outside a transaction, s could then commit after we have reported a failure.
 func (l *lease) needsTransaction(s Statement) bool {
 	pool := l.client.pool
-	if pool.borrowed() {
-		return false // its users' tests expect the bare statement
+	if pr := pool.profile.Load(); pr != nil && pr.noAutocommit {
+		return true
 	}
-	if pool.noAutocommit || l.secondTry || s.ManyRows {
+	if pool.borrowed() {
+		return false // we do not know how long its sessions wait, and a mock expects the bare statement
+	}
+	if l.secondTry || s.ManyRows {
 		return true
 	}
 	// The wait for a connection has used part of the timeout. With a short timeout
@@ -96,11 +102,13 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 		switch {
 		case err == nil || errors.Is(err, ErrUnknownOutcome):
 			return err
-		case readOnly(err) && !c.pool.borrowed() && !reconnected:
+		case readOnly(err) && c.pool.profile.Load() != nil && !reconnected:
 			// After a switchover the address leads to the new primary, but
 			// open connections stay on the old one, for reads too.
-			c.pool.connector.retireAll()
+			c.pool.retireAll()
 			reconnected = true
+		case ServerError(err, errReadOnlySession) && !retryable(err):
+			return fmt.Errorf("%w: %w", errReadOnlyServer, err)
 		case !retryable(err):
 			return err
 		}
@@ -117,6 +125,8 @@ func (c *Client) retry(ctx context.Context, write func(*lease) error) error {
 	}
 }
 
+const selectLastID = "SELECT LAST_INSERT_ID()"
+
 // exec must be called from the work of [lease.run].
 func (l *lease) exec(s Statement) (result Result, err error) {
 	l.client.Statements.Add(1)
@@ -132,7 +142,7 @@ func (l *lease) exec(s Statement) (result Result, err error) {
 		if result.ID == 0 {
 			// Any trigger hides x from the reply, but the session still has it.
 			l.client.Statements.Add(1)
-			err = l.conn.QueryRowContext(l.ctx, "SELECT LAST_INSERT_ID()").Scan(&result.ID)
+			err = l.conn.QueryRowContext(l.ctx, selectLastID).Scan(&result.ID)
 		}
 	}
 	if err != nil {
