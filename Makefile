@@ -18,7 +18,7 @@ get_server = if [ -z "$$DATABUCKET_TEST_SERVER" ]; then \
 with_server = if [ -z "$$$(1)" ]; then $(get_server) fi;
 get_lua = DATABUCKET_TEST_LUA=$$(scripts/get-server lua) || exit; export DATABUCKET_TEST_LUA;
 
-.PHONY: demo page dist test test-lua test-install test-browser test-dist test-large test-cluster torture bench fleet lint api api-baseline
+.PHONY: demo page dist test test-torture test-lua test-install test-browser test-dist test-large test-cluster torture bench fleet lint api api-baseline
 
 demo:
 	@$(call with_server,DATABUCKET_DSN) go run ./examples/zones
@@ -29,9 +29,15 @@ page:
 dist:
 	go run ./internal/cmd/dist -version '$(VERSION)' $(ARGS)
 
+# Most tests wait for a server, so more of them run at once than there are cores.
 test:
-	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver sh -c \
-		'go test -race -count=1 -timeout=30m ./... && go -C torture test -race -count=1 -timeout=30m ./...'
+	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver \
+		go test -race -count=1 -timeout=10m -p 4 -parallel 6 ./... $(ARGS)
+
+# A short torture run with the crowds, the proof that its checks can fail, and a longer run of killed scripts.
+test-torture:
+	@$(get_server) go run ./internal/cmd/withserver sh -c \
+		'go -C torture test -race -count=1 -timeout=20m . $(ARGS) && go test -count=1 ./cmd/databucket-world -run TradesSurviveKills -trades 2000'
 
 # Our Lua beside Debian's lua5.1.
 test-lua:
@@ -40,9 +46,9 @@ test-lua:
 test-install:
 	@$(call with_server,DATABUCKET_TEST_DSN) go test -tags install -count=1 -timeout=30m -v ./internal/installtest
 
-# The page in headless Chromium, which must be installed.
+# The page in headless Chromium, and behind nginx. Both must be installed.
 test-browser:
-	@$(call with_server,DATABUCKET_TEST_DSN) go -C browser test -count=1 -timeout=20m . $(ARGS)
+	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver go -C browser test -count=1 -timeout=20m . $(ARGS)
 
 # Builds every archive, and runs this machine's outside the checkout.
 test-dist:

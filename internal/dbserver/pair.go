@@ -22,10 +22,10 @@ func StartPair(ctx context.Context) (_ *Pair, err error) {
 			err = errors.Join(err, p.Stop())
 		}
 	}()
-	if p.Primary, err = start(ctx, password, []string{"--log-bin=binlog", "--server-id=1"}); err != nil {
+	if p.Primary, err = start(ctx, password, quick("--log-bin=binlog", "--server-id=1")); err != nil {
 		return nil, err
 	}
-	if p.Replica, err = start(ctx, password, []string{"--server-id=2", "--read-only=ON", "--relay-log=relay"}); err != nil {
+	if p.Replica, err = start(ctx, password, quick("--server-id=2", "--read-only=ON", "--relay-log=relay")); err != nil {
 		return nil, err
 	}
 	_, port, _ := strings.Cut(p.Primary.Addr, ":")

@@ -31,7 +31,7 @@ func scratchName() string { return "databucket_scratch_" + strings.ToLower(rand.
 func NewScratch(ctx context.Context, dsn string) (_ *Scratch, err error) {
 	s := &Scratch{name: scratchName()}
 	if dsn == "" {
-		if s.server, err = Start(ctx); err != nil {
+		if s.server, err = StartQuick(ctx); err != nil {
 			return nil, err
 		}
 		dsn = s.server.DSN()

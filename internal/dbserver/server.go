@@ -36,6 +36,22 @@ func Start(ctx context.Context, flags ...string) (*Server, error) {
 	return start(ctx, rand.Text(), flags)
 }
 
+// StartQuick is Start for a test. The server never waits for the disk, so its
+// timings mean nothing, and its data would not outlast the machine.
+func StartQuick(ctx context.Context, flags ...string) (*Server, error) {
+	return Start(ctx, quick(flags...)...)
+}
+
+// quick puts the flags of StartQuick before others, which can override them.
+func quick(flags ...string) []string {
+	return append([]string{
+		"--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0", "--sync-binlog=0",
+		"--loose-innodb-flush-method=nosync", "--loose-debug-no-sync", // loose: not every server has these
+		"--performance-schema=OFF", "--max-connections=1000",
+		"--innodb-file-per-table=0", // which halves the cost of a scratch database
+	}, flags...)
+}
+
 func start(ctx context.Context, password string, flags []string) (*Server, error) {
 	in, err := findInstall(ctx)
 	if err != nil {
@@ -166,6 +182,9 @@ func (s *Server) initialize(ctx context.Context) (err error) {
 	grant := "SET sql_log_bin = 0;\nCREATE USER IF NOT EXISTS 'databucket'@'127.0.0.1' IDENTIFIED BY '" + s.password + "';\n" +
 		"GRANT ALL ON *.* TO 'databucket'@'127.0.0.1' WITH GRANT OPTION;\n"
 	if err := os.WriteFile(s.path("init.sql"), []byte(grant), 0o644); err != nil {
+		return err
+	}
+	if copied, err := s.copyTemplate(); copied || err != nil {
 		return err
 	}
 	cmd := s.command(s.install.binary, append(s.baseFlags(), "--initialize")...)

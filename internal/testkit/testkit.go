@@ -187,7 +187,7 @@ func NeedProgram(tb testing.TB) {
 func Private(tb testing.TB, flags ...string) string {
 	tb.Helper()
 	NeedProgram(tb)
-	server, err := dbserver.Start(tb.Context(), flags...)
+	server, err := dbserver.StartQuick(tb.Context(), flags...)
 	Must(tb, err)
 	tb.Cleanup(func() { Must(tb, server.Stop()) })
 	scratch, err := dbserver.NewMigrated(tb.Context(), server.DSN())
