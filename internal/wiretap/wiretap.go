@@ -145,12 +145,17 @@ type conn struct {
 // The protocol's commands that get a reply.
 const comQuery, comPrepare, comExecute = 0x03, 0x16, 0x17
 
+// setsUp reports whether a statement only prepares a new connection.
+func setsUp(statement string) bool {
+	return strings.HasPrefix(statement, "SET ") || strings.HasPrefix(statement, "/* new session */")
+}
+
 func (c *conn) Write(p []byte) (int, error) {
 	if c.tap.isDown() {
 		return 0, net.ErrClosed
 	}
 	// A packet is three bytes of length, a sequence number and its payload.
-	if len(p) > 4 && p[3] == 0 && slices.Contains([]byte{comQuery, comPrepare, comExecute}, p[4]) && !strings.HasPrefix(string(p[5:]), "SET ") {
+	if len(p) > 4 && p[3] == 0 && slices.Contains([]byte{comQuery, comPrepare, comExecute}, p[4]) && !setsUp(string(p[5:])) {
 		if trap := c.tap.record(string(p[5:])); trap != nil && trap.onReply {
 			c.onReply = trap
 		} else if trap != nil && !c.hold(trap) {
