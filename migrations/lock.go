@@ -66,7 +66,7 @@ func lockAndRun(ctx context.Context, db *sql.DB, session *lentSession, work func
 	}
 	lock, err := newTableLock(ctx, db, session.driverSession)
 	switch {
-	case locked && sqlconn.ServerError(err, errTableDenied):
+	case locked && sqlconn.ServerError(err, sqlconn.TableDenied):
 		return work(db) // an account without rights on the lock's table can still migrate from one node
 	case err != nil:
 		return fmt.Errorf("GET_LOCK cannot serve here, so the migration lock needs SELECT, INSERT, UPDATE and CREATE on %s: %w", lockTable, err)
@@ -74,8 +74,6 @@ func lockAndRun(ctx context.Context, db *sql.DB, session *lentSession, work func
 	session.before = lock.renew
 	return lock.run(ctx, func() error { return work(db) })
 }
-
-const errTableDenied = 1142
 
 // The servers' numbers for a wait that was killed, timed out or deadlocked.
 var interrupted = []uint16{1053, 1213, 1317, 1927, 1969, 3024, 3058}
