@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/dbserver"
 )
 
 const (
@@ -29,6 +30,7 @@ var (
 // cluster they all use one node.
 type crowd struct {
 	*world
+	db     *sql.DB // the crowds have a database of their own, since some empty it
 	stores []*databucket.Store
 	calls  int
 }
@@ -40,13 +42,21 @@ type caller struct {
 }
 
 // checkCrowds has all the callers want the same absent keys, and then one client. No call may fail.
-func (w *world) checkCrowds(ctx context.Context) (string, error) {
+func (w *world) checkCrowds(ctx context.Context) (_ string, err error) {
 	if w.crowdCalls == 0 {
 		return "no crowds", nil
 	}
+	scratch, err := dbserver.NewMigrated(ctx, w.nodes[0].DSN())
+	if err != nil {
+		return "", err
+	}
 	c := &crowd{world: w}
+	if c.db, err = sql.Open("mysql", scratch.DSN+"?interpolateParams=true"); err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, c.db.Close(), scratch.Drop()) }()
 	for range crowdStores {
-		s, err := databucket.Open(ctx, w.dsn, databucket.WithStrictHolds(), databucket.WithTimeout(w.crowdTimeout), databucket.WithLogger(nil))
+		s, err := databucket.Open(ctx, scratch.DSN, databucket.WithTimeout(w.crowdTimeout), databucket.WithLogger(nil))
 		if err != nil {
 			return "", err
 		}
@@ -65,7 +75,7 @@ func (w *world) checkCrowds(ctx context.Context) (string, error) {
 	if err := errors.Join(presentErr, absentErr); err != nil {
 		return "", err
 	}
-	if err := errors.Join(c.refuseOnce(ctx), c.replace(ctx), c.setMany(ctx), c.toggle(ctx), c.acquire(ctx)); err != nil {
+	if err := errors.Join(c.refuseOnce(ctx), c.replace(ctx), c.setMany(ctx), c.toggle(ctx), c.wantAbsentKeys(ctx), c.acquire(ctx)); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("crowds of %d callers on %d stores: %d calls, and none failed; transactions took %.2f times as long with a flag absent as with it present",
@@ -74,6 +84,10 @@ func (w *world) checkCrowds(ctx context.Context) (string, error) {
 
 // rush has every caller make its calls, all at once.
 func (c *crowd) rush(name string, call func(caller) error) error {
+	return c.rushTimes(name, c.crowdCalls, call)
+}
+
+func (c *crowd) rushTimes(name string, calls int, call func(caller) error) error {
 	var failures atomic.Int64
 	var first atomic.Pointer[error]
 	var callers sync.WaitGroup
@@ -81,7 +95,7 @@ func (c *crowd) rush(name string, call func(caller) error) error {
 	for id := range crowdCallers {
 		callers.Go(func() {
 			<-start
-			for n := range c.crowdCalls {
+			for n := range calls {
 				if err := call(caller{c.stores[id%crowdStores], id, n}); err != nil {
 					failures.Add(1)
 					first.CompareAndSwap(nil, &err)
@@ -91,9 +105,9 @@ func (c *crowd) rush(name string, call func(caller) error) error {
 	}
 	close(start)
 	callers.Wait()
-	c.calls += crowdCallers * c.crowdCalls
+	c.calls += crowdCallers * calls
 	if failures.Load() > 0 {
-		return fmt.Errorf("%s: %w, %d times of %d; the first: %w", name, errCrowdCallFailed, failures.Load(), crowdCallers*c.crowdCalls, *first.Load())
+		return fmt.Errorf("%s: %w, %d times of %d; the first: %w", name, errCrowdCallFailed, failures.Load(), crowdCallers*calls, *first.Load())
 	}
 	return nil
 }
@@ -102,7 +116,7 @@ func (c *crowd) newAccount() databucket.Scope { return databucket.Account(c.newC
 
 // expect checks what a crowd has left in an account.
 func (c *crowd) expect(ctx context.Context, name string, scope databucket.Scope, right func(map[string]int64) bool) error {
-	stored, err := c.numbers(ctx, scope)
+	stored, err := numbers(ctx, c.db, scope)
 	if err == nil && !right(stored) {
 		return fmt.Errorf("%s: %w: %v", name, errCrowdResult, stored)
 	}

@@ -11,7 +11,9 @@ type flaw string
 const (
 	getThenSet   flaw = "get-then-set"  // count as quest scripts do
 	loadOnly     flaw = "load-only"     // hand clients over with Load
-	laxHolds     flaw = "lax-holds"     // open without WithStrictHolds
+	writeUnheld  flaw = "write-unheld"  // give Unheld to a player's own writes
+	markAbsent   flaw = "mark-absent"   // leave an expired row for each absent key that a transaction reads
+	oldReads     flaw = "old-reads"     // read from the old primary after a switchover
 	gapLocks     flaw = "gap-locks"     // lock an absent key with SELECT FOR UPDATE
 	queueRepeats flaw = "queue-repeats" // queue some increments of the shared counter twice
 	twoQueues    flaw = "two-queues"    // give one of an owner's keys to a slower queue
@@ -19,7 +21,7 @@ const (
 	silentDrops  flaw = "silent-drops"  // ignore Dropped
 )
 
-var flaws = []flaw{getThenSet, loadOnly, laxHolds, gapLocks, queueRepeats, twoQueues, queueUnheld, silentDrops}
+var flaws = []flaw{getThenSet, loadOnly, writeUnheld, markAbsent, oldReads, gapLocks, queueRepeats, twoQueues, queueUnheld, silentDrops}
 
 func (f *flaw) String() string { return string(*f) }
 

@@ -193,8 +193,8 @@ func (w *world) verifyJourney(ctx context.Context, client databucket.Scope, stay
 			dropped[d.Key] = true
 		}
 	}
-	carried, err := w.numbers(ctx, client)
-	banked, bankErr := w.numbers(ctx, databucket.Account(client.ID()))
+	carried, err := numbers(ctx, w.db, client)
+	banked, bankErr := numbers(ctx, w.db, databucket.Account(client.ID()))
 	if err := errors.Join(err, bankErr); err != nil {
 		return err
 	}

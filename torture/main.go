@@ -67,25 +67,35 @@ func run(ctx context.Context, cfg config, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, w.close()) }()
 	w.say("seed %d: %d zone processes on %d node(s) of %s", cfg.seed, zoneCount, cfg.nodes, w.version)
 
-	if err := w.runChecks(ctx, w.checkCrowds, w.checkCalm); err != nil {
+	if err := w.runChecks(ctx, w.checkCrowds, w.checkCppZone, w.checkCalm); err != nil {
 		return err
 	}
 	// The switchover has servers of its own and mostly waits, so it runs beside the faults.
-	var switchover sync.WaitGroup
-	var switchoverErr error
+	var switchover []check
 	if cfg.nodes == 1 {
-		switchover.Go(func() { switchoverErr = w.runChecks(ctx, w.checkSwitchover) })
+		switchover = append(switchover, w.checkSwitchover)
 	}
-	err = w.runChecks(ctx, w.checkFaults)
-	switchover.Wait()
-	if err := errors.Join(err, switchoverErr); err != nil {
+	if err := w.runBeside(ctx, switchover, w.checkFaults); err != nil {
 		return err
 	}
-	return w.runChecks(ctx, w.checkHandovers, w.checkRewards, w.checkOutage, w.checkOutsideWriter, w.checkVanishedZone)
+	return w.runBeside(ctx, []check{w.checkVanishedZone}, w.checkHandovers, w.checkRewards, w.checkOutage, w.checkOutsideWriter)
+}
+
+// A check returns a report of what it did, or the first violation.
+type check func(context.Context) (string, error)
+
+// runBeside runs two series of checks at once.
+func (w *world) runBeside(ctx context.Context, others []check, checks ...check) error {
+	var beside sync.WaitGroup
+	var othersErr error
+	beside.Go(func() { othersErr = w.runChecks(ctx, others...) })
+	err := w.runChecks(ctx, checks...)
+	beside.Wait()
+	return errors.Join(err, othersErr)
 }
 
 // runChecks prints each check's report, and stops at the first that fails.
-func (w *world) runChecks(ctx context.Context, checks ...func(context.Context) (string, error)) error {
+func (w *world) runChecks(ctx context.Context, checks ...check) error {
 	for _, check := range checks {
 		start := time.Now()
 		report, err := check(ctx)

@@ -67,7 +67,7 @@ func readTime(ctx context.Context, s *databucket.Store) (float64, error) {
 func (w *world) checkOutage(ctx context.Context) (string, error) {
 	const timeout = 2 * time.Second
 	z := &w.zones[0]
-	s, err := databucket.Open(ctx, z.settings.DSN, databucket.WithTimeout(timeout), databucket.WithStrictHolds(), databucket.WithLogger(nil))
+	s, err := databucket.Open(ctx, z.settings.DSN, databucket.WithTimeout(timeout), databucket.WithLogger(nil))
 	if err != nil {
 		return "", err
 	}

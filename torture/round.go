@@ -25,17 +25,18 @@ type tally struct {
 	checked                                          int // calls that porcupine found linearizable
 	invariants, handOvers, unknown, failed, compared atomic.Int64
 	queued, lostByKill                               atomic.Int64 // queued writes that were stored, and those that died with their zone
+	cppInserts                                       atomic.Int64
 	faults                                           map[string]int
 	faultCount                                       int
 }
 
 func (t *tally) String() string {
-	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table, %d queued writes stored once",
-		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load(), t.queued.Load())
+	text := fmt.Sprintf("%d operations linearizable, %d transactions and batches, %d hand-overs, %d cached values equal to the table, %d queued writes stored once, %d INSERTs of a C++ zone",
+		t.checked, t.invariants.Load(), t.handOvers.Load(), t.compared.Load(), t.queued.Load(), t.cppInserts.Load())
 	if t.faults == nil {
 		return "no faults: " + text
 	}
-	return fmt.Sprintf("%d faults %v: %s, %d lost with killed zones and none out of order, %d unknown outcomes, %d plain failures",
+	return fmt.Sprintf("%d faults %v: %s, %d queued writes lost with killed zones and none out of order, %d unknown outcomes, %d plain failures",
 		t.faultCount, t.faults, text, t.lostByKill.Load(), t.unknown.Load(), t.failed.Load())
 }
 
@@ -139,6 +140,7 @@ func (r *round) play(ctx context.Context, during func(context.Context) error) er
 		wg.Go(func() { r.work(stream(i)) })
 	}
 	wg.Go(func() { r.travel(stream(workers)) })
+	wg.Go(func() { r.playCpp(ctx) })
 	for i, t := range r.tickers {
 		wg.Go(func() { r.tick(t, stream(workers+1+uint64(i))) })
 	}
@@ -246,7 +248,7 @@ func (r *round) invariant(p *process, random *rand.Rand, deadline time.Duration)
 	q := Request{Scope: "global", Value: 1 + random.Int64N(40), Deadline: deadline}
 	q.Op = [...]string{"incr", "transfer", "transfer", "audit", "set pair", "get pair"}[random.IntN(6)]
 	if random.IntN(20) == 0 {
-		q.Op = "purge" // which takes placeholders from under the other calls
+		q.Op = "purge"
 	}
 	switch q.Op {
 	case "incr":

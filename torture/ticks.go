@@ -159,7 +159,7 @@ func (r *round) verifyQueues(ctx context.Context) error {
 		if ticks < t.flushedTicks || ticks > t.ticks {
 			return fmt.Errorf("%w: zone %d made %d increments and flushed %d, and the counter has %d", errNotOnce, t.lane, t.ticks, t.flushedTicks, ticks)
 		}
-		stored, err := r.numbers(ctx, t.client)
+		stored, err := numbers(ctx, r.db, t.client)
 		if err != nil {
 			return err
 		}

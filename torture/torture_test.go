@@ -23,31 +23,39 @@ func TestShortRun(t *testing.T) {
 func TestChecksCanFail(t *testing.T) {
 	testkit.NeedProgram(t)
 	// The sizes are limits: a check stops at its first violation.
-	w, err := newWorld(t.Context(), config{seed: 1, operations: 50000, faults: 100, handovers: 1000, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output())
+	w, err := newWorld(t.Context(), config{seed: 1, operations: 50000, faults: 100, handovers: 1000, rewards: 20, crowdCalls: 1, crowdTimeout: calmTimeout, nodes: 1}, t.Output())
 	testkit.Must(t, err)
 	defer func() { testkit.Must(t, w.close()) }()
 
 	killZones := func(ctx context.Context) (string, error) { return w.phase(ctx, []fault{{"kill-zone", 1, killZone}}) }
 	for _, c := range []struct {
 		flaw  flaw
-		check func(context.Context) (string, error)
+		check check
 		want  error
 	}{
 		{queueRepeats, killZones, errNotOnce},
 		{twoQueues, killZones, errNoPrefix},
 		{loadOnly, w.checkHandovers, errLateWrite},
-		{laxHolds, w.checkHandovers, errLateWrite},
+		{writeUnheld, w.checkHandovers, errLateWrite},
 		{queueUnheld, w.checkHandovers, errLateQueuedWrite},
 		{silentDrops, w.checkHandovers, errNotOnce},
 		{gapLocks, w.checkCrowds, errCrowdCallFailed},
+		{oldReads, w.checkSwitchover, errOldPrimary},
+		{markAbsent, w.checkCppZone, errForeignRow},
+		{markAbsent, w.checkCalm, errCppWriteLost},
 		{getThenSet, w.checkCalm, errNotLinearizable}, // the last, since it spoils the counter
 	} {
 		t.Run(string(c.flaw), func(t *testing.T) {
 			w.flaw = c.flaw
-			err := errOf(c.check(t.Context()))
+			_, err := w.db.ExecContext(t.Context(), "DELETE FROM data_buckets WHERE expires > 0") // what an earlier flaw left
+			testkit.Must(t, err)
+			err = errOf(c.check(t.Context()))
 			// A flaw that lets late writes through may show first in a queued one.
 			for try := 0; try < 10 && errors.Is(err, errLateQueuedWrite) && !errors.Is(err, c.want); try++ {
 				err = errOf(c.check(t.Context()))
+			}
+			if c.flaw == markAbsent && errors.Is(err, errReceiptLost) {
+				return // the worse end of the same mistake
 			}
 			testkit.Is(t, err, c.want)
 		})

@@ -29,16 +29,18 @@ func (r *round) verify(ctx context.Context) error {
 }
 
 func (r *round) verifySums(ctx context.Context) error {
-	var gold, counter, expiring int64
+	var gold, counter, foreign int64
 	err := eventually(ctx, func() error {
 		return r.db.QueryRowContext(ctx, "SELECT (SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0) FROM data_buckets WHERE `key` = 'gold'), "+
 			"(SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0) FROM data_buckets WHERE `key` = 'counter'), "+
-			"(SELECT COUNT(*) FROM data_buckets WHERE expires > 0 AND NOT "+isPlaceholder+")").Scan(&gold, &counter, &expiring)
+			"(SELECT COUNT(*) FROM data_buckets WHERE expires > 0 OR value IS NULL)").Scan(&gold, &counter, &foreign)
 	})
+	if foreign > 0 {
+		return fmt.Errorf("%w: %d have an expiry or no value", errForeignRow, foreign)
+	}
 	low := r.counted.Load()
-	if high := low + r.maybeCounted.Load(); err == nil && (gold != allGold || counter < low || counter > high || expiring > 0) {
-		return fmt.Errorf("the table has %d gold of %d, a counter of %d that should be %d to %d, and %d values that kept a placeholder's expiry",
-			gold, allGold, counter, low, high, expiring)
+	if high := low + r.maybeCounted.Load(); err == nil && (gold != allGold || counter < low || counter > high) {
+		return fmt.Errorf("the table has %d gold of %d, and a counter of %d that should be %d to %d", gold, allGold, counter, low, high)
 	}
 	return err
 }
@@ -71,7 +73,7 @@ func (r *round) residentRows(ctx context.Context) (map[Request]Reply, error) {
 	for _, scope := range r.residents() {
 		for _, key := range []string{"a", "b", "gold"} {
 			var reply Reply
-			err := r.db.QueryRowContext(ctx, "SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0), COUNT(*) FROM data_buckets WHERE `key` = ? AND character_id = ? AND NOT "+isPlaceholder,
+			err := r.db.QueryRowContext(ctx, "SELECT COALESCE(SUM(CAST(value AS SIGNED)), 0), COUNT(*) FROM data_buckets WHERE `key` = ? AND character_id = ?",
 				key, scope[len("client:"):]).Scan(&reply.Value, &reply.OK)
 			if err != nil {
 				return nil, err

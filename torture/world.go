@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -144,39 +143,6 @@ func (w *world) newClient() databucket.Scope {
 	w.clients++
 	return databucket.Client(1e6 + w.clients)
 }
-
-// numbers returns the buckets of a client or an account, nested ones too, as the
-// table has them at one moment.
-func (w *world) numbers(ctx context.Context, scope databucket.Scope) (map[string]int64, error) {
-	var found map[string]int64
-	column := map[databucket.Kind]string{databucket.KindClient: "character_id", databucket.KindAccount: "account_id"}[scope.Kind()]
-	err := eventually(ctx, func() error {
-		rows, err := w.db.QueryContext(ctx, "SELECT `key`, value FROM data_buckets WHERE "+column+" = ? AND NOT "+isPlaceholder, scope.ID())
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		found = map[string]int64{}
-		for rows.Next() {
-			var key, value string
-			if err := rows.Scan(&key, &value); err != nil {
-				return err
-			}
-			members := map[string]string{}
-			if json.Unmarshal([]byte(value), &members) != nil {
-				found[key], _, _ = number(value, true, nil)
-			}
-			for name, member := range members {
-				found[key+"."+name], _, _ = number(member, true, nil)
-			}
-		}
-		return rows.Err()
-	})
-	return found, err
-}
-
-// isPlaceholder is true of a row that only stands for an absent bucket, until Purge.
-const isPlaceholder = "(value IS NULL AND expires <=> 1)"
 
 // startZones gives every zone a new process.
 func (w *world) startZones(ctx context.Context, timeout time.Duration) error {

@@ -8,6 +8,7 @@ import (
 	"net/rpc"
 	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -76,9 +77,6 @@ func (z *Zone) Open(s Settings, _ *Reply) error {
 	opts := []databucket.Option{
 		databucket.WithTimeout(s.Timeout), databucket.WithMaxConns(4), databucket.WithLogger(nil),
 		databucket.WithRefreshInterval(100 * time.Millisecond), databucket.WithWatchInterval(40 * time.Millisecond),
-	}
-	if s.Flaw != laxHolds {
-		opts = append(opts, databucket.WithStrictHolds())
 	}
 	store, err := databucket.Open(context.Background(), s.DSN, opts...)
 	if err != nil {
@@ -159,6 +157,9 @@ func number(text string, ok bool, err error) (int64, bool, error) {
 }
 
 func (g *game) do(ctx context.Context, scope databucket.Scope, q Request) (n int64, ok bool, err error) {
+	if g.flaw == writeUnheld && !strings.HasPrefix(q.Op, "queue") {
+		q.Held = false
+	}
 	s, value, o := g.store, strconv.FormatInt(q.Value, 10), q.options()
 	switch q.Op {
 	case "get":
@@ -205,7 +206,7 @@ func (g *game) do(ctx context.Context, scope databucket.Scope, q Request) (n int
 		locked := make(chan error)
 		go func() {
 			locked <- s.Transact(context.WithoutCancel(ctx), func(tx *databucket.Tx) error {
-				locked <- tx.Set(scope, q.Key, "100")
+				locked <- errOf(tx.Incr(scope, q.Key, 100))
 				select {}
 			})
 		}()
@@ -266,6 +267,9 @@ func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64,
 			err = tx.RequireHold(scope)
 		}
 		return 0, true, errors.Join(err, errOf(tx.Incr(databucket.Account(scope.ID()), q.Key, 1)))
+	case "peek":
+		_, ok, err = tx.Get(scope, q.Key)
+		return 0, ok, err
 	case "audit":
 		for i := range traders {
 			have, _, err := number(tx.Get(trader(i), "gold", o.read...))
