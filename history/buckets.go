@@ -11,12 +11,13 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 var errPruned = fmt.Errorf("%w: a record has been pruned or erased meanwhile", ErrNotCovered)
 
-// rowExpires is NULL for a row b that is absent. A placeholder has expired.
+// rowExpires is NULL for a row b that is absent.
 const rowExpires = "IF(b.id IS NULL, NULL, COALESCE(b.expires, 0))"
 
 // rowState selects the id and the state of a row b, as UTF-8.
@@ -26,8 +27,7 @@ const rowState = "COALESCE(b.id, 0) AS id, CAST(CONVERT(COALESCE(b.value, '') US
 type bucket struct {
 	records []int64 // newest first
 	now     State
-	owner   int64  // grows from one owner to the next
-	lapse   *int64 // the newest record that found it expired, or 0; nil until it is needed
+	owner   int64 // grows from one owner to the next
 }
 
 // batchSize is how many records a plan reads at once. It has their values in memory.
@@ -38,11 +38,8 @@ const batchSize = 200
 func (h *History) eachBucket(ctx context.Context, s search, keep func(id int64) bool, visit func(batch []bucket, now time.Time) error) (err error) {
 	type entry struct{ Owner, Bucket, Record int64 }
 	// Through a file, so that no connection is held while others are needed.
-	entries, err := newSpool[entry]()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, entries.close()) }()
+	var entries scratch.Spool[entry]
+	defer func() { err = errors.Join(err, entries.Close()) }()
 	from, args := s.from("")
 	var e entry
 	var last string
@@ -59,16 +56,16 @@ func (h *History) eachBucket(ctx context.Context, s search, keep func(id int64) 
 		if owner != last {
 			e.Owner, last = e.Owner+1, owner
 		}
-		return true, entries.add(e)
+		return true, entries.Add(e)
 	}, "SELECT DENSE_RANK() OVER (ORDER BY "+owners.Columns+", "+s.asTable("`key`")+") AS bucket, id, CONCAT_WS(',', "+owners.Columns+"), "+
 		isReplayed+from+" ORDER BY bucket, id DESC", args...)
-	if err = errors.Join(err, entries.finish()); err != nil {
+	if err != nil {
 		return err
 	}
 	full := func(run []entry, next entry) bool {
 		return len(run) >= batchSize && next.Owner != run[len(run)-1].Owner
 	}
-	return entries.eachRun(full, func(run []entry) error {
+	return entries.EachRun(full, func(run []entry) error {
 		var batch []bucket
 		for i, e := range run {
 			if i == 0 || e.Bucket != run[i-1].Bucket {

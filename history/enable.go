@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -34,11 +32,11 @@ func (h *History) Enable(ctx context.Context) error {
 		return failed("enable", errors.New(statementLogWarning), "")
 	}
 	keepsTriggers := len(s.Problems) == 0 && !s.gapless.IsZero() && !s.oldTriggers
-	if keepsTriggers && s.format.indexed && s.betterDefiner() == (account{}) {
+	if keepsTriggers && !s.Outdated && s.betterDefiner() == (account{}) {
 		return nil
 	}
 	// On a connection of its own, so that closing it surely ends a LOCK TABLES.
-	config := *h.config
+	config := h.config
 	config.MaxConns, config.Timeout = 1, 24*time.Hour
 	pool, _, err := sqlconn.Dial(ctx, config)
 	if err != nil {
@@ -73,8 +71,8 @@ func (in installer) install(ctx context.Context, keepsTriggers bool) error {
 	if err == nil {
 		err = in.installTriggers(ctx, keepsTriggers)
 	}
-	if err == nil && !format.indexed {
-		err = in.index(ctx)
+	if err == nil {
+		err = in.upgradeRecords(ctx, format)
 	}
 	return err
 }
@@ -95,11 +93,28 @@ func (in installer) installTriggers(ctx context.Context, onlyForDefiner bool) er
 		}
 		// The game cannot write, which is worse than a gap.
 	}
+	return in.startAfresh(ctx, definer)
+}
+
+// startAfresh makes new triggers, and stores the gap that this ends.
+func (in installer) startAfresh(ctx context.Context, definer string) error {
+	in.found.gapless = time.Time{}
+	gaps, err := in.history.gaps(ctx, in.found)
+	if err != nil {
+		return err
+	}
 	statements := []string{unmark}
 	for _, event := range events {
 		statements = append(statements, dropTrigger(event), "CREATE "+definer+trigger(event))
 	}
-	return exec(ctx, in.db, append(statements, "INSERT INTO "+table+" (id, at) VALUES ("+markID+", UTC_TIMESTAMP(6))")...)
+	if err := exec(ctx, in.db, statements...); err != nil {
+		return err
+	}
+	now, err := clockOf(ctx, in.db)
+	if err != nil {
+		return err
+	}
+	return exec(ctx, in.db, markStart(gaps, now))
 }
 
 // probe names a trigger that does nothing, and exists for a moment.
@@ -166,27 +181,6 @@ func (in installer) replaceTriggers(ctx context.Context, definer string) error {
 		return err
 	}
 	return exec(ctx, in.db, vouch("0"))
-}
-
-// index fills in the key ends of the global records that old triggers made, and
-// then adds the indexes, whose presence says that the upgrade is complete.
-func (in installer) index(ctx context.Context) error {
-	head, tail := keyEnds("`key`")
-	for after := int64(0); ; {
-		ids, err := sqlconn.Select[int64](ctx, in.db, "SELECT id FROM "+table+" FORCE INDEX (by_owner) WHERE "+
-			owners.Selection{Scope: databucket.Global()}.Where()+" AND id > ? ORDER BY id LIMIT ?", after, pageSize)
-		if err != nil {
-			return err
-		}
-		if len(ids) == 0 {
-			break
-		}
-		if err := exec(ctx, in.db, "UPDATE "+table+" FORCE INDEX (PRIMARY) SET key_head = "+head+", key_tail = "+tail+" WHERE "+idIn(ids)); err != nil {
-			return err
-		}
-		after = ids[len(ids)-1]
-	}
-	return exec(ctx, in.db, "ALTER TABLE "+table+" ALTER key_head SET DEFAULT '', "+list("ADD ", addedIndexes)+", ALGORITHM = INPLACE, LOCK = NONE")
 }
 
 // Disable stops recording, and keeps the records for [History.Log]. No time

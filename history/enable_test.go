@@ -82,7 +82,20 @@ var soandso = history.Player{
 	Keys:   []string{"42-*", "42_*", "*-42", "*_42", "Soandso-*", "Soandso_*", "*-Soandso", "*_Soandso"},
 }
 
-func TestTheFirstFormatWorksBeforeAndAfterItsUpgrade(t *testing.T) {
+func (w world) asksForTheUpgrade() {
+	w.t.Helper()
+	ctx, f := w.t.Context(), history.Filter{Since: w.now()}
+	second := func(_ any, err error) error { return err }
+	for _, err := range []error{
+		second(w.CountRecords(ctx, f)), second(w.Records(ctx, []int64{1})), second(w.Operations(ctx, 0, 1)), second(w.PlanUndo(ctx, f, plain)),
+		second(w.restore(f, time.Time{}, func() {})), second(w.Prune(ctx, f.Since, nil)), second(w.Erase(ctx, history.Operation{}, soandso, nil)),
+	} {
+		testkit.Is(w.t, err, history.ErrOutdated, "history enable")
+	}
+}
+
+func TestTheFirstFormatIsReadAfterItsUpgrade(t *testing.T) {
+	t.Parallel()
 	w, ctx := oldWorld(t, buckettest.DSN(t)), t.Context()
 	testkit.Equal(t, "outdated", w.status().Outdated, true)
 	testkit.Equal(t, "operation", w.begin("gm").ID, 0)
@@ -90,35 +103,24 @@ func TestTheFirstFormatWorksBeforeAndAfterItsUpgrade(t *testing.T) {
 	w.set(alice, "tokens", "10")
 	w.set(databucket.Global(), "lockout_42", "1")
 	w.set(databucket.Global(), "lockout_43", "1")
-	from := w.now()
-	w.Do("UPDATE data_buckets SET value = 20 WHERE `key` = 'tokens'")
-	bad := history.Filter{Player: &soandso, Since: from, Until: w.now()}
+	bad := w.during(func() { w.set(alice, "tokens", "20") })
 	w.set(alice, "tokens", "25")
-
-	testkit.Equal(t, "undo", w.undo(bad, subtract), "tokens 25>15 difference subtracted")
-	testkit.Equal(t, "again", w.undo(bad, subtract), "tokens 15>15 already undone")
-	const log = "client:42 tokens ->10, global lockout_42 ->1, client:42 tokens 10>20, client:42 tokens 20>25, client:42 tokens 25>15"
-	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), log)
-	testkit.Equal(t, "by operation or author", w.log(history.Filter{Operation: 1})+w.log(history.Filter{Who: "gm"}), "")
-	ops, err := w.Operations(ctx, 0, 10)
-	must(t, err)
-	testkit.Equal(t, "operations", len(ops), 0)
-	_, err = w.restore(history.Filter{Key: "lockout_43", Since: start}, time.Time{}, func() {})
-	must(t, err)
+	w.asksForTheUpgrade()
 
 	must(t, w.Enable(ctx))
 	testkit.Equal(t, "outdated", w.status().Outdated, false)
-	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), log)
-	testkit.Equal(t, "after the upgrade", w.undo(bad, subtract), "tokens 15>15 already undone")
+	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), "client:42 tokens ->10, global lockout_42 ->1, client:42 tokens 10>20, client:42 tokens 20>25")
+	testkit.Equal(t, "undo", w.undo(bad, subtract), "tokens 25>15 difference subtracted")
 	const shape = "SELECT column_name, column_type, column_default, collation_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'databucket_history' " +
 		"UNION ALL SELECT index_name, seq_in_index, column_name, non_unique FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = 'databucket_history' ORDER BY 1, 2"
 	testkit.Equal(t, "table", w.Text(shape), newWorld(t, buckettest.DSN(t)).Text(shape))
-	_, err = w.restore(history.Filter{Since: start}, time.Time{}, func() {})
+	_, err := w.restore(history.Filter{Since: start}, time.Time{}, func() {})
 	must(t, err)
 	testkit.Equal(t, "rows", w.rows(), "")
 }
 
 func TestUpgradeMissesAndRepeatsNoChange(t *testing.T) {
+	t.Parallel()
 	w := oldWorld(t, buckettest.DSN(t))
 	w.Do("INSERT INTO data_buckets (`key`, value) SELECT CONCAT(n, '-flag'), 1 FROM " + testkit.Numbers(4) + " WHERE n < 1200")
 	// A trigger that is more than a second newer than the mark is taken for a gap.
@@ -143,6 +145,7 @@ func TestUpgradeMissesAndRepeatsNoChange(t *testing.T) {
 }
 
 func TestAnUpgradeThatIsCutShortLosesNothing(t *testing.T) {
+	t.Parallel()
 	w, ctx := oldWorld(t, buckettest.DSN(t)), t.Context()
 	since := w.status().Since
 	// A reader of data_buckets lets the columns be added, and holds up the triggers.
@@ -154,7 +157,6 @@ func TestAnUpgradeThatIsCutShortLosesNothing(t *testing.T) {
 	must(t, backup.Rollback())
 	w.set(databucket.Global(), "42-flag", "1")
 	testkit.Equal(t, "status", fmt.Sprint(w.status().Since, w.status().Outdated), fmt.Sprint(since, true))
-	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), "global 42-flag ->1")
 	must(t, w.Enable(ctx))
 	testkit.Equal(t, "status", fmt.Sprint(w.status().Since, w.status().Outdated), fmt.Sprint(since, false))
 	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), "global 42-flag ->1")
@@ -162,21 +164,24 @@ func TestAnUpgradeThatIsCutShortLosesNothing(t *testing.T) {
 
 // A backup of one of the two tables can bring back the first format of just that one.
 func TestMixedFormats(t *testing.T) {
+	t.Parallel()
 	w, old := newWorld(t, buckettest.DSN(t)), firstFormat(t)
 	w.Do("DROP TRIGGER databucket_history_insert")
 	w.Do(old[1])
 	w.set(databucket.Global(), "42-flag", "1")
 	w.set(databucket.Global(), "43-flag", "1")
 	testkit.Equal(t, "outdated", w.status().Outdated, true)
-	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), "global 42-flag ->1")
+	w.asksForTheUpgrade()
 	must(t, w.Enable(t.Context()))
+	testkit.Equal(t, "log", w.log(history.Filter{Player: &soandso}), "global 42-flag ->1")
 	testkit.Equal(t, "outdated", w.status().Outdated, false)
 
 	w.Do("DROP TABLE databucket_history")
 	w.Do(old[0])
 	w.Do(old[4])
 	w.set(alice, "unrecorded", "1")
-	w.refuses(w.now(), "older than its triggers")
+	_, err := w.restore(history.Filter{Since: w.now()}, time.Time{}, func() {})
+	testkit.Is(t, err, history.ErrNotCovered, "older than its triggers")
 	must(t, w.Enable(t.Context()))
 	w.set(alice, "k", "1")
 	testkit.Equal(t, "log", w.log(history.Filter{}), "client:42 k ->1")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/dbserver"
 )
 
 // A tool gives a bonus as one operation, and later takes exactly that back.
@@ -17,10 +18,16 @@ func Example() {
 			log.Panic(err)
 		}
 	}
-	ctx, dsn := context.Background(), os.Getenv("DATABUCKET_DSN")
+	ctx := context.Background()
+	database, err := dbserver.NewMigrated(ctx, os.Getenv("DATABUCKET_TEST_DSN")) // your program has its own DSN
+	check(err)
+	defer func() { check(database.Drop()) }()
+	dsn := database.DSN
+
 	h, err := history.Open(ctx, dsn, 0)
 	check(err)
 	defer func() { check(h.Close()) }()
+	check(h.Enable(ctx))
 
 	// The operation has a store of its own, so no other write gets its label.
 	bonus, err := h.Begin(ctx, "Firiona", "winter event", "bonus")
@@ -34,7 +41,7 @@ func Example() {
 	plan, err := h.PlanUndo(ctx, history.Filter{Operation: bonus.ID}, history.UndoOptions{
 		Subtract: true,
 		Show: func(s history.UndoStep) error {
-			_, err := fmt.Println(s.Record.Scope, s.Record.Key, s.Now.Value, "to", s.Then.Value, s.Outcome)
+			_, err := fmt.Println(s.Record.Scope, s.Record.Key, s.Now.Value, s.Outcome)
 			return err
 		},
 	})
@@ -45,4 +52,7 @@ func Example() {
 	totals, err := plan.Apply(ctx, undo, nil)
 	check(err)
 	fmt.Println(totals.Undone, "undone")
+	// Output:
+	// client:42 tokens 100 put back
+	// 1 undone
 }

@@ -37,6 +37,10 @@ func (h *History) Follow(ctx context.Context, f Filter, visit func(Record) error
 			return err
 		}
 	}
+	s, err := h.search(ctx, f)
+	if err != nil {
+		return failed("log", err, logGrant)
+	}
 	for {
 		if from := began.Add(-commitLag); from.After(f.Since) {
 			f.Since = from
@@ -48,17 +52,13 @@ func (h *History) Follow(ctx context.Context, f Filter, visit func(Record) error
 		if began, err = h.Now(ctx); err != nil {
 			return err
 		}
-		if err := h.unseen(ctx, f, seen, note); err != nil {
+		if err := h.unseen(ctx, s.and("at > ?", sqlTime(f.Since)), seen, note); err != nil {
 			return err
 		}
 	}
 }
 
-func (h *History) unseen(ctx context.Context, f Filter, seen map[int64]time.Time, visit func(Record) error) error {
-	s, err := h.search(ctx, f)
-	if err != nil {
-		return failed("log", err, logGrant)
-	}
+func (h *History) unseen(ctx context.Context, s search, seen map[int64]time.Time, visit func(Record) error) error {
 	from, args := s.using("by_time").from("")
 	ids, err := sqlconn.Select[int64](ctx, h.db, "SELECT id"+from+" ORDER BY id", args...)
 	if err != nil {
@@ -66,7 +66,7 @@ func (h *History) unseen(ctx context.Context, f Filter, seen map[int64]time.Time
 	}
 	ids = slices.DeleteFunc(ids, func(id int64) bool { return !seen[id].IsZero() })
 	for part := range slices.Chunk(ids, pageSize) {
-		page, err := h.shown(ctx, s.format, withIDs(part))
+		page, err := h.withUndone(ctx, shownColumn, withIDs(part))
 		if err != nil {
 			return failed("log", err, logGrant)
 		}

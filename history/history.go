@@ -6,8 +6,6 @@ package history
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -17,19 +15,12 @@ import (
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-var (
-	// ErrNotCovered reports that history is off, or has a gap since the time asked for.
-	ErrNotCovered = errors.New("history does not cover that time")
-	// ErrNotFound reports the id of an operation or a record that history does not have.
-	ErrNotFound = errors.New("not found in history")
-)
-
 // A History is the way to one database's history. It is safe for concurrent use.
 type History struct {
 	pool    *sqlconn.Pool
 	db      *sqlconn.Client
-	config  *sqlconn.Config // a pointer, so that History stays comparable
-	charset string          // of the connections
+	config  sqlconn.Config
+	charset string // of the connections
 }
 
 // Open connects to the database that dsn names. No statement waits longer than
@@ -41,7 +32,7 @@ func Open(ctx context.Context, dsn string, timeout time.Duration) (*History, err
 	if err != nil {
 		return nil, failed("open", err, "")
 	}
-	return &History{pool, pool.NewClient(), &config, server.Charset}, nil
+	return &History{pool, pool.NewClient(), config, server.Charset}, nil
 }
 
 // Close ends the connections. Recording goes on.
@@ -56,48 +47,6 @@ func (h *History) Now(ctx context.Context) (time.Time, error) {
 func clockOf(ctx context.Context, db sqlconn.Source) (time.Time, error) {
 	now, err := one[int64](ctx, db, "SELECT "+micros("UTC_TIMESTAMP(6)"))
 	return time.UnixMicro(now), err
-}
-
-// The numbers of the servers' errors that have a meaning here.
-const (
-	errDatabaseDenied = 1044
-	errAccessDenied   = 1045
-	errNoColumn       = 1054
-	errTableDenied    = 1142
-	errColumnDenied   = 1143
-	errNeedsPrivilege = 1227
-	errReadOnly       = 1290
-	errBinlogNeeds    = 1419
-	errNoDefiner      = 1449
-)
-
-func denied(err error) bool {
-	return sqlconn.ServerError(err, errDatabaseDenied, errTableDenied, errColumnDenied, errNeedsPrivilege)
-}
-
-func unlessNoTable(err error) error {
-	if sqlconn.ServerError(err, sqlconn.NoTable) {
-		return nil
-	}
-	return err
-}
-
-// failed names the operation, and the grant or step that would cure it. It returns nil for nil.
-func failed(op string, err error, grant string) error {
-	var remedy string
-	switch {
-	case err == nil:
-		return nil
-	case denied(err) && grant != "":
-		remedy = "; the account needs GRANT " + grant
-	case sqlconn.ServerError(err, errBinlogNeeds):
-		remedy = "; with binary logging the account needs GRANT SUPER ON *.*, or else SET GLOBAL log_bin_trust_function_creators = 1"
-	case sqlconn.ServerError(err, sqlconn.LockWait):
-		remedy = "; a backup or a long transaction has the table, so try again"
-	case sqlconn.ServerError(err, sqlconn.NoTable) && strings.Contains(err.Error(), table):
-		remedy = "; history is not enabled"
-	}
-	return fmt.Errorf("history: %s: %w%s", op, err, remedy)
 }
 
 // one returns a query's first row, or the zero T if it has none.
@@ -118,12 +67,14 @@ func exec(ctx context.Context, db *sqlconn.Client, statements ...string) error {
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }
 
 // idIn is the condition for some rows. There must be at least one.
-func idIn(ids []int64) string {
+func idIn(ids []int64) string { return "id IN " + numberList(ids) }
+
+func numberList(ids []int64) string {
 	texts := make([]string, len(ids))
 	for i, id := range ids {
 		texts[i] = itoa(id)
 	}
-	return "id IN (" + strings.Join(texts, ", ") + ")"
+	return "(" + strings.Join(texts, ", ") + ")"
 }
 
 // Times travel as numbers and as text, which no session's time zone or DSN option changes.

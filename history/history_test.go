@@ -101,7 +101,7 @@ func (w world) restore(f history.Filter, until time.Time, meanwhile func()) (lef
 		return nil, err
 	}
 	meanwhile()
-	err = r.Apply(w.t.Context(), func(scope databucket.Scope, key string, restored bool) {
+	err = r.ApplyAs(w.t.Context(), history.Operation{}, func(scope databucket.Scope, key string, restored bool) {
 		if !restored {
 			left = append(left, scope.String()+" "+key)
 		}
@@ -113,6 +113,8 @@ func (w world) refuses(at time.Time, why string) {
 	w.t.Helper()
 	_, err := w.restore(history.Filter{Since: at}, time.Time{}, func() {})
 	testkit.Is(w.t, err, history.ErrNotCovered, why)
+	_, err = w.PlanUndo(w.t.Context(), history.Filter{Since: at}, plain)
+	testkit.Is(w.t, err, history.ErrNotCovered)
 }
 
 func (w world) rows() string {
@@ -121,6 +123,7 @@ func (w world) rows() string {
 }
 
 func TestWhatIsRecorded(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, testkit.WithParams(buckettest.DSN(t), "time_zone=%27%2B05:30%27")), t.Context()
 	before := w.now()
 	w.set(alice, "k", "a")
@@ -151,6 +154,7 @@ func TestWhatIsRecorded(t *testing.T) {
 
 // The model is the table itself, as it stood at each moment.
 func TestRestoresToAnyMoment(t *testing.T) {
+	t.Parallel()
 	scopes := []databucket.Scope{databucket.Global(), alice, bob, databucket.Bot(1), databucket.Account(1), databucket.Zone(1, 2)}
 	keys := []string{"a", "A", "é", "e", "it's", "row"}
 	for seed, collation := range []string{"utf8mb4_general_ci", "utf8mb4_general_ci", "utf8mb4_bin", "latin1_swedish_ci"} {
@@ -194,6 +198,7 @@ func TestRestoresToAnyMoment(t *testing.T) {
 }
 
 func TestRestoreOfAWindow(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	for id := range uint64(5) {
 		w.set(databucket.Client(id+1), "tokens", "10")
@@ -213,6 +218,7 @@ func TestRestoreOfAWindow(t *testing.T) {
 }
 
 func TestRestoreIsAllOrNothingForAnOwner(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	from := w.now()
 	for _, scope := range []databucket.Scope{alice, bob} {
@@ -226,6 +232,7 @@ func TestRestoreIsAllOrNothingForAnOwner(t *testing.T) {
 }
 
 func TestGapsAreRefusedAndStopNoWrite(t *testing.T) {
+	t.Parallel()
 	for why, damage := range map[string]func(w world){
 		"not enabled":               func(w world) { must(w.t, errors.Join(w.Disable(w.t.Context()), w.Disable(w.t.Context()))) },
 		"is missing":                func(w world) { w.Do("DROP TABLE databucket_history") },
@@ -253,7 +260,67 @@ func TestGapsAreRefusedAndStopNoWrite(t *testing.T) {
 	}
 }
 
+func TestGapsAreShownWhereTheyLie(t *testing.T) {
+	t.Parallel()
+	w, ctx := connect(t, buckettest.DSN(t)), t.Context()
+	// check spells the order of the records' keys, and of the two ends of each gap.
+	check := func(want string) {
+		t.Helper()
+		gaps, err := w.Gaps(ctx)
+		must(t, err)
+		var got string
+		for _, r := range w.records(history.Filter{}) {
+			for ; len(gaps) > 0 && !gaps[0].To.IsZero() && gaps[0].To.Before(r.At); gaps = gaps[1:] {
+				got += ")"
+			}
+			if len(gaps) > 0 && gaps[0].From.Before(r.At) && strings.Count(got, "(") == strings.Count(got, ")") {
+				got += "("
+			}
+			if got += r.Key; len(gaps) > 0 && gaps[0].From.Equal(r.At) {
+				got += "("
+			}
+		}
+		testkit.Equal(t, "timeline", fmt.Sprint(got, " and ", len(gaps)), want)
+	}
+	gaps, err := w.Gaps(ctx)
+	must(t, err)
+	testkit.Equal(t, "never enabled", len(gaps), 0)
+	_, _, err = w.Page(ctx, history.Filter{}, 0, 1)
+	testkit.Is(t, err, history.ErrNeverEnabled)
+
+	must(t, w.Enable(ctx))
+	w.put("a", "1")
+	check("a and 0")
+	for _, key := range []string{"b", "c"} {
+		must(t, w.Disable(ctx))
+		w.put("unseen", key)
+		must(t, w.Enable(ctx))
+		w.put(key, "1")
+	}
+	check("a()b()c and 0")
+	must(t, w.Disable(ctx))
+	check("a()b()c( and 1")
+	must(t, w.Enable(ctx))
+	w.put("d", "1")
+	w.Do("DELETE FROM databucket_history WHERE id < -1") // as an earlier release left it
+	check("abc()d and 0")
+	w.Do("DROP TRIGGER databucket_history_update")
+	w.put("e", "1")
+	must(t, w.Enable(ctx))
+	w.put("f", "1")
+	check("abc()(de)f and 0")
+
+	cutoff := w.now()
+	_, err = w.Prune(ctx, cutoff, nil)
+	must(t, err)
+	check(" and 0")
+	_, err = w.PlanUndo(ctx, history.Filter{Since: cutoff.Add(-time.Microsecond)}, plain)
+	covered, ok := errors.AsType[*history.CoverageError](err)
+	testkit.Equal(t, "the error has the earliest time", ok && covered.Since.Equal(cutoff), true)
+}
+
 func TestEnablingGivesWayToTheGame(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	must(t, w.Disable(t.Context()))
 	must(t, w.store.Transact(t.Context(), func(tx *databucket.Tx) error {
@@ -265,6 +332,7 @@ func TestEnablingGivesWayToTheGame(t *testing.T) {
 }
 
 func TestPrune(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	start := w.now()
 	w.Do("INSERT INTO data_buckets (`key`) SELECT n FROM " + testkit.Numbers(4) + " WHERE n < 1200")
@@ -284,6 +352,7 @@ func TestPrune(t *testing.T) {
 }
 
 func TestFollowMissesNoLateCommit(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.set(alice, "k", "0")
 	slow, err := w.BeginTx(t.Context(), nil)
@@ -306,6 +375,7 @@ func TestFollowMissesNoLateCommit(t *testing.T) {
 }
 
 func TestPrivilegesAndDefiners(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, testkit.Private(t, "--log-bin=binlog", "--server-id=1")), t.Context()
 	must(t, w.Disable(ctx))
 	w.Do("DROP TABLE databucket_history")

@@ -2,12 +2,13 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -43,7 +44,7 @@ func (h *History) Page(ctx context.Context, f Filter, cursor int64, limit int) (
 
 func checkLimit(limit int) error {
 	if limit < 1 || limit > 1000 {
-		return fmt.Errorf("the limit is %d, and must be 1 to 1000", limit)
+		return invalid("the limit is %d, and must be 1 to 1000", limit)
 	}
 	return nil
 }
@@ -55,14 +56,21 @@ type walk struct {
 	size        int   // of a page
 }
 
-// scan visits records until visit returns false.
+// scan visits a filter's records until visit returns false.
 func (h *History) scan(ctx context.Context, f Filter, w walk, visit func(Record) bool) error {
 	s, err := h.search(ctx, f)
-	if err == nil && s.branches[0].index == "" {
-		s, err = h.byPrimaryKey(ctx, s, f)
-	}
 	if err != nil {
 		return err
+	}
+	return h.walk(ctx, s, w, visit)
+}
+
+// walk is scan for a search.
+func (h *History) walk(ctx context.Context, s search, w walk, visit func(Record) bool) (err error) {
+	if s.branches[0].index == "" {
+		if s, err = h.byPrimaryKey(ctx, s); err != nil {
+			return err
+		}
 	}
 	if s.path != "" { // most records may be of other paths
 		w.size = max(w.size, pageSize)
@@ -77,7 +85,7 @@ func (h *History) scan(ctx context.Context, f Filter, w walk, visit func(Record)
 			rest = s.and(further, w.past)
 		}
 		from, args := rest.from(order)
-		page, err := h.shown(ctx, s.format, from, args...)
+		page, err := h.withUndone(ctx, shownColumn, from, args...)
 		if err != nil {
 			return err
 		}
@@ -92,15 +100,15 @@ func (h *History) scan(ctx context.Context, f Filter, w walk, visit func(Record)
 	}
 }
 
-// byPrimaryKey turns the filter's times into a range of ids, so that no page
+// byPrimaryKey turns the search's times into a range of ids, so that no page
 // has to be sorted.
-func (h *History) byPrimaryKey(ctx context.Context, s search, f Filter) (search, error) {
+func (h *History) byPrimaryKey(ctx context.Context, s search) (search, error) {
 	s = s.using("PRIMARY")
-	if f.Since.IsZero() && f.Until.IsZero() {
+	if s.since.IsZero() && s.until.IsZero() {
 		return s, nil
 	}
 	ids, err := one[struct{ Lowest, Highest int64 }](ctx, h.db, "SELECT COALESCE(MIN(id), 0) AS lowest, COALESCE(MAX(id), 0) AS highest FROM "+table+
-		" FORCE INDEX (by_time) WHERE at > ? AND at <= ? AND id > 0", sqlTime(f.Since), sqlEnd(f.Until))
+		" FORCE INDEX (by_time) WHERE at > ? AND at <= ? AND id > 0", sqlTime(s.since), sqlEnd(s.until))
 	return s.and("id BETWEEN ? AND ?", ids.Lowest, ids.Highest), err
 }
 
@@ -112,9 +120,9 @@ func sqlEnd(t time.Time) string {
 	return sqlTime(t)
 }
 
-// shown returns the records that the clauses choose, as callers get them.
-func (h *History) shown(ctx context.Context, f format, clauses string, args ...any) ([]Record, error) {
-	records, err := f.read(ctx, h.db, shownColumn, clauses, args...)
+// withUndone is read, and also says of each record whether it is undone.
+func (h *History) withUndone(ctx context.Context, text func(string) string, clauses string, args ...any) ([]Record, error) {
+	records, err := read(ctx, h.db, text, clauses, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -131,13 +139,13 @@ func (h *History) shown(ctx context.Context, f format, clauses string, args ...a
 
 // Records returns those of some records that history has, oldest first.
 func (h *History) Records(ctx context.Context, ids []int64) (records []Record, err error) {
-	f, err := h.format(ctx)
+	err = h.checkFormat(ctx)
 	for part := range slices.Chunk(sortedSet(ids), pageSize) {
 		if err != nil {
 			break
 		}
 		var page []Record
-		page, err = h.shown(ctx, f, withIDs(part))
+		page, err = h.withUndone(ctx, shownColumn, withIDs(part))
 		records = append(records, page...)
 	}
 	if err != nil {
@@ -155,7 +163,7 @@ func (h *History) CountRecords(ctx context.Context, f Filter) (n int64, err erro
 	switch {
 	case err != nil:
 	case s.path != "":
-		err = h.scan(ctx, f, walk{size: pageSize}, func(Record) bool { n++; return true })
+		err = h.walk(ctx, s, walk{size: pageSize}, func(Record) bool { n++; return true })
 	default:
 		from, args := s.from("")
 		n, err = one[int64](ctx, h.db, "SELECT COUNT(*)"+from, args...)
@@ -163,40 +171,23 @@ func (h *History) CountRecords(ctx context.Context, f Filter) (n int64, err erro
 	return n, failed("count", unlessNoTable(err), logGrant)
 }
 
-// A Period is a span of time, and the number of records in it.
-type Period struct {
-	Start   time.Time
-	Records int64
-}
-
-// Activity counts records for a chart, in up to 10,000 periods of one step from
-// f.Since on. It leaves out the empty periods. For a nested key it counts the
-// changes to the whole row.
-func (h *History) Activity(ctx context.Context, f Filter, step time.Duration) ([]Period, error) {
-	periods, err := h.activity(ctx, f, step)
-	return periods, failed("activity", err, logGrant)
-}
-
-func (h *History) activity(ctx context.Context, f Filter, step time.Duration) (_ []Period, err error) {
-	if f.Until.IsZero() {
-		if f.Until, err = h.Now(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if f.Since.IsZero() || step < time.Microsecond || f.Until.Sub(f.Since)/step > 10_000 {
-		return nil, errors.New("it needs a time to start from, and a step that gives at most 10000 periods")
-	}
+// Keys returns each spelling of a key among the records that [History.Log] would
+// yield, in the order of their bytes. There are none if history has never been enabled.
+func (h *History) Keys(ctx context.Context, f Filter) (keys []string, err error) {
 	s, err := h.search(ctx, f)
-	if err != nil {
-		return nil, err
+	if err == nil && f.Scope == databucket.Global() && !f.Since.IsZero() {
+		s = s.using("by_time") // by_owner would read every global record
 	}
-	from, args := s.from("")
-	start, length := f.Since.UnixMicro(), step.Microseconds()
-	rows, err := sqlconn.Select[struct{ N, Records int64 }](ctx, h.db,
-		"SELECT ("+micros("at")+" - "+itoa(start)+" - 1) DIV "+itoa(length)+" AS n, COUNT(*) AS records"+from+" GROUP BY n ORDER BY n", args...)
-	periods := make([]Period, len(rows))
-	for i, r := range rows {
-		periods[i] = Period{time.UnixMicro(start + r.N*length), r.Records}
+	switch {
+	case err != nil:
+	case s.path != "":
+		found := map[string]bool{}
+		err = h.walk(ctx, s, walk{size: pageSize}, func(r Record) bool { found[r.Key] = true; return true })
+		keys = slices.Collect(maps.Keys(found))
+	default:
+		from, args := s.from("")
+		keys, err = sqlconn.Select[string](ctx, h.db, "SELECT MIN(`key`)"+from+" GROUP BY CAST(`key` AS BINARY)", args...)
 	}
-	return periods, err
+	slices.Sort(keys)
+	return keys, failed("log", unlessNoTable(err), logGrant)
 }

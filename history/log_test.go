@@ -32,74 +32,94 @@ func (w world) keys(f history.Filter) string {
 	for _, r := range records {
 		keys = append(keys, r.Key)
 	}
+	distinct, err := w.Keys(w.t.Context(), f)
+	must(w.t, err)
+	testkit.Equal(w.t, "distinct keys", fmt.Sprint(distinct), fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(keys)))))
 	return strings.Join(keys, " ")
 }
 
 func TestFilters(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("n", 40)
-	for _, start := range []func(*testing.T, string) world{newWorld, oldWorld} {
-		w := start(t, buckettest.DSN(t))
-		w.set(alice, "mine", "1")
-		w.set(bob, "42-his", "1")
-		middle := w.during(func() {
-			w.set(databucket.Bot(7), "bots", "1")
-			w.set(databucket.Account(42), "a%count", "1")
-		})
-		for _, key := range []string{"42-vxed", "420-vxed", "42x", "lock_42", "lock_142", "lockx42", "SOANDSO-z", "42_Soandso", "q_42_x", "é-Zoë", long + "-x", "x-" + long, long + "n-x"} {
-			w.set(databucket.Global(), key, "1")
-		}
-		patterns := func(keys ...string) *history.Player { return &history.Player{Keys: keys} }
-		who := w.Text("SELECT USER()")
-		user, _, _ := strings.Cut(who, "@")
-		for want, f := range map[string]history.Filter{
-			"mine bots 42-vxed lock_42 SOANDSO-z 42_Soandso": {Player: &soandso},
-			"lock_42":             {Player: &soandso, Prefix: "LOCK"},
-			"bots":                {Player: &soandso, Since: middle.Since, Until: middle.Until},
-			"q_42_x":              {Player: patterns("*_42_*")},
-			"42x é-Zoë":           {Player: patterns("42x", "*-Zoë")},
-			long + "-x x-" + long: {Player: patterns(long+"-*", "*-"+long)},
-			"":                    {Player: &history.Player{}},
-			"bots a%count":        middle,
-			"mine 42-his":         {Until: middle.Since, Who: who},
-			"a%count":             {Prefix: "a%", Who: user},
-			"lock_42 lock_142":    {Prefix: "lock_"},
-			"42-his":              {Kind: databucket.KindClient, Prefix: "42"},
-		} {
-			testkit.Equal(t, fmt.Sprintf("%+v", f), w.keys(f), want)
-		}
-		testkit.Equal(t, "part of a name", w.keys(history.Filter{Who: user[:2]}), "")
-
-		for why, f := range map[string]history.Filter{
-			"both a player":          {Player: &soandso, Scope: bob},
-			"does not name a player": {Player: patterns("*")},
-			"cannot be a player's":   {Player: &history.Player{Scopes: []databucket.Scope{{}}}},
-		} {
-			_, _, err := w.Page(t.Context(), f, 0, 10)
-			testkit.Fails(t, err, why)
-		}
-		_, _, err := w.Page(t.Context(), history.Filter{}, 0, 0)
-		testkit.Fails(t, err, "1 to 1000")
+	w := newWorld(t, buckettest.DSN(t))
+	w.set(alice, "mine", "1")
+	w.set(bob, "42-his", "1")
+	middle := w.during(func() {
+		w.set(databucket.Bot(7), "bots", "1")
+		w.set(databucket.Account(42), "a%count", "1")
+	})
+	for _, key := range []string{"42-vxed", "420-vxed", "42x", "lock_42", "lock_142", "lockx42", "SOANDSO-z", "42_Soandso", "q_42_x", "é-Zoë", long + "-x", "x-" + long, long + "n-x"} {
+		w.set(databucket.Global(), key, "1")
 	}
+	patterns := func(keys ...string) *history.Player { return &history.Player{Keys: keys} }
+	who := w.Text("SELECT USER()")
+	user, _, _ := strings.Cut(who, "@")
+	for want, f := range map[string]history.Filter{
+		"mine bots 42-vxed lock_42 SOANDSO-z 42_Soandso": {Player: &soandso},
+		"lock_42":             {Player: &soandso, Prefix: "LOCK"},
+		"bots":                {Player: &soandso, Since: middle.Since, Until: middle.Until},
+		"42-vxed 420-vxed":    {Key: "{id}-VXED"},
+		"lock_42 lockx42":     {Player: &history.Player{Globals: []string{"LOCK_42", "lockx42", "lock*", "42", "mine"}}},
+		"mine " + long + "-x": {Player: &history.Player{Scopes: []databucket.Scope{alice}, Globals: append(make([]string, 150), long+"-x")}},
+		"lock_142":            {Key: "lock_1{n}"},
+		"q_42_x":              {Player: patterns("*_42_*")},
+		"42x é-Zoë":           {Player: patterns("42x", "*-Zoë")},
+		long + "-x x-" + long: {Player: patterns(long+"-*", "*-"+long)},
+		"":                    {Player: &history.Player{}},
+		"bots a%count":        middle,
+		"mine 42-his":         {Until: middle.Since, Who: who},
+		"a%count":             {Prefix: "a%", Who: user},
+		"lock_42 lock_142":    {Prefix: "lock_"},
+		"42-his":              {Kind: databucket.KindClient, Prefix: "42"},
+	} {
+		testkit.Equal(t, fmt.Sprintf("%+v", f), w.keys(f), want)
+	}
+	testkit.Equal(t, "part of a name", w.keys(history.Filter{Who: user[:2]}), "")
+
+	for why, f := range map[string]history.Filter{
+		"both a player":          {Player: &soandso, Scope: bob},
+		"does not name a player": {Player: patterns("*")},
+		"cannot be a player's":   {Player: &history.Player{Scopes: []databucket.Scope{{}}}},
+	} {
+		_, _, err := w.Page(t.Context(), f, 0, 10)
+		testkit.Is(t, err, history.ErrInvalid, why)
+	}
+	_, _, err := w.Page(t.Context(), history.Filter{}, 0, 0)
+	testkit.Fails(t, err, "1 to 1000")
 }
 
-func TestActivity(t *testing.T) {
+func TestAWordThatCouldMeanTwoWritersIsRefused(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
-	w.Do("INSERT INTO data_buckets (`key`, character_id) SELECT IF(n, 'k', 'other'), n + 1 FROM " + testkit.Numbers(1) + " WHERE n < 6")
-	w.Do("UPDATE databucket_history SET at = '2020-01-01' + INTERVAL ELT(character_id, 1, 0, 1, 60, 61, 200) MINUTE WHERE id > 0")
-	f := history.Filter{Key: "k", Since: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)}
-	_, err := w.Activity(t.Context(), f, time.Hour)
-	testkit.Fails(t, err, "10000 periods")
-	f.Until = f.Since.Add(24 * time.Hour)
-	periods, err := w.Activity(t.Context(), f, time.Hour)
-	must(t, err)
-	var got string
-	for _, p := range periods {
-		got += fmt.Sprint(p.Start.UTC().Format("15:04"), "=", p.Records, " ")
+	user, _, _ := strings.Cut(w.Text("SELECT USER()"), "@")
+	must(t, w.as(w.begin(user)).Set(t.Context(), alice, "namesake", "1"))
+	testkit.Equal(t, "one writer so far", w.keys(history.Filter{Who: user}), "namesake")
+	must(t, w.as(w.begin("gm")).Set(t.Context(), alice, "staff", "1"))
+	game := w.during(func() { w.set(alice, "game", "1") })
+	for _, f := range []history.Filter{{}, game, {Key: "namesake"}} {
+		f.Who = user
+		_, err := w.CountRecords(t.Context(), f)
+		testkit.Is(t, err, history.ErrInvalid, `"author:`+user+`" or "account:`+user+`"`)
 	}
-	testkit.Equal(t, "periods", got, "00:00=2 01:00=1 03:00=1 ")
+	for _, r := range w.records(history.Filter{}) {
+		testkit.Equal(t, r.Writer(), w.keys(history.Filter{Who: r.Writer()}), r.Key)
+	}
+	testkit.Equal(t, "an author alone", w.keys(history.Filter{Who: "gm"}), "staff")
+}
+
+func TestAPurgeIsNoDeletion(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	for _, state := range []string{"1@5", "-", "1@4000000000", "-", "1", "-", "1@5", "2"} {
+		w.put("k", state)
+	}
+	for i, r := range w.records(history.Filter{}) {
+		testkit.Equal(t, fmt.Sprint("record ", i), r.IsPurge(), i == 1)
+	}
 }
 
 func TestDiff(t *testing.T) {
+	t.Parallel()
 	state := func(value string) history.State { return history.State{Exists: true, Value: value} }
 	got := history.Diff(history.State{}, state(`{"flags":{"air":"1"}}`))
 	testkit.Equal(t, "of a new row", fmt.Sprint(got), fmt.Sprint([]history.PathChange{{Path: "flags.air", New: state("1")}}))
@@ -107,6 +127,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestErase(t *testing.T) {
+	t.Parallel()
 	w, ctx := connect(t, buckettest.DSN(t)), t.Context()
 	n, err := w.Erase(ctx, history.Operation{}, soandso, nil)
 	must(t, err)
@@ -137,6 +158,7 @@ func TestErase(t *testing.T) {
 }
 
 func TestTextThatTheTableCannotSpellMatchesNoKey(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	testkit.Connect(t, dsn).Do("ALTER TABLE data_buckets CONVERT TO CHARACTER SET latin1")
 	w := newWorld(t, dsn)

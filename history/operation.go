@@ -26,6 +26,8 @@ type Operation struct {
 	At      time.Time // of its first record
 	Who     string    // the database account and the host it came from
 	Records int64
+	Undone  int64 // those of its records that are undone
+	Left    int64 // if it is an undo, the steps that [History.Left] yields
 	Cursor  int64 // for listing the operations before it
 }
 
@@ -45,7 +47,7 @@ func (h *History) Begin(ctx context.Context, author, reason, command string) (Op
 		switch {
 		case denied(err): // history may well be on
 			return op, nil
-		case err != nil && !sqlconn.ServerError(err, sqlconn.NoTable, errNoColumn):
+		case err != nil && !sqlconn.ServerError(err, sqlconn.NoTable, errNoColumn): // history is off or outdated, which stops no write
 			return Operation{}, failed("begin", err, "")
 		case !state.Enabled:
 			op.ID = 0
@@ -59,9 +61,9 @@ func (h *History) Begin(ctx context.Context, author, reason, command string) (Op
 func checkLabel(name, text string, limit int) error {
 	switch n := utf8.RuneCountInString(text); {
 	case !utf8.ValidString(text):
-		return fmt.Errorf("the %s is not UTF-8", name)
+		return invalid("the %s is not UTF-8", name)
 	case n > limit:
-		return fmt.Errorf("the %s has %d characters, and the limit is %d", name, n, limit)
+		return invalid("the %s has %d characters, and the limit is %d", name, n, limit)
 	}
 	return nil
 }
@@ -126,7 +128,7 @@ func (h *History) Operations(ctx context.Context, cursor int64, limit int) ([]Op
 	if cursor == 0 {
 		cursor = math.MaxInt64
 	}
-	found, err := h.operations(ctx, "operation > 0", cursor, limit)
+	found, err := h.operations(ctx, "TRUE", cursor, limit)
 	return found, failed("operations", err, logGrant)
 }
 
@@ -148,19 +150,42 @@ func (h *History) operation(ctx context.Context, id int64) (Operation, error) {
 }
 
 func (h *History) operations(ctx context.Context, condition string, before int64, limit int) ([]Operation, error) {
+	if err := h.checkFormat(ctx); err != nil {
+		return nil, err
+	}
+	const count = "(SELECT COUNT(*) FROM " + table + " AS r WHERE r.operation = "
 	rows, err := sqlconn.Select[struct {
-		ID, Operation, At, Records   int64
-		Who, Author, Reason, Command string
+		ID, Operation, At, Records, Remainders int64
+		Who, Author, Reason, Command           string
 	}](ctx, h.db, "SELECT id, operation, "+micros("at")+" AS at, who, "+utf8Column("author")+", "+utf8Column("reason")+", "+utf8Column("command")+
-		", (SELECT COUNT(*) FROM "+table+" AS r WHERE r.operation = f.operation) - (NOT ("+isRecord+")) AS records"+
-		" FROM (SELECT MIN(id) AS first_id FROM "+table+" WHERE "+condition+" GROUP BY operation HAVING first_id < ? ORDER BY first_id DESC LIMIT ?) AS firsts"+
+		", "+count+"f.operation) - (NOT ("+isRecord+")) AS records, "+count+"-f.operation) AS remainders"+
+		" FROM (SELECT MIN(id) AS first_id FROM "+table+" WHERE operation > 0 AND "+condition+" GROUP BY operation HAVING first_id < ? ORDER BY first_id DESC LIMIT ?) AS firsts"+
 		" STRAIGHT_JOIN "+table+" AS f ON id = first_id ORDER BY id DESC", before, limit)
-	if sqlconn.ServerError(err, errNoColumn) {
-		return nil, nil // the first format has no operations
+	if len(rows) == 0 {
+		return nil, err
 	}
 	found := make([]Operation, len(rows))
 	for i, r := range rows {
-		found[i] = Operation{ID: r.Operation, Author: r.Author, Reason: r.Reason, Command: r.Command, At: time.UnixMicro(r.At), Who: r.Who, Records: r.Records, Cursor: r.ID}
+		found[i] = Operation{ID: r.Operation, Author: r.Author, Reason: r.Reason, Command: r.Command,
+			At: time.UnixMicro(r.At), Who: r.Who, Records: r.Records, Left: r.Remainders, Cursor: r.ID}
 	}
-	return found, err
+	return found, h.countUndone(ctx, found)
+}
+
+// countUndone follows the chains of some operations' records. Each link turns a
+// record from done to undone, or back, so the links count as 1 and -1 in turn.
+func (h *History) countUndone(ctx context.Context, operations []Operation) error {
+	ids, byID := make([]int64, len(operations)), map[int64]*Operation{}
+	for i, op := range operations {
+		ids[i], byID[op.ID] = op.ID, &operations[i]
+	}
+	const undoer, link = "CAST(l.new_value AS SIGNED)", " STRAIGHT_JOIN " + table + " AS l ON l.id = -1 - r.id"
+	rows, err := sqlconn.Select[struct{ Operation, Undone int64 }](ctx, h.db, "WITH RECURSIVE links (operation, id, turn) AS ("+
+		"SELECT r.operation, "+undoer+", 1 FROM "+table+" AS r FORCE INDEX (by_operation)"+link+" WHERE r.operation IN "+numberList(ids)+
+		" UNION ALL SELECT r.operation, "+undoer+", -r.turn FROM links AS r"+link+" WHERE "+undoer+" > r.id"+
+		") SELECT operation, SUM(turn) AS undone FROM links GROUP BY operation")
+	for _, r := range rows {
+		byID[r.Operation].Undone = r.Undone
+	}
+	return err
 }

@@ -41,6 +41,7 @@ func (w world) records(f history.Filter) (records []history.Record) {
 }
 
 func TestOperationsAreListedNewestFirst(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, testkit.WithParams(buckettest.DSN(t), "charset=latin1")), t.Context()
 	first, idle, second := w.begin("Zoë '🎲'"), w.begin("idle"), w.begin("gm")
 	early := w.as(first)
@@ -74,8 +75,31 @@ func TestOperationsAreListedNewestFirst(t *testing.T) {
 	testkit.Equal(t, "id with history off", w.begin("gm").ID, 0)
 }
 
+func TestAnOperationSaysHowMuchOfItIsUndone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	bonus, undo := w.begin("bonus"), w.begin("undo")
+	must(t, w.as(bonus).SetMany(t.Context(), alice, map[string]string{"a": "1", "b": "1", "c": "1"}))
+	check := func(want string) {
+		t.Helper()
+		listed, err := w.Operations(t.Context(), 0, 10)
+		must(t, err)
+		var got string
+		for _, op := range listed {
+			got += fmt.Sprint(op.Author, " ", op.Undone, "/", op.Records, " ")
+		}
+		testkit.Equal(t, "operations", got, want)
+	}
+	check("bonus 0/3 ")
+	w.undoAs(undo, history.Filter{Operation: bonus.ID}, plain)
+	check("undo 0/3 bonus 3/3 ")
+	w.undoAs(w.begin("redo"), history.Filter{Operation: undo.ID, Key: "a"}, plain)
+	check("redo 0/1 undo 1/3 bonus 2/3 ")
+}
+
 // Each record's value or owner says whose it must be.
 func TestLabelsStayWithTheirOperation(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
 	start := w.now()
 	var group sync.WaitGroup
@@ -115,6 +139,7 @@ func TestLabelsStayWithTheirOperation(t *testing.T) {
 }
 
 func TestAnyToolCanLabelAndNoLabelStopsAWrite(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.SetMaxOpenConns(1)
 	w.Do("INSERT INTO data_buckets (`key`, value) VALUES ('k', 'start')")
@@ -138,6 +163,7 @@ func TestAnyToolCanLabelAndNoLabelStopsAWrite(t *testing.T) {
 }
 
 func TestPruneSplitsNoOperation(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
 	endless, earlier, overlapping, running := w.as(w.begin("endless")), w.as(w.begin("earlier")), w.as(w.begin("overlapping")), w.as(w.begin("running"))
 	var cutoff time.Time

@@ -17,7 +17,7 @@ import (
 func (h *History) Prune(ctx context.Context, before time.Time, progress func(deleted int64)) (deleted int64, err error) {
 	const grant = "SELECT, UPDATE, DELETE ON " + table
 	if before, err = h.betweenOperations(ctx, before); err != nil {
-		return 0, failed("prune", err, grant)
+		return 0, failed("prune", unlessNoTable(err), grant)
 	}
 	// Coverage shrinks first, so that a prune which is cut short misleads nobody.
 	_, err = h.db.Exec(ctx, sqlconn.Statement{
@@ -27,10 +27,10 @@ func (h *History) Prune(ctx context.Context, before time.Time, progress func(del
 		return " FROM " + table + " FORCE INDEX (by_time) WHERE at < ? AND " + rows + " ORDER BY at LIMIT " + itoa(pageSize)
 	}
 	if err == nil {
-		deleted, err = h.deleteAll(ctx, progress, old("id > 0"), sqlTime(before))
+		deleted, err = h.deleteAll(ctx, progress, old(isRecord), sqlTime(before))
 	}
-	if err == nil { // a link is younger than the record that it is about
-		_, err = h.deleteAll(ctx, nil, old("id < "+markID), sqlTime(before))
+	if err == nil { // a link or a note is younger than the record that it is about
+		_, err = h.deleteAll(ctx, nil, old("id <> "+markID), sqlTime(before))
 	}
 	return deleted, failed("prune", unlessNoTable(err), grant)
 }
@@ -38,13 +38,13 @@ func (h *History) Prune(ctx context.Context, before time.Time, progress func(del
 // betweenOperations moves a time back to the start of the operations that were running
 // then. It goes back at most a day, since another tool may keep one label for ever.
 func (h *History) betweenOperations(ctx context.Context, t time.Time) (time.Time, error) {
+	if err := h.checkFormat(ctx); err != nil {
+		return t, err
+	}
 	spans, err := sqlconn.Select[struct{ Began, Ended int64 }](ctx, h.db, "SELECT "+micros("f.at")+" AS began, "+micros("l.at")+" AS ended"+
 		" FROM (SELECT MIN(id) AS first_id, MAX(id) AS last_id FROM "+table+" WHERE operation > 0 GROUP BY operation) AS g"+
 		" STRAIGHT_JOIN "+table+" AS f ON f.id = first_id STRAIGHT_JOIN "+table+" AS l ON l.id = last_id"+
 		" WHERE f.at >= ? AND f.at < ? ORDER BY f.at DESC", sqlTime(t.Add(-24*time.Hour)), sqlTime(t))
-	if sqlconn.ServerError(err, sqlconn.NoTable, errNoColumn) {
-		return t, nil // the first format has no operations
-	}
 	for _, s := range spans {
 		if s.Ended >= t.UnixMicro() {
 			t = time.UnixMicro(s.Began)
@@ -57,9 +57,9 @@ func (h *History) betweenOperations(ctx context.Context, t time.Time) (time.Time
 func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
 	before, err := h.betweenOperations(ctx, before)
 	if err != nil {
-		return 0, failed("count", err, logGrant)
+		return 0, failed("count", unlessNoTable(err), logGrant)
 	}
-	n, err := one[int64](ctx, h.db, "SELECT COUNT(*) FROM "+table+" WHERE at < ? AND id > 0", sqlTime(before))
+	n, err := one[int64](ctx, h.db, "SELECT COUNT(*) FROM "+table+" WHERE at < ? AND "+isRecord, sqlTime(before))
 	return n, failed("count", unlessNoTable(err), logGrant)
 }
 
@@ -71,11 +71,17 @@ func (h *History) Count(ctx context.Context, before time.Time) (int64, error) {
 // op's texts, and nothing else about the player.
 func (h *History) Erase(ctx context.Context, op Operation, p Player, progress func(deleted int64)) (deleted int64, err error) {
 	s, err := h.search(ctx, Filter{Player: &p})
+	page := " ORDER BY id LIMIT " + itoa(pageSize)
 	if err == nil {
-		from, args := s.from(" ORDER BY id LIMIT " + itoa(pageSize))
+		from, args := s.from(page)
 		deleted, err = h.deleteAll(ctx, progress, from, args...)
 	}
-	if err == nil && op.ID != 0 && s.format.labelled {
+	if err == nil { // the notes of what undos have left
+		s.where = condition{sql: "id > 0 AND NOT (" + isRecord + ")"}
+		from, args := s.from(page)
+		_, err = h.deleteAll(ctx, nil, from, args...)
+	}
+	if err == nil && op.ID != 0 {
 		err = h.note(ctx, op)
 	}
 	return deleted, failed("erase", unlessNoTable(err), "SELECT, INSERT, DELETE ON "+table)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -35,6 +36,15 @@ func (s State) asOf(t time.Time) State {
 		return State{}
 	}
 	return s
+}
+
+// amount reads an integer, and takes an absent bucket for 0.
+func (s State) amount() (int64, bool) {
+	if !s.Exists {
+		return 0, true
+	}
+	n, err := strconv.ParseInt(s.Value, 10, 64)
+	return n, err == nil && itoa(n) == s.Value // 007 is a name, not a number
 }
 
 // tree takes an absent bucket for an empty object.
@@ -82,6 +92,18 @@ type Record struct {
 	Undone bool
 }
 
+// IsPurge reports whether it only removed a bucket that had expired. Zones do that
+// by themselves, also just before they create the bucket again.
+func (r Record) IsPurge() bool { return r.Old.Exists && !r.Old.asOf(r.At).Exists && !r.New.Exists }
+
+var (
+	// oldHadExpired is true of a record whose writer found an expired row.
+	oldHadExpired = "old_expires > 0 AND old_expires < " + micros("at") + " DIV 1000000"
+	isPurge       = "new_expires IS NULL AND " + oldHadExpired
+	// foundNoBucket is true of a record whose writer found the row absent or expired.
+	foundNoBucket = "(old_expires IS NULL OR " + oldHadExpired + ")"
+)
+
 // pageSize is how many records or ids one statement handles.
 const pageSize = 500
 
@@ -119,11 +141,7 @@ func (h *History) toUTF8(ctx context.Context, texts ...*string) error {
 }
 
 // read returns the records that the clauses choose. text is shownColumn or utf8Column.
-func (f format) read(ctx context.Context, db sqlconn.Source, text func(string) string, clauses string, args ...any) ([]Record, error) {
-	labels := ""
-	if f.labelled {
-		labels = ", COALESCE(operation, 0) AS operation, " + utf8Column("author") + ", " + utf8Column("reason")
-	}
+func read(ctx context.Context, db sqlconn.Source, text func(string) string, clauses string, args ...any) ([]Record, error) {
 	rows, err := sqlconn.Select[struct {
 		owners.Row
 		ID, At, Operation        int64
@@ -133,7 +151,8 @@ func (f format) read(ctx context.Context, db sqlconn.Source, text func(string) s
 		OldExpires               sql.NullInt64  `db:"old_expires"`
 		NewExpires               sql.NullInt64  `db:"new_expires"`
 	}](ctx, db, "SELECT id, "+micros("at")+" AS at, who, "+owners.Columns+", old_expires, new_expires, "+
-		text("key")+", "+text("old_value")+", "+text("new_value")+labels+clauses, args...)
+		text("key")+", "+text("old_value")+", "+text("new_value")+
+		", COALESCE(operation, 0) AS operation, "+utf8Column("author")+", "+utf8Column("reason")+clauses, args...)
 	records := make([]Record, len(rows))
 	for i, r := range rows {
 		records[i] = Record{
@@ -148,13 +167,19 @@ func withIDs(ids []int64) string {
 	return " FROM " + table + " FORCE INDEX (PRIMARY) WHERE " + idIn(ids) + " AND " + isRecord + " ORDER BY id"
 }
 
-// readExactly returns some records by id, as UTF-8. All must still be there.
-func (f format) readExactly(ctx context.Context, db sqlconn.Source, ids []int64) (map[int64]Record, error) {
-	records, err := f.read(ctx, db, utf8Column, withIDs(ids))
+// readByID returns those of some records that history has, as UTF-8.
+func readByID(ctx context.Context, db sqlconn.Source, ids []int64) (map[int64]Record, error) {
+	records, err := read(ctx, db, utf8Column, withIDs(ids))
 	byID := make(map[int64]Record, len(records))
 	for _, r := range records {
 		byID[r.ID] = r
 	}
+	return byID, err
+}
+
+// readExactly is readByID for records that must all still be there.
+func readExactly(ctx context.Context, db sqlconn.Source, ids []int64) (map[int64]Record, error) {
+	byID, err := readByID(ctx, db, ids)
 	if err == nil && slices.ContainsFunc(ids, func(id int64) bool { return byID[id].ID == 0 }) {
 		err = errPruned
 	}

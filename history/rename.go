@@ -37,7 +37,7 @@ type ownedID struct {
 }
 
 // renamesAmong maps each of some records that is the creation of a rename to its deletion.
-func (f format) renamesAmong(ctx context.Context, db sqlconn.Source, ids []int64) (map[int64]int64, error) {
+func renamesAmong(ctx context.Context, db sqlconn.Source, ids []int64) (map[int64]int64, error) {
 	renames := map[int64]int64{}
 	for part := range slices.Chunk(ids, batchSize) {
 		creations, err := sqlconn.Select[ownedID](ctx, db, "SELECT id, "+owners.Columns+" FROM "+table+" FORCE INDEX (PRIMARY) WHERE "+idIn(part)+" AND old_expires IS NULL")
@@ -48,7 +48,7 @@ func (f format) renamesAmong(ctx context.Context, db sqlconn.Source, ids []int64
 		if len(creations) == 0 {
 			continue
 		}
-		found, err := f.deletionsOf(ctx, db, creations)
+		found, err := deletionsOf(ctx, db, creations)
 		if err != nil {
 			return nil, err
 		}
@@ -57,15 +57,12 @@ func (f format) renamesAmong(ctx context.Context, db sqlconn.Source, ids []int64
 	return renames, nil
 }
 
-func (f format) deletionsOf(ctx context.Context, db sqlconn.Source, creations []ownedID) (map[int64]int64, error) {
+func deletionsOf(ctx context.Context, db sqlconn.Source, creations []ownedID) (map[int64]int64, error) {
 	ids, near := make([]int64, len(creations)), make([]string, len(creations))
 	for i, c := range creations {
 		ids[i], near[i] = c.ID, fmt.Sprintf("%s AND id BETWEEN %d AND %d", owners.Selection{Scope: c.Scope()}.Where(), c.ID-renameIDs, c.ID+renameIDs)
 	}
-	writer := owners.Columns + ", who"
-	if f.labelled {
-		writer += ", operation"
-	}
+	const writer = owners.Columns + ", who, operation"
 	const deletion = "IF(new_expires IS NULL, id, NULL)"
 	rows, err := sqlconn.Select[struct{ ID, Earlier, Later int64 }](ctx, db, "SELECT id, COALESCE(earlier, 0) AS earlier, COALESCE(later, 0) AS later"+
 		" FROM (SELECT id, LAG("+deletion+") OVER w AS earlier, LEAD("+deletion+") OVER w AS later FROM "+table+" FORCE INDEX (by_owner)"+
@@ -78,7 +75,7 @@ func (f format) deletionsOf(ctx context.Context, db sqlconn.Source, creations []
 	for _, r := range rows {
 		wanted = append(wanted, r.ID, r.Earlier, r.Later)
 	}
-	records, err := f.readExactly(ctx, db, slices.DeleteFunc(wanted, func(id int64) bool { return id == 0 }))
+	records, err := readExactly(ctx, db, slices.DeleteFunc(wanted, func(id int64) bool { return id == 0 }))
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +107,7 @@ func (u *Undo) orderRenames(ctx context.Context, batch []bucket, steps []undoSte
 		}
 	}
 	slices.Sort(lasts)
-	renames, err := u.search.format.renamesAmong(ctx, u.history.db, lasts)
+	renames, err := renamesAmong(ctx, u.history.db, lasts)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,9 @@ func (w world) rename(from, to string) {
 }
 
 func TestUndoNeverLosesARenamedBucket(t *testing.T) {
+	t.Parallel()
 	const kept = " 100>100 a rename whose old key is not put back"
+	const taken = " 5>5 changed again, and subtracting was not asked for, "
 	for _, keys := range [][2]string{{"a", "z"}, {"z", "a"}} {
 		w, old, new := newWorld(t, buckettest.DSN(t)), keys[0], keys[1]
 		w.put(old, "100")
@@ -25,19 +27,28 @@ func TestUndoNeverLosesARenamedBucket(t *testing.T) {
 
 		early := w.plan(f, plain)
 		w.put(old, "5") // the game still uses the old key
-		testkit.Equal(t, "the key is taken", w.undo(f, subtract), old+" 5>5 changed again, "+new+kept)
-		testkit.Equal(t, "taken after the preview", w.apply(early, w.begin("gm")), old+" 5>5 changed again, "+new+kept)
+		testkit.Equal(t, "the key is taken", w.undo(f, plain), old+taken+new+kept)
+		testkit.Equal(t, "taken after the preview", w.apply(early, w.begin("gm")), old+taken+new+kept)
 
 		w.put(old, "-")
 		op := w.begin("gm")
 		w.undoAs(op, f, plain)
 		testkit.Equal(t, "undone", w.values(), old+"=100")
 		w.put(new, "5")
-		testkit.Equal(t, "undoing the undo", w.undo(history.Filter{Operation: op.ID}, plain), new+" 5>5 changed again, "+old+kept)
+		testkit.Equal(t, "undoing the undo", w.undo(history.Filter{Operation: op.ID}, plain), new+taken+old+kept)
+
+		w.Do("DELETE FROM data_buckets")
+		w.put(old, "100")
+		f = w.during(func() { w.rename(old, new) })
+		w.put(old, "5")
+		w.put(new, "102")
+		w.undo(f, subtract)
+		testkit.Equal(t, "a counter that grew under both keys", w.Text("SELECT GROUP_CONCAT(value ORDER BY `key` = ?) FROM data_buckets", new), "105,2")
 	}
 }
 
 func TestRenamesAreUndoneInAnyOrder(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.put("a", "1")
 	w.put("b", "2")
@@ -68,6 +79,7 @@ func TestRenamesAreUndoneInAnyOrder(t *testing.T) {
 
 // All have one value, and the two halves of each are more than a batch apart.
 func TestManyRenamesOfOneOwner(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('old', n), '1', 42 FROM " + testkit.Numbers(3) + " WHERE n < 260")
 	f := w.during(func() { w.Do("UPDATE data_buckets SET `key` = REPLACE(`key`, 'old', 'new')") })

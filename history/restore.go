@@ -6,11 +6,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -28,13 +28,24 @@ type Change struct {
 	Times int
 }
 
+// Why says in plain words why it is left, or is empty.
+func (c Change) Why() string {
+	switch {
+	case !c.Left:
+		return ""
+	case c.Path != "":
+		return "the path has changed again, or the bucket has no place for it"
+	}
+	return ChangedSince.String()
+}
+
 // A Restore has been previewed, and can be applied. Close it.
 type Restore struct {
-	history  *History
-	search   search
-	steps    *spool[restoreStep]
-	owner    databucket.Scope // of the last step
-	repeated int64
+	history           *History
+	search            search
+	steps             scratch.Spool[restoreStep]
+	owner             databucket.Scope // of the last step
+	repeated, renewed int64
 }
 
 // A restoreStep is one Change, in a few bytes.
@@ -42,13 +53,11 @@ type restoreStep struct {
 	Record  int64  // the first since the time, whose old state is the one wanted
 	Preview string // the fingerprint of the bucket, or of the path, as it was shown
 	Nested  bool
-	Renewed bool // the path's row had an expiry, and has lived on
+	Renewed bool // the bucket has lived on, and keeps the expiry that it has now
 	First   bool // of its owner's
 }
 
 const restoreGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT ON " + table
-
-var errBackwardWindow = errors.New("the window ends before it begins")
 
 // fingerprint is an expression that is equal for equal states, byte for byte,
 // and empty for a bucket that is absent or has expired.
@@ -63,55 +72,36 @@ var rowFingerprint = fingerprint("b.`key`", "COALESCE(b.value, '')", rowExpires)
 // f.Since, and calls show on each that differs, owner by owner. It changes nothing.
 // For a nested key, only that path is restored.
 //
+// A bucket whose expiry has been extended since keeps that expiry, and gets its old
+// value. If it has expired since and begun afresh, it is not touched.
+//
 // Unless until is zero, only buckets that changed by then count. If history has
 // a gap between f.Since and now, it is [ErrNotCovered]. A restore returns to a
 // time, so f cannot have Who, Operation or Until: see [History.PlanUndo].
 func (h *History) Preview(ctx context.Context, f Filter, until time.Time, show func(Change) error) (_ *Restore, err error) {
 	if f.Who != "" || f.Operation != 0 || !f.Until.IsZero() {
-		return nil, failed("restore", errors.New("it takes back every change since a time, so its filter cannot have Who, Operation or Until"), "")
+		return nil, failed("restore", invalid("it takes back every change since a time, so its filter cannot have Who, Operation or Until"), "")
 	}
 	r := &Restore{history: h}
 	if err := h.checkCovers(ctx, f.Since, until); err != nil {
 		return nil, failed("restore", err, restoreGrant)
-	}
-	if r.steps, err = newSpool[restoreStep](); err != nil {
-		return nil, failed("restore", err, "")
 	}
 	// A prune may have begun meanwhile, and it shrinks the coverage before it deletes.
 	if err = r.plan(ctx, f, until, show); err == nil {
 		err = h.checkCovers(ctx, f.Since, until)
 	}
 	if err != nil {
-		return nil, errors.Join(failed("restore", err, restoreGrant), r.Close())
+		return nil, failed("restore", errors.Join(err, r.Close()), restoreGrant)
 	}
 	return r, nil
-}
-
-func (h *History) checkCovers(ctx context.Context, at, until time.Time) error {
-	now, err := h.Now(ctx)
-	if err != nil {
-		return err
-	}
-	switch s, err := h.inspect(ctx); {
-	case err != nil:
-		return err
-	case len(s.Problems) > 0:
-		return fmt.Errorf("%w: %s", ErrNotCovered, strings.Join(s.Problems, "; "))
-	case s.Since.IsZero():
-		return fmt.Errorf("%w: it is not enabled", ErrNotCovered)
-	case at.Before(s.Since):
-		return fmt.Errorf("%w: it was enabled or pruned later, and has no gaps only since %s", ErrNotCovered, s.Since.Format(time.RFC3339Nano))
-	case at.After(now):
-		return fmt.Errorf("%w: by the database's clock it is in the future", ErrNotCovered)
-	case !until.IsZero() && !until.After(at):
-		return errBackwardWindow
-	}
-	return nil
 }
 
 func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func(Change) error) (err error) {
 	if r.search, err = r.history.search(ctx, f); err != nil {
 		return err
+	}
+	if r.search.paths != nil {
+		return invalid("it restores one path, so the path cannot have {n} or {id}")
 	}
 	add := func(c Change, step restoreStep) error {
 		if c.Key == "" || c.Scope == (databucket.Scope{}) {
@@ -122,7 +112,7 @@ func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func
 			if c.Times > 1 {
 				r.repeated++
 			}
-			if err := r.steps.add(step); err != nil {
+			if err := r.steps.Add(step); err != nil {
 				return err
 			}
 		}
@@ -133,7 +123,7 @@ func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func
 	} else if err = r.planRows(ctx, r.search.and("LOCATE('.', `key`)"), until, add); err == nil {
 		err = r.planPaths(ctx, r.search.and("NOT LOCATE('.', `key`)"), until, add)
 	}
-	return errors.Join(err, r.steps.finish())
+	return err
 }
 
 // planRows compares each bucket's first record with its row, in one snapshot. One
@@ -146,10 +136,10 @@ func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add f
 		var c Change
 		var next restoreStep
 		var then, last string
-		var replayed bool
+		var replayed, lapsed bool
 		var thenValue, nowValue sql.NullString
 		var thenExpires, nowExpires sql.NullInt64
-		err := rows.Scan(&o.Account, &o.Character, &o.NPC, &o.Bot, &o.Zone, &o.Instance, &next.Record, &c.Left, &c.Times, &replayed, &c.Key,
+		err := rows.Scan(&o.Account, &o.Character, &o.NPC, &o.Bot, &o.Zone, &o.Instance, &next.Record, &c.Left, &c.Times, &replayed, &lapsed, &c.Key,
 			&thenValue, &thenExpires, &then, &nowValue, &nowExpires, &next.Preview, &last)
 		if replayed {
 			return false, errReplayed
@@ -164,12 +154,19 @@ func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add f
 		if next.Preview != "" {
 			c.Now = stateOf(nowValue, nowExpires)
 		}
+		if old := stateOf(thenValue, thenExpires).asOf(s.since); !old.Expires.IsZero() && c.Now.Expires.After(old.Expires) {
+			r.renewed++
+			if afresh := lapsed && then == ""; afresh || old.Value == c.Now.Value {
+				return true, nil
+			}
+			c.Then, next.Renewed = State{Exists: true, Value: old.Value, Expires: c.Now.Expires}, true
+		}
 		// A row that differs from its last record has changed unseen, and so later.
 		c.Left = c.Left || !until.IsZero() && last != next.Preview
 		return true, add(c, next)
-	}, "SELECT "+owners.Of("g")+", g.first_id, g.later, g.times, g.replayed, f.`key`, f.old_value, f.old_expires, "+fingerprint("f.`key`", "f.old_value", "f.old_expires")+
+	}, "SELECT "+owners.Of("g")+", g.first_id, g.later, g.times, g.replayed, g.lapsed, f.`key`, f.old_value, f.old_expires, "+fingerprint("f.`key`", "f.old_value", "f.old_expires")+
 		", b.value, "+rowExpires+", "+rowFingerprint+", "+fingerprint("l.`key`", "l.new_value", "l.new_expires")+
-		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, NOT MIN("+inWindow+") AS later, SUM("+inWindow+") AS times, MAX("+isReplayed+") AS replayed"+
+		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, NOT MIN("+inWindow+") AS later, SUM("+inWindow+") AS times, MAX("+isReplayed+") AS replayed, MAX("+foundNoBucket+") AS lapsed"+
 		from+" GROUP BY "+owners.Columns+", "+s.asTable("`key`")+" HAVING times > 0 OR replayed) AS g"+
 		" STRAIGHT_JOIN "+table+" AS f ON f.id = g.first_id STRAIGHT_JOIN "+table+" AS l ON l.id = g.last_id"+
 		" LEFT JOIN data_buckets AS b FORCE INDEX (`keys`) ON b.`key` = "+s.asTable("f.`key`")+" AND ("+owners.Of("b")+") = ("+owners.Of("g")+")"+
@@ -180,16 +177,14 @@ func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add f
 // window. Each may lose an innocent change, which [History.PlanUndo] would keep.
 func (r *Restore) Repeated() int64 { return r.repeated }
 
-// Apply makes the changes, in one transaction for each owner, and history
-// records them like any other. After each it calls done on the owner's buckets,
-// with restored false for one that it left because it has changed since the preview.
-func (r *Restore) Apply(ctx context.Context, done func(scope databucket.Scope, key string, restored bool)) error {
-	return r.ApplyAs(ctx, Operation{}, done)
-}
+// Renewed counts the buckets whose expiry has been extended since the time. Each keeps that expiry.
+func (r *Restore) Renewed() int64 { return r.renewed }
 
-// ApplyAs is [Restore.Apply] as the operation op, which can then be undone.
+// ApplyAs makes the changes as the operation op, in one transaction for each owner.
+// After each it calls done on the owner's buckets, with restored false for one
+// that it left because it has changed since the preview.
 func (r *Restore) ApplyAs(ctx context.Context, op Operation, done func(scope databucket.Scope, key string, restored bool)) error {
-	err := r.steps.eachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
+	err := r.steps.EachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
 		return r.applyOwner(ctx, op, steps, done)
 	})
 	return failed("restore", err, restoreGrant)
@@ -200,7 +195,7 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 	keys, restored := make([]string, len(steps)), make([]bool, len(steps))
 	err := r.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
 		for i, s := range steps {
-			records, err := r.search.format.readExactly(ctx, tx, []int64{s.Record})
+			records, err := readExactly(ctx, tx, []int64{s.Record})
 			if err != nil {
 				return err
 			}
@@ -227,9 +222,9 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 
 func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, s restoreStep) (restored bool, err error) {
 	row, err := one[struct {
-		ID          uint64
+		row
 		Fingerprint string
-	}](ctx, tx, "SELECT b.id, "+rowFingerprint+" AS fingerprint"+r.search.rowForUpdate(first.Scope), []byte(first.Key))
+	}](ctx, tx, "SELECT "+rowState+", "+rowFingerprint+" AS fingerprint"+r.search.rowForUpdate(first.Scope), []byte(first.Key))
 	if err != nil || row.Fingerprint != s.Preview {
 		return false, err
 	}
@@ -237,8 +232,11 @@ func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, s 
 	if err != nil {
 		return false, err
 	}
+	if s.Renewed {
+		first.Old.Expires = row.state().Expires
+	}
 	return true, writeRow(ctx, tx, row.ID, first, first.Old.asOf(clock), true)
 }
 
 // Close frees the preview.
-func (r *Restore) Close() error { return r.steps.close() }
+func (r *Restore) Close() error { return r.steps.Close() }

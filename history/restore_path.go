@@ -42,7 +42,12 @@ func (r *Restore) planPaths(ctx context.Context, s search, until time.Time, add 
 		}
 		for i, p := range histories {
 			now := batch[i].now
-			renewed := now.Exists && !p.lapsed && !p.first.Old.Expires.IsZero()
+			hadExpiry := !p.first.Old.asOf(s.since).Expires.IsZero()
+			if afresh := p.lapsed && now.Exists && !p.first.Old.asOf(clock).Exists; hadExpiry && afresh {
+				r.renewed++
+				continue
+			}
+			renewed := now.Exists && !p.lapsed && hadExpiry
 			old := wanted(p.first, renewed, clock)
 			if p.times == 0 || samePath(old, now, path) {
 				continue
@@ -70,7 +75,7 @@ func (r *Restore) sumUp(ctx context.Context, batch []bucket, until time.Time) ([
 	}
 	histories := make([]pathHistory, len(batch))
 	for part := range slices.Chunk(ids, batchSize) {
-		records, err := r.search.format.readExactly(ctx, r.history.db, part)
+		records, err := readExactly(ctx, r.history.db, part)
 		if err != nil {
 			return nil, err
 		}

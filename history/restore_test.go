@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/history"
@@ -27,6 +25,7 @@ func (w world) preview(f history.Filter, until time.Time) (*history.Restore, str
 }
 
 func TestRestoreOfOnePath(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	put := func(id int, value string) {
 		w.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('pop', ?, ?) ON DUPLICATE KEY UPDATE value = ?", value, id, value)
@@ -62,7 +61,7 @@ client:8 pop flags.air: 1 times, left false`)
 	put(1, `{"flags":{"fire":"1"},"n":3}`)
 	put(3, `{"flags":{"air":"4"}}`)
 	var left string
-	must(t, r.Apply(t.Context(), func(scope databucket.Scope, _ string, restored bool) {
+	must(t, r.ApplyAs(t.Context(), history.Operation{}, func(scope databucket.Scope, _ string, restored bool) {
 		if !restored {
 			left += scope.String()
 		}
@@ -78,6 +77,7 @@ client:8 pop flags.air: 1 times, left false`)
 }
 
 func TestRestoreOfAPlayerIsAnOperation(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.set(databucket.Global(), "42-god_vxed", "1")
 	since := w.now()
@@ -99,15 +99,51 @@ func TestRestoreOfAPlayerIsAnOperation(t *testing.T) {
 	testkit.Fails(t, err, "cannot have Who")
 }
 
-func TestRestoreOfAPathInABucketThatWasRenewed(t *testing.T) {
-	dsn := buckettest.DSN(t)
-	w := newWorld(t, dsn)
-	config, err := mysql.ParseDSN(dsn)
-	must(t, err)
-	const hour = 3600
+const hour = 3600
+
+// at returns a world whose database clock stands at a Unix time.
+func (w world) at(unix int64) world {
+	return connect(w.t, testkit.WithParams(w.DSN, fmt.Sprint("timestamp=", unix)))
+}
+
+func TestRestoreKeepsARenewal(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
 	start := w.now().Unix()
-	config.Params = map[string]string{"timestamp": fmt.Sprint(start + 3*hour)}
-	later := connect(t, config.FormatDSN())
+	later := w.at(start + 3*hour)
+	const far, farther = "@4000000000", "@4000000001"
+	soon := fmt.Sprint("@", start+hour)
+	for i, c := range []struct {
+		then, now  string
+		afterHours int
+		want       string
+		renewed    int64
+	}{
+		{"gold" + soon, "gold" + far, 0, "gold" + far, 1},
+		{"gold" + soon, "junk" + far, 0, "gold" + far, 1},
+		{"gold" + soon, "silver" + far, 2, "silver" + far, 1}, // bought again after it ran out
+		{"gold" + far, "junk" + farther, 0, "gold" + farther, 1},
+		{"gold" + farther, "gold" + far, 0, "gold" + farther, 0}, // cut short
+		{"lockout" + far, "lockout", 0, "lockout" + far, 0},
+		{"gold", "gold" + far, 0, "gold", 0},
+		{"gold@5", "gold" + far, 0, "-", 0}, // there was none at that time
+	} {
+		key := fmt.Sprint("k", i)
+		w.put(key, c.then)
+		since := w.now()
+		w.put(key, c.now)
+		w.Do("UPDATE databucket_history SET at = at + INTERVAL ? HOUR ORDER BY id DESC LIMIT 1", c.afterHours)
+		r, _ := later.preview(history.Filter{Key: key, Since: since}, time.Time{})
+		must(t, r.ApplyAs(t.Context(), history.Operation{}, func(databucket.Scope, string, bool) {}))
+		testkit.Equal(t, fmt.Sprint(c), fmt.Sprint(w.state(key), r.Renewed()), fmt.Sprint(c.want, c.renewed))
+	}
+}
+
+func TestRestoreOfAPathInABucketThatWasRenewed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	start := w.now().Unix()
+	later := w.at(start + 3*hour)
 	for key, c := range map[string]struct {
 		now        string
 		afterHours int
@@ -115,14 +151,14 @@ func TestRestoreOfAPathInABucketThatWasRenewed(t *testing.T) {
 	}{
 		"changed": {`{"air":7,"n":2}`, 0, `{"air":1,"n":2}`},
 		"lost":    {`{"n":2}`, 0, `{"air":1,"n":2}`},
-		"afresh":  {`{"air":7,"n":2}`, 2, `{"n":2}`},
+		"afresh":  {`{"air":7,"n":2}`, 2, `{"air":7,"n":2}`},
 	} {
 		w.put(key, fmt.Sprint(`{"air":1,"n":1}@`, start+hour))
 		since := w.now()
 		w.put(key, c.now+"@4000000000")
 		w.Do("UPDATE databucket_history SET at = at + INTERVAL ? HOUR ORDER BY id DESC LIMIT 1", c.afterHours)
 		r, _ := later.preview(history.Filter{Key: key + ".air", Since: since}, time.Time{})
-		must(t, r.Apply(t.Context(), func(databucket.Scope, string, bool) {}))
+		must(t, r.ApplyAs(t.Context(), history.Operation{}, func(databucket.Scope, string, bool) {}))
 		testkit.Equal(t, key, w.Text("SELECT value, expires FROM data_buckets WHERE `key` = ?", key), c.want+"|4000000000")
 	}
 }

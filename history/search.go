@@ -1,9 +1,9 @@
 package history
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +22,7 @@ type Filter struct {
 	Kind  databucket.Kind
 	// Key is compared as the table compares keys. "pop.flags.air" is a row with
 	// that key, and also the changes to the path flags.air in the row pop.
+	// {n} or {id} stands for any number, as in "{id}-god_vxed".
 	Key string
 	// Since leaves out the records up to and at this time, and Until those after it.
 	Since, Until time.Time
@@ -30,7 +31,8 @@ type Filter struct {
 	Player *Player
 	// Prefix is the start of a row's key.
 	Prefix string
-	// Who is an author, a database user, or user@host.
+	// Who is "author:NAME", or "account:USER" or "account:USER@HOST" for what a database
+	// account wrote with no author. A bare name is either. One that is both is an [*AmbiguousWriterError].
 	Who       string
 	Operation int64
 }
@@ -42,6 +44,8 @@ type Player struct {
 	// Keys are patterns for global keys, such as "42-*" and "*_Soandso". The only
 	// wildcard is *. One that begins and ends with it cannot use an index.
 	Keys []string
+	// Globals are global keys, with no wildcard. Use them for a choice that must be exact.
+	Globals []string
 }
 
 // A condition is a piece of SQL, with its arguments.
@@ -72,39 +76,21 @@ type branch struct {
 
 // A search is a Filter in SQL: the records of any branch that also match where.
 type search struct {
-	format    format
 	collation string // of the keys in data_buckets
 	branches  []branch
 	where     condition
 	// path is that of a nested key, from the first dot on. SQL chooses all the
 	// records of its row, and [search.has] tells which of them changed it.
-	path string
-}
-
-// asTable makes an expression for a key compare as those of data_buckets do.
-func (s search) asTable(key string) string {
-	charset, _, _ := strings.Cut(s.collation, "_")
-	return "CONVERT(" + key + " USING " + charset + ") COLLATE " + s.collation
-}
-
-func (s search) keyIs(key string) condition {
-	return s.ifSpelt(key).and(s.asTable("`key`")+" = "+s.asTable("?"), key)
-}
-
-func (s search) keyLike(pattern string) condition {
-	return s.ifSpelt(pattern).and(s.asTable("`key`")+" LIKE "+s.asTable("?")+" ESCAPE '!'", pattern)
-}
-
-// ifSpelt is false of text that no key of the table can have. It would turn into question marks, which a key can.
-func (s search) ifSpelt(text string) condition {
-	return condition{"CAST(CONVERT(" + s.asTable("?") + " USING utf8mb4) AS BINARY) = CAST(CONVERT(? USING utf8mb4) AS BINARY)", []any{text, text}}
+	path         string
+	paths        *regexp.Regexp // if path has marks for numbers
+	since, until time.Time      // which where has too
 }
 
 func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
 	if err := f.check(); err != nil {
 		return s, err
 	}
-	if s.format, err = h.format(ctx); err != nil {
+	if err := h.checkFormat(ctx); err != nil {
 		return s, err
 	}
 	switch s.collation, err = layout.KeyCollation(ctx, h.db); s.collation {
@@ -113,7 +99,10 @@ func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
 	case "binary":
 		s.collation = "utf8mb4_bin"
 	}
-	s.where = condition{sql: isRecord}
+	if err != nil {
+		return s, err
+	}
+	s.where, s.since, s.until = condition{sql: isRecord}, f.Since, f.Until
 	if !f.Since.IsZero() {
 		s.where = s.where.and("at > ?", sqlTime(f.Since))
 	}
@@ -121,15 +110,15 @@ func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
 		s.where = s.where.and("at <= ?", sqlTime(f.Until))
 	}
 	if dot := strings.IndexByte(f.Key, '.'); dot > 0 {
-		s.where, s.path = s.where.with(anyOf([]condition{s.keyIs(f.Key), s.keyIs(f.Key[:dot])})), f.Key[dot:]
+		s.where, s.path = s.where.with(anyOf([]condition{s.keyFits(f.Key), s.keyFits(f.Key[:dot])})), f.Key[dot:]
+		if s.paths, err = pathsFitting(f.Key[dot+1:]); err != nil {
+			return s, err
+		}
 	} else if f.Key != "" {
-		s.where = s.where.with(s.keyIs(f.Key))
+		s.where = s.where.with(s.keyFits(f.Key))
 	}
 	if f.Prefix != "" {
 		s.where = s.where.with(s.keyLike(sqlconn.Prefix(f.Prefix)))
-	}
-	if f.Who != "" {
-		s.where = s.where.and(s.byWhom(f.Who))
 	}
 
 	selection := owners.Selection{Scope: f.Scope, Kind: f.Kind}
@@ -137,19 +126,16 @@ func (h *History) search(ctx context.Context, f Filter) (s search, err error) {
 	if selection.One() {
 		s.branches[0].index = "by_owner"
 	}
-	switch {
-	case f.Operation != 0 && !s.format.labelled:
-		s.where = s.where.and("FALSE")
-	case f.Operation != 0:
-		s.where = s.where.and("operation = ?", f.Operation)
-		if s.format.indexed && s.branches[0].index == "" {
-			s.branches[0].index = "by_operation"
-		}
+	if f.Operation != 0 {
+		s.where, s.branches[0].index = s.where.and("operation = ?", f.Operation), cmp.Or(s.branches[0].index, "by_operation")
 	}
 	if f.Player != nil {
 		s.branches = s.branchesOf(*f.Player)
 	}
-	return s, err
+	if f.Who != "" {
+		return h.byWriter(ctx, s, f.Who)
+	}
+	return s, nil
 }
 
 func (f Filter) check() error {
@@ -157,29 +143,19 @@ func (f Filter) check() error {
 		return nil
 	}
 	if f.Scope != (databucket.Scope{}) || f.Kind != 0 {
-		return errors.New("the filter has both a player and a scope or kind")
+		return invalid("the filter has both a player and a scope or kind")
 	}
 	for _, scope := range f.Player.Scopes {
 		if scope.ID() == 0 { // in SQL that would be every record, or every global one
-			return fmt.Errorf("%w: %s cannot be a player's", databucket.ErrInvalidScope, scope)
+			return invalid("%w: %s cannot be a player's", databucket.ErrInvalidScope, scope)
 		}
 	}
 	for _, pattern := range f.Player.Keys {
 		if strings.Trim(pattern, "*") == "" {
-			return fmt.Errorf("the pattern %q does not name a player", pattern)
+			return invalid("the pattern %q does not name a player", pattern)
 		}
 	}
 	return nil
-}
-
-// byWhom spells the name in hexadecimal, because labels are UTF-8 whatever the connection's character set.
-func (s search) byWhom(name string) string {
-	text := fmt.Sprintf("CONVERT(X'%x' USING utf8mb4)", name)
-	sql := "LEFT(CONCAT(who, '@'), CHAR_LENGTH(" + text + ") + 1) = CONCAT(" + text + ", '@') COLLATE utf8mb4_bin"
-	if s.format.labelled {
-		sql += " OR LOWER(author) = LOWER(" + text + ") COLLATE utf8mb4_bin"
-	}
-	return "(" + sql + ")"
 }
 
 func (s search) branchesOf(p Player) []branch {
@@ -188,19 +164,24 @@ func (s search) branchesOf(p Player) []branch {
 		branches = append(branches, branch{"by_owner", condition{sql: owners.Selection{Scope: scope}.Where()}})
 	}
 	global := condition{sql: owners.Selection{Scope: databucket.Global()}.Where()}
-	var indexed, unindexed []condition
+	// In groups, because the server tries each key of a group on each record that it finds.
+	for keys := range slices.Chunk(p.Globals, 100) {
+		var heads []any
+		var exact []condition
+		for _, key := range keys {
+			heads, exact = append(heads, key), append(exact, s.keyIs(key))
+		}
+		branches = append(branches, branch{"by_key_head", global.and("key_head IN ("+strings.Repeat(", "+keyHeadOf, len(keys))[len(", "):]+")", heads...).with(anyOf(exact))})
+	}
+	var unindexed []condition
 	for _, pattern := range p.Keys {
 		parts := strings.Split(pattern, "*")
 		head, tail := keyEnd([]byte(parts[0]), false), keyEnd([]byte(parts[len(parts)-1]), true)
-		for i, part := range parts {
-			parts[i] = strings.TrimSuffix(sqlconn.Prefix(part), "%")
-		}
-		matches := global.with(s.keyLike(strings.Join(parts, "%")))
-		if !s.format.indexed || head+tail == "" {
+		matches := global.with(s.keyLike(likePattern(parts)))
+		if head+tail == "" {
 			unindexed = append(unindexed, matches)
 			continue
 		}
-		indexed = append(indexed, matches)
 		var indexes []string
 		for _, end := range []struct{ column, text string }{{"key_head", head}, {"key_tail", tail}} {
 			if end.text != "" {
@@ -209,14 +190,14 @@ func (s search) branchesOf(p Player) []branch {
 		}
 		branches = append(branches, branch{strings.Join(indexes, ", "), matches})
 	}
-	if len(indexed) > 0 {
-		branches = append(branches, branch{"by_key_head", anyOf(indexed).and("key_head = ''")})
-	}
 	if len(unindexed) > 0 || len(branches) == 0 {
 		branches = append(branches, branch{"by_owner", anyOf(unindexed).and(global.sql)})
 	}
 	return branches
 }
+
+// keyHeadOf is the key_head of the global key in its argument.
+var keyHeadOf = "LEFT(" + utf8Text + ", " + itoa(keyEndLength) + ") COLLATE utf8mb4_general_ci"
 
 // keyEnd returns what key_head, or key_tail, begins with for a key that has
 // this text at that end. It stops where the text is no longer ASCII.
@@ -264,9 +245,4 @@ func (s search) from(order string) (string, []any) {
 	}
 	const each = "(SELECT id AS chosen_id"
 	return " FROM (" + each + strings.Join(clauses, ") UNION "+each) + ")) AS chosen STRAIGHT_JOIN " + table + " ON id = chosen_id" + order, args
-}
-
-// has reports whether a record that the SQL chose is really wanted.
-func (s search) has(r Record) bool {
-	return s.path == "" || strings.Contains(r.Key, ".") || !samePath(r.Old, r.New, s.path)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ type Status struct {
 	// Warnings say what works now but will go wrong, each with its remedy.
 	Warnings []string
 	// Outdated says that the table or the triggers are an earlier release's. Until
-	// [History.Enable] upgrades them, records have no operation, author or reason.
+	// [History.Enable] upgrades them, changes are recorded, but reading them is [ErrOutdated].
 	Outdated bool
 	// Definer is the account that the triggers run as.
 	Definer string
@@ -39,7 +40,10 @@ type findings struct {
 	hasTable, oldTriggers bool
 	// gapless is the time since which no change can have been missed, or zero.
 	// Unlike Since it outlasts a bad definer, which lets no change happen.
-	gapless      time.Time
+	gapless time.Time
+	// began is when recording last began, even if it has stopped since.
+	began        time.Time
+	lostATrigger bool // but not all
 	statementLog bool
 	self         account
 	candidates   []account // for the game's account
@@ -129,7 +133,13 @@ func (h *History) inspect(ctx context.Context) (s findings, err error) {
 			s.addFailingWrites("the triggers' definer, " + t.Definer + ", is missing")
 		}
 	}
-	s.Outdated = s.oldTriggers || s.hasTable && !s.format.indexed
+	if mark.At != 0 {
+		s.began, s.lostATrigger = s.gapless, len(missing) > 0 && len(triggers) > 0
+	}
+	if err = unlessNoTable(h.checkFormat(ctx)); err != nil && !errors.Is(err, ErrOutdated) {
+		return s, err
+	}
+	s.Outdated = s.oldTriggers || err != nil
 	if len(missing) > 0 {
 		s.addGap("triggers are missing, or hidden from an account without GRANT TRIGGER ON data_buckets: " + strings.Join(missing, ", "))
 	}
@@ -183,7 +193,7 @@ func (h *History) tryWrite(ctx context.Context, s *findings) error {
 	// To an account without SUPER, the server reports a missing definer as "access denied".
 	case sqlconn.ServerError(err, errNoDefiner, errAccessDenied):
 		s.addFailingWrites(definer + " is missing")
-	case sqlconn.ServerError(err, errTableDenied) && strings.Contains(err.Error(), "TRIGGER"):
+	case sqlconn.ServerError(err, sqlconn.TableDenied) && strings.Contains(err.Error(), "TRIGGER"):
 		s.addFailingWrites(definer + " has lost GRANT TRIGGER ON data_buckets")
 	case s.Definer != "" && !denied(err) && !sqlconn.ServerError(err, errReadOnly):
 		s.Warnings = append(s.Warnings, "a trial write failed, so it is not known whether the game can write: "+err.Error())

@@ -23,6 +23,7 @@ func (w world) account(name, privileges string) world {
 }
 
 func TestStatusLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	s := w.status()
 	testkit.Equal(t, "status", fmt.Sprint(s.Since.IsZero(), s.Problems, s.WritesFail, s.Outdated), "false [] false false")
@@ -32,6 +33,7 @@ func TestStatusLeavesNothingBehind(t *testing.T) {
 }
 
 func TestAnOrdinaryAccountFindsAndRepairsABadDefiner(t *testing.T) {
+	t.Parallel()
 	root, ctx := connect(t, testkit.Private(t)), t.Context()
 	game, zone, reader := root.account("game", "ALL"), root.account("zone", "SELECT, INSERT, UPDATE, DELETE"), root.account("reader", "SELECT, TRIGGER")
 	database := root.Text("SELECT DATABASE()")
@@ -86,6 +88,7 @@ func (w world) client(program, input string, args ...string) (string, error) {
 }
 
 func TestWarnsExactlyWhenABackupWouldNotLoad(t *testing.T) {
+	t.Parallel()
 	root, ctx := newWorld(t, testkit.Private(t, "--log-bin=binlog", "--server-id=1")), t.Context()
 	game := root.account("game", "ALL")
 	game.Do("CREATE TABLE inventory (item int)")
@@ -128,6 +131,7 @@ func TestWarnsExactlyWhenABackupWouldNotLoad(t *testing.T) {
 }
 
 func TestEnableHandsWorkingTriggersToTheGameWithoutAGap(t *testing.T) {
+	t.Parallel()
 	root := oldWorld(t, testkit.Private(t))
 	before := root.status()
 	must(t, root.Enable(t.Context()))
@@ -142,6 +146,7 @@ func TestEnableHandsWorkingTriggersToTheGameWithoutAGap(t *testing.T) {
 }
 
 func TestAnUpgradeKeepsTheGameAsDefiner(t *testing.T) {
+	t.Parallel()
 	root := connect(t, testkit.Private(t))
 	root.account("editor", "ALL")
 	oldWorld(t, root.account("game", "ALL").DSN)
@@ -156,6 +161,7 @@ func TestAnUpgradeKeepsTheGameAsDefiner(t *testing.T) {
 }
 
 func TestStatementBinlog(t *testing.T) {
+	t.Parallel()
 	pair, ctx := testkit.Pair(t), t.Context()
 	database := pair.DSN[strings.LastIndex(pair.DSN, "/")+1:]
 	must(t, pair.Primary.Exec(ctx, "SET GLOBAL binlog_format = 'STATEMENT'"))

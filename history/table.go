@@ -1,25 +1,27 @@
 package history
 
-import (
-	"context"
-	"slices"
-
-	"github.com/databucket/databucket/internal/owners"
-	"github.com/databucket/databucket/internal/sqlconn"
-)
+import "github.com/databucket/databucket/internal/owners"
 
 // Everything is in one table, so that one grant covers it, and so that whatever
 // drops or empties the records also takes what is known about them. Its rows:
 //
-//	id > 0    A record. An expiry of NULL means that there was no bucket. With
-//	          both NULL it is a note, which lists an operation that has no records.
-//	id = -1   The mark. There is no gap in the records since its time. Triggers
-//	          made up to the Unix time in new_expires took over without a gap.
-//	id < -1   A link: record -1-id was undone by the record whose id is in new_value.
+//	id > 0      A record. An expiry of NULL means that there was no bucket. With
+//	            both NULL it is a note. One lists an operation that has no records.
+//	            One whose operation is negative holds a step that this undo left.
+//	id = -1     The mark. There is no gap in the records since its time. Triggers
+//	            made up to the Unix time in new_expires took over without a gap.
+//	id < -1     A link: record -1-id was undone by the record whose id is in new_value.
+//	id < -2^62  A gap, from the Unix microseconds in old_value to the row's time.
 const (
-	table    = "databucket_history"
-	markID   = "-1"
-	isRecord = "id > 0 AND COALESCE(old_expires, new_expires) IS NOT NULL"
+	table      = "databucket_history"
+	markID     = "-1"
+	firstGapID = -1 << 62
+	isRecord   = "id > 0 AND COALESCE(old_expires, new_expires) IS NOT NULL"
+)
+
+var (
+	isGap  = "id < " + itoa(firstGapID)
+	isLink = "id BETWEEN " + itoa(firstGapID) + " AND -2"
 )
 
 // The first format has only the columns and indexes of createTable's own text.
@@ -29,7 +31,7 @@ const (
 // key_head and key_tail are the first and the reversed last characters of a
 // global key, so that an index finds the keys that name a player. They are NULL
 // for other keys. key_head is empty where a trigger of the first format, as a
-// backup can bring back, has not filled them in.
+// backup can bring back, has not filled them in, until Enable does.
 const (
 	keyEndLength = 32
 	keyEndType   = " varchar(32) CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci"
@@ -68,18 +70,4 @@ func list(prefix string, clauses []string) (text string) {
 		text += prefix + clause
 	}
 	return text
-}
-
-// A format says how far the table has been upgraded. A table that is missing,
-// or hidden from this account, has the zero format, like the first.
-type format struct {
-	labelled bool // it has addedColumns
-	indexed  bool // they are filled in, and it has addedIndexes
-}
-
-func (h *History) format(ctx context.Context) (format, error) {
-	const ours = " WHERE table_schema = DATABASE() AND table_name = '" + table + "' AND "
-	found, err := sqlconn.Select[string](ctx, h.db, "SELECT 'column' FROM information_schema.columns"+ours+"column_name = 'key_tail'"+
-		" UNION ALL SELECT 'index' FROM information_schema.statistics"+ours+"index_name = 'by_key_tail'")
-	return format{slices.Contains(found, "column"), slices.Contains(found, "index")}, err
 }

@@ -8,14 +8,16 @@ import (
 	"github.com/databucket/databucket/internal/owners"
 )
 
-// exists is false of a placeholder, which a transaction leaves for an absent bucket.
+// exists is false of the row with which zones of earlier releases lock an absent key.
 func exists(row string) string {
 	return fmt.Sprintf("NOT (%[1]s.value IS NULL AND %[1]s.expires <=> 1)", row)
 }
 
-// keyEnds gives the values of key_head and key_tail for a global row's key.
-func keyEnds(key string) (head, tail string) {
-	return fmt.Sprintf("LEFT(%s, %d)", key, keyEndLength), fmt.Sprintf("REVERSE(RIGHT(%s, %d))", key, keyEndLength)
+// keyEnds gives the values of key_head and key_tail for a row.
+func keyEnds(row string) (head, tail string) {
+	ifGlobal := "IF(" + hasOwner(row) + ", NULL, %s)"
+	return fmt.Sprintf(ifGlobal, fmt.Sprintf("LEFT(%s.`key`, %d)", row, keyEndLength)),
+		fmt.Sprintf(ifGlobal, fmt.Sprintf("REVERSE(RIGHT(%s.`key`, %d))", row, keyEndLength))
 }
 
 func hasOwner(row string) string { return "(" + strings.ReplaceAll(owners.Of(row), ",", " OR") + ")" }
@@ -40,8 +42,8 @@ func record(row, before, after string) string {
 		}
 		return fmt.Sprintf("IF(%[2]s, COALESCE(%[1]s.value, ''), NULL), IF(%[2]s, COALESCE(%[1]s.expires, 0), NULL)", row, exists)
 	}
-	head, tail := keyEnds(row + ".`key`")
-	values := state("OLD", before) + ", " + state("NEW", after) + ", IF(" + hasOwner(row) + ", NULL, " + head + "), IF(" + hasOwner(row) + ", NULL, " + tail + ")"
+	head, tail := keyEnds(row)
+	values := state("OLD", before) + ", " + state("NEW", after) + ", " + head + ", " + tail
 	return "IF " + unlabelled + " THEN\n" + insertRecord(row, ", key_tail", values) + "ELSE\n" + readLabel +
 		insertRecord(row, ", key_tail, operation, author, reason, command", values+", "+labelValues) + "END IF;\n"
 }

@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -82,7 +83,7 @@ func (m *model) undo(t *testing.T, records []modelRecord, subtract bool, outcome
 	for _, c := range due {
 		then, complete := takeBack(c.old, c.new, m.rows[c.key], subtract)
 		if outcomes[c.key][0] == history.HalfOfRename {
-			testkit.Equal(t, "the rename would delete the bucket", c.old.values == nil && then.values == nil && complete, true)
+			testkit.Equal(t, "the rename would delete the bucket", c.old.values == nil && complete, true)
 			then, complete = m.rows[c.key], false
 		}
 		outcomes[c.key] = outcomes[c.key][1:]
@@ -106,13 +107,15 @@ func takeBack(old, new, now cells, subtract bool) (then cells, complete bool) {
 	if now.same(new) {
 		return old, true
 	}
-	if old.values == nil || new.values == nil || now.values == nil || old.isPlain() != now.isPlain() || new.isPlain() != now.isPlain() {
+	fits := func(c cells) bool { return c.values == nil || c.isPlain() == now.isPlain() }
+	if now.values == nil || !fits(old) || !fits(new) {
 		return now, false
 	}
+	whole := old.values == nil || new.values == nil
 	then, complete = cells{maps.Clone(now.values), now.expires}, true
 	for _, name := range []string{"", "a", "b"} {
-		o, errOld := strconv.Atoi(old.values[name])
-		n, errNew := strconv.Atoi(new.values[name])
+		o, errOld := strconv.Atoi(cmp.Or(old.values[name], "0"))
+		n, errNew := strconv.Atoi(cmp.Or(new.values[name], "0"))
 		v, errNow := strconv.Atoi(now.values[name])
 		switch {
 		case now.isPlain() != (name == ""):
@@ -126,6 +129,14 @@ func takeBack(old, new, now cells, subtract bool) (then cells, complete bool) {
 		}
 	}
 	maps.DeleteFunc(then.values, func(_, value string) bool { return value == "" })
+	switch {
+	case whole && !complete:
+		return now, false
+	case old.values == nil && len(then.values) == 0 && len(now.values) > 0:
+		return cells{}, true
+	case whole:
+		return then, true
+	}
 	if now.expires == new.expires && (complete || !then.same(now)) {
 		then.expires = old.expires
 	}
@@ -133,6 +144,7 @@ func takeBack(old, new, now cells, subtract bool) (then cells, complete bool) {
 }
 
 func TestUndoAgainstAModel(t *testing.T) {
+	t.Parallel()
 	keys := []string{"j", "k", "n"}
 	for seed := range uint64(3) {
 		w, random := newWorld(t, buckettest.DSN(t)), rand.New(rand.NewPCG(seed, 18))
@@ -188,10 +200,12 @@ func TestUndoAgainstAModel(t *testing.T) {
 				}
 				if from == to && steps[from].op.ID != 0 && len(records) > 0 {
 					f = history.Filter{Operation: steps[from].op.ID}
+				} else {
+					records = slices.DeleteFunc(records, func(r modelRecord) bool { return r.flips > 0 })
 				}
 				outcomes := map[string][]history.Outcome{}
-				options := history.UndoOptions{Subtract: random.IntN(3) > 0, Show: func(s history.UndoStep) error {
-					if s.Outcome != history.AlreadyUndone {
+				options := history.UndoOptions{Subtract: random.IntN(2) > 0, Show: func(s history.UndoStep) error {
+					if s.Outcome != history.AlreadyUndone && s.Outcome != history.MadeByUndo {
 						outcomes[s.Record.Key] = append(outcomes[s.Record.Key], s.Outcome)
 					}
 					return nil

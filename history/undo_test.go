@@ -70,6 +70,11 @@ func (w world) put(key, state string) {
 		key, value, "0"+expires, value, "0"+expires)
 }
 
+// state is the opposite of put.
+func (w world) state(key string) string {
+	return w.Text("SELECT COALESCE(MAX(CONCAT(value, IF(expires, CONCAT('@', expires), ''))), '-') FROM data_buckets WHERE `key` = ?", key)
+}
+
 // during returns the filter for what happens while change runs.
 func (w world) during(change func()) history.Filter {
 	w.t.Helper()
@@ -83,6 +88,7 @@ func (w world) values() string {
 }
 
 func TestUndoRules(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	const day1, day2, day3 = "@4000000001", "@4000000002", "@4000000003"
 	big := strings.Repeat("x", 40000)
@@ -112,8 +118,14 @@ func TestUndoRules(t *testing.T) {
 		{"10", "0", "9223372036854775800", subtract, "9223372036854775800", "would be too large"},
 		{"10", "20", "025", subtract, "025", "changed again"},
 		{"10", "20", "25.0", subtract, "25.0", "changed again"},
-		{"-", "20", "25", subtract, "25", "changed again"},
-		{"50@5", "1", "2", subtract, "2", "changed again"},
+		{"-", "20", "25", subtract, "5", "difference subtracted"},
+		{"-", "20", "19", subtract, "19", "would fall below zero"},
+		{"50@5", "1", "3", subtract, "2", "difference subtracted"},
+		{"500", "-", "2", subtract, "502", "difference subtracted"},
+		{"500", "-", "2", plain, "2", "changed again, and subtracting was not asked for"},
+		{"500" + day1, "-", "2", subtract, "502", "difference subtracted"},
+		{"500", "-", "2" + day1, subtract, "502" + day1, "difference subtracted"},
+		{"10", "20", "-", subtract, "-", "changed again"},
 		{"10" + day1, "20" + day2, "25" + day2, subtract, "15" + day1, "difference subtracted"},
 		{"10" + day1, "20" + day2, "25" + day3, subtract, "15" + day3, "difference subtracted"},
 		{"10" + day1, "10" + day2, "15" + day3, subtract, "15" + day3, "changed again"},
@@ -131,6 +143,13 @@ func TestUndoRules(t *testing.T) {
 		{`{"a":1}` + day1, `{"a":1}`, `{"a":2}`, plain, `{"a":2}` + day1, "paths put back"},
 		{`{ "a":1}`, `{"a":1}`, `{"a":2}`, plain, `{"a":2}`, "nothing to undo"},
 		{`{"a":"` + big + `"}`, `{}`, `{"b":"` + big + `"}`, plain, `{"b":"` + big + `"}`, "would be too large"},
+		{`{"a":500,"b":1}`, `{"b":1}`, `{"a":2,"b":1}`, subtract, `{"a":502,"b":1}`, "paths put back"},
+		{`{"a":500}`, `{}`, `{"a":"0"}`, plain, `{"a":"0"}`, "changed again a"},
+		{`{}`, `{"f":{"a":20}}`, `{"f":{"a":25}}`, subtract, `{"f":{"a":5}}`, "paths put back"},
+		{`{"a":500,"b":1}`, "-", `{"a":2}`, subtract, `{"a":502,"b":1}`, "paths put back"},
+		{`{"a":500,"b":1}`, "-", `{"a":2}`, plain, `{"a":2}`, "changed again, and subtracting was not asked for a"},
+		{"-", `{"a":1}`, `{"a":1,"b":1}`, plain, `{"b":1}`, "paths put back"},
+		{"-", `{"a":1}`, `{"a":1}` + day1, plain, "-", "paths put back"},
 		{`{"a":1}`, `{"a":2}`, `[2]`, plain, `[2]`, "changed again"},
 	} {
 		key := fmt.Sprint("case", i)
@@ -138,11 +157,12 @@ func TestUndoRules(t *testing.T) {
 		f := w.during(func() { w.put(key, c.new) })
 		w.put(key, c.now)
 		testkit.Equal(t, "plan", w.undo(f, c.options), key+" "+c.now+">"+c.then+" "+c.outcome)
-		testkit.Equal(t, key, w.Text("SELECT COALESCE(MAX(CONCAT(value, IF(expires, CONCAT('@', expires), ''))), '-') FROM data_buckets WHERE `key` = ?", key), c.then)
+		testkit.Equal(t, key, w.state(key), c.then)
 	}
 }
 
 func TestNoRecordIsUndoneTwice(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.put("n", "100")
 	bad := w.during(func() { w.put("n", "110") })
@@ -163,11 +183,24 @@ func TestNoRecordIsUndoneTwice(t *testing.T) {
 	w.put("n", "1")
 	w.put("n", "2")
 	testkit.Equal(t, "window", w.undo(open, subtract), "n 2>1 put back, n 1>105 put back")
-	testkit.Equal(t, "window again", strings.Count(w.undo(open, subtract), "already undone"), 4)
+	testkit.Equal(t, "window again", w.undo(open, subtract), "n 105>105 made by an undo, n 105>105 already undone, n 105>105 made by an undo, n 105>105 already undone")
 	testkit.Equal(t, "values", w.values(), "n=105")
 }
 
+// An hour later, "the last two hours" have the undo and no longer the damage.
+func TestASpanNeverTakesAnUndosOwnRecords(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	w.put("n", "10")
+	bad := w.during(func() { w.put("n", "20") })
+	w.undoAs(history.Operation{}, bad, plain)
+	testkit.Equal(t, "later", w.undo(history.Filter{Since: bad.Until}, subtract), "n 10>10 made by an undo")
+	testkit.Equal(t, "totals", w.plan(history.Filter{Since: bad.Until}, plain).Totals(), history.UndoTotals{Skipped: 1})
+	testkit.Equal(t, "values", w.values(), "n=10")
+}
+
 func TestUndosAtOnceSubtractOnce(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.put("gone", "1")
 	w.put("n", "100")
@@ -186,6 +219,7 @@ func TestUndosAtOnceSubtractOnce(t *testing.T) {
 }
 
 func TestUndoAppliesOnlyWhatItPlanned(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	each := func(values ...string) {
 		for i, key := range []string{"flag", "json", "left", "n"} {
@@ -205,6 +239,7 @@ func TestUndoAppliesOnlyWhatItPlanned(t *testing.T) {
 }
 
 func TestUndoIsAllOrNothingForAnOwnerAndCanBeResumed(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	u := w.plan(w.during(func() {
 		for _, scope := range []databucket.Scope{alice, bob} {
@@ -222,29 +257,33 @@ func TestUndoIsAllOrNothingForAnOwnerAndCanBeResumed(t *testing.T) {
 }
 
 func TestUndoOfChosenRecords(t *testing.T) {
+	t.Parallel()
 	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
 	f := w.during(func() {
 		w.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id) VALUES ('a', 1, 42, 0), ('b', 1, 42, 0), ('c', 1, 42, 0), ('two', 1, 42, 7)")
 	})
 	records := w.records(f)
 	byID := func(ids ...int64) string {
-		u, err := w.PlanUndoRecords(ctx, ids, plain)
-		if err != nil {
-			testkit.Is(t, err, history.ErrNotFound)
-			return err.Error()
-		}
+		var gone string
+		u, err := w.PlanUndoRecords(ctx, ids, history.UndoOptions{Show: func(s history.UndoStep) error {
+			if s.Outcome == history.Gone {
+				gone += fmt.Sprint(s.Record.ID, " is gone; ")
+			}
+			return nil
+		}})
+		must(t, err)
+		testkit.Equal(t, "left", int(u.Totals().Left), strings.Count(gone, ";"))
 		defer func() { must(t, u.Close()) }()
-		return w.apply(u, w.begin("gm"))
+		return gone + w.apply(u, w.begin("gm"))
 	}
 	testkit.Equal(t, "none", byID(), "")
-	testkit.Contains(t, byID(records[0].ID, 999), "record 999")
-	testkit.Contains(t, byID(-1), "record -1")
-	testkit.Equal(t, "one, twice", byID(records[0].ID, records[0].ID), "a 1>- put back")
+	testkit.Equal(t, "the mark", byID(-1), "-1 is gone; ")
+	testkit.Equal(t, "one, twice, and one that is erased", byID(records[0].ID, 999, records[0].ID), "999 is gone; a 1>- put back")
 	testkit.Equal(t, "except", w.undo(f, history.UndoOptions{Except: []int64{records[1].ID}}),
 		"a ->- already undone, c 1>- put back, two 1>1 the row has no single owner, or no key")
 
 	_, err := w.PlanUndo(ctx, history.Filter{Scope: alice}, plain)
-	testkit.Fails(t, err, "needs an operation, or a time")
+	testkit.Is(t, err, history.ErrInvalid, "needs an operation, or a time")
 	_, err = w.PlanUndo(ctx, history.Filter{Since: f.Until, Until: f.Since}, plain)
 	testkit.Fails(t, err, "ends before it begins")
 	_, err = w.PlanUndo(ctx, history.Filter{Operation: 5}, plain)
@@ -260,13 +299,14 @@ func TestUndoOfChosenRecords(t *testing.T) {
 	testkit.Is(t, err, history.ErrNotCovered, "not recording")
 	_, err = w.Prune(ctx, w.now(), nil)
 	must(t, err)
-	_, err = u.Apply(ctx, history.Operation{}, nil)
-	testkit.Is(t, err, history.ErrNotCovered, "pruned")
+	testkit.Equal(t, "after a prune", w.apply(u, history.Operation{}), "->- its record has been erased or pruned")
 	testkit.Equal(t, "values", w.values(), "b=1 two=1")
 	testkit.Equal(t, "links after a prune", w.Text("SELECT COUNT(*) FROM databucket_history"), "0")
 }
 
+// Zones of earlier releases lock an absent key with such a row.
 func TestPlaceholdersAreAbsent(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	const placeholder = "INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, NULL, 1, 42) ON DUPLICATE KEY UPDATE value = NULL, expires = 1"
 	w.put("Flag", "1")
@@ -290,6 +330,7 @@ func TestPlaceholdersAreAbsent(t *testing.T) {
 
 // The connection can spell é, as the one byte of latin1, and cannot spell the die.
 func TestUndoKeepsTextThatTheConnectionCannotSpell(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	w, narrow := newWorld(t, dsn), connect(t, testkit.WithParams(dsn, "charset=latin1"))
 	w.put("é", `{"a":"🎲"}`)
@@ -300,6 +341,7 @@ func TestUndoKeepsTextThatTheConnectionCannotSpell(t *testing.T) {
 }
 
 func TestTheBadScriptIsUndoneWhileEveryonePlays(t *testing.T) {
+	t.Parallel()
 	const doubled, players = 3000, 3500
 	w := newWorld(t, buckettest.DSN(t))
 	w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 10 + n % 40, n + 1 FROM "+testkit.Numbers(4)+" WHERE n < ?", players)
@@ -400,6 +442,7 @@ func TestAPlanLeavesNoFileIfTheProcessIsKilled(t *testing.T) {
 }
 
 func TestUndoIsRunAgainAfterAnyReplyIsLost(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	w, tap := newWorld(t, dsn), wiretap.New(t, dsn)
 	tapped := open(t, tap.DSN)
@@ -426,6 +469,7 @@ func TestUndoIsRunAgainAfterAnyReplyIsLost(t *testing.T) {
 }
 
 func TestDeletingRecordsWaitsForNoWriter(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	w.Do("INSERT INTO data_buckets (`key`, character_id) SELECT n, 42 + n % 2 FROM " + testkit.Numbers(1))
 	before := w.now()
@@ -442,6 +486,7 @@ func TestDeletingRecordsWaitsForNoWriter(t *testing.T) {
 }
 
 func TestUndoLeavesABucketThatHasExpiredAndBegunAfresh(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	const (
 		earn   = "UPDATE data_buckets SET value = ?, expires = 4000000000"
@@ -492,6 +537,7 @@ func (w world) pastChanges(key string, states ...string) history.Filter {
 }
 
 func TestUndoSeesWhatAnExpiryHides(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	for i, c := range []struct{ states, want string }{ // ! marks the changes to undo
 		{"100 !100@1000000000", "100"},
@@ -509,4 +555,59 @@ func TestUndoSeesWhatAnExpiryHides(t *testing.T) {
 		testkit.Equal(t, c.states+": "+plan, w.Text("SELECT COALESCE(MAX(value), '') FROM data_buckets WHERE expires = 0 AND `key` = ?", key), c.want)
 		testkit.Equal(t, c.states+": "+plan, strings.HasSuffix(plan, "changed again"), c.want == "" || strings.HasSuffix(c.states, " "+c.want))
 	}
+}
+
+func TestUndoChecksExpiriesWhenItApplies(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	for i, c := range []struct{ planned, meanwhile, want string }{
+		{"10 !20 25", "25@900000000 15", "15"},             // it expired, and began afresh
+		{"100 !100@1000000000", "500@1000000000", ""},      // it changed, and then expired
+		{"100 !100@1000000000 !500@1000000000", "", "100"}, // the later change is undone too
+		{"10 !20 !20@1000000000", "", "10"},                // the undo itself finds it expired
+		{"10 !20 25 !25@1000000000", "", "15"},
+	} {
+		key := fmt.Sprint("k", i)
+		u := w.plan(w.pastChanges(key, strings.Fields(c.planned)...), subtract)
+		testkit.Equal(t, c.planned+": left by the plan", u.Totals().Left, 0)
+		w.pastChanges(key, strings.Fields(c.meanwhile)...)
+		applied := w.apply(u, w.begin("gm"))
+		testkit.Equal(t, c.planned+": "+applied, w.Text("SELECT COALESCE(MAX(value), '') FROM data_buckets WHERE expires = 0 AND `key` = ?", key), c.want)
+		testkit.Equal(t, c.planned+": "+applied, strings.HasSuffix(applied, "changed again"), c.meanwhile != "")
+	}
+}
+
+func TestWhatAnUndoLeftCanBeHadAgain(t *testing.T) {
+	t.Parallel()
+	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
+	each := func(values ...string) {
+		w.set(databucket.Global(), "lock_Soandso", values[0])
+		w.put("json", values[1])
+		w.set(bob, "fine", values[2])
+		w.set(bob, "late", values[3])
+	}
+	each("410", `{"a":1,"n":10}`, "1", "10")
+	bad := w.during(func() { each("820", `{"a":2,"n":20}`, "2", "20") })
+	each("3", `{"a":2,"n":4}`, "2", "20")
+	u, op := w.plan(bad, subtract), w.begin("gm")
+	w.set(bob, "late", "9")
+	w.apply(u, op)
+	each("5000", "{}", "1", "5000")
+	left := func() (lines []string) {
+		for s, err := range w.Left(ctx, op.ID) {
+			must(t, err)
+			lines = append(lines, s.Record.Key+" "+s.Why())
+		}
+		return lines
+	}
+	const late = "late would fall below zero: has 9, owes 10"
+	testkit.Equal(t, "left", strings.Join(left(), "|"), "lock_Soandso would fall below zero: has 3, owes 410|json some paths changed again: n has 4, owes 10|"+late)
+	listed, err := w.Operation(ctx, op.ID)
+	must(t, err)
+	testkit.Equal(t, "records and left", fmt.Sprint(listed.Records, listed.Left), "2 3")
+
+	_, err = w.Erase(ctx, history.Operation{}, soandso, nil)
+	must(t, err)
+	testkit.Equal(t, "after an erasure", strings.Join(left(), "|"), late)
+	testkit.Equal(t, "traces", w.Text("SELECT COUNT(*) FROM databucket_history WHERE character_id = 42 OR `key` LIKE '%Soandso'"), "0")
 }
