@@ -52,13 +52,14 @@ func (c *Client) freeSlot() {
 func (c *Client) withLease(ctx context.Context, hasSlot bool, use func(*lease) error) error {
 	pool, began := c.pool, time.Now()
 	deadline := began.Add(pool.timeout)
+	var err error
 	for ; ; hasSlot = false {
 		if !hasSlot {
-			if err := c.takeSlot(ctx, deadline); err != nil {
-				return err
+			if waitErr := c.takeSlot(ctx, deadline); waitErr != nil {
+				return combine(waitErr, err) // which says why the pool has shrunk
 			}
 		}
-		err := func() error {
+		err = func() error {
 			l := &lease{client: c, began: began}
 			defer l.end()
 			return use(l)

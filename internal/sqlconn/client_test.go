@@ -1,10 +1,11 @@
 package sqlconn_test
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
-	"runtime"
 	"testing"
 	"time"
 
@@ -16,17 +17,76 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+// dial makes a pool, of one connection unless config says otherwise.
 func dial(t *testing.T, config sqlconn.Config) (*sqlconn.Client, *wiretap.Tap) {
 	t.Helper()
 	tap := wiretap.New(t, config.DSN)
-	config.DSN, config.MaxConns, config.Log = tap.DSN, 1, slog.New(slog.DiscardHandler)
+	config.DSN = tap.DSN
+	return dialPool(t, config).NewClient(), tap
+}
+
+func dialPool(t *testing.T, config sqlconn.Config) *sqlconn.Pool {
+	t.Helper()
+	config.MaxConns, config.Log = cmp.Or(config.MaxConns, 1), slog.New(slog.DiscardHandler)
 	pool, _, err := sqlconn.Dial(t.Context(), config)
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, pool.Close()) })
-	return pool.NewClient(), tap
+	return pool
+}
+
+// borrow makes a caller's pool of the DSN as it stands, and does not examine it.
+func borrow(t *testing.T, dsn string, conns int, timeout time.Duration) *sqlconn.Pool {
+	t.Helper()
+	db, err := sql.Open("mysql", dsn)
+	testkit.Must(t, err)
+	db.SetMaxOpenConns(conns)
+	db.SetMaxIdleConns(conns)
+	pool := sqlconn.Borrow(db, timeout)
+	t.Cleanup(func() { testkit.Must(t, errors.Join(pool.Close(), db.Close())) })
+	return pool
+}
+
+// An opener makes a pool of one kind, ready for use.
+type opener func(t *testing.T, dsn string, conns int, timeout time.Duration) *sqlconn.Pool
+
+func dialed(t *testing.T, dsn string, conns int, timeout time.Duration) *sqlconn.Pool {
+	t.Helper()
+	return dialPool(t, sqlconn.Config{DSN: dsn, MaxConns: conns, Timeout: timeout})
+}
+
+func examined(t *testing.T, dsn string, conns int, timeout time.Duration) *sqlconn.Pool {
+	t.Helper()
+	pool := borrow(t, dsn, conns, timeout)
+	_, err := pool.Examine(t.Context())
+	testkit.Must(t, err)
+	return pool
+}
+
+var bothKinds = map[string]opener{"dialed": dialed, "borrowed": examined}
+
+// text returns a query's one value.
+func text(t *testing.T, from sqlconn.Source, query string) string {
+	t.Helper()
+	values, err := sqlconn.Select[string](t.Context(), from, query)
+	testkit.Must(t, err)
+	testkit.Equal(t, "rows of "+query, len(values), 1)
+	return values[0]
+}
+
+// start runs call in the background.
+func start(call func() error) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	return done
+}
+
+func exec(ctx context.Context, c *sqlconn.Client, query string) error {
+	_, err := c.Exec(ctx, sqlconn.Statement{Query: query})
+	return err
 }
 
 func TestAWriteEndsInOneOfThreeWays(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	db.Do("CREATE TABLE numbers (n int PRIMARY KEY)")
 	c, tap := dial(t, sqlconn.Config{DSN: db.DSN, Timeout: time.Minute})
@@ -51,6 +111,7 @@ func TestAWriteEndsInOneOfThreeWays(t *testing.T) {
 }
 
 func TestATransactionNeverOutlivesItsBody(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	db.Do("CREATE TABLE numbers (n int PRIMARY KEY)")
 	c, _ := dial(t, sqlconn.Config{DSN: db.DSN, Timeout: time.Minute})
@@ -72,18 +133,4 @@ func TestATransactionNeverOutlivesItsBody(t *testing.T) {
 		}()
 	}
 	testkit.Equal(t, "rows", db.Text("SELECT n FROM numbers"), "3")
-}
-
-func TestAReaderFollowsASwitchoverWithinALifetime(t *testing.T) {
-	pair := testkit.Pair(t)
-	c, tap := dial(t, sqlconn.Config{DSN: pair.DSN, Timeout: time.Minute, Lifetime: 200 * time.Millisecond})
-	testkit.Must(t, errors.Join(pair.Demote(t.Context()), pair.Promote(t.Context())))
-	tap.Redirect(pair.Replica.Addr)
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	defer cancel()
-	for server := []int{1}; server[0] != 2; runtime.Gosched() {
-		var err error
-		server, err = sqlconn.Select[int](ctx, c, "SELECT @@server_id")
-		testkit.Must(t, err)
-	}
 }

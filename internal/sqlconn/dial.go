@@ -71,7 +71,7 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	db.SetMaxIdleConns(config.MaxConns)
 	db.SetConnMaxLifetime(cmp.Or(config.Lifetime, lifetime))
 	pool := Borrow(db, timeout)
-	c.pool, pool.dialed, pool.bareSessions = pool, true, config.Wrap == nil
+	c.pool, pool.dialed = pool, true
 	server, err := pool.configure(ctx, cfg, config.TableLockWait == 0)
 	if err != nil {
 		return nil, server, errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close())

@@ -51,6 +51,7 @@ func newDoubler(t *testing.T) *doubler {
 }
 
 func TestEachSharedReadGetsItsOwnValue(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoubler(t)
 		read := func(key int) {
@@ -75,6 +76,7 @@ func TestEachSharedReadGetsItsOwnValue(t *testing.T) {
 }
 
 func TestEachSharedReadHasItsOwnTimeout(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoubler(t)
 		errs := make(chan error)
@@ -96,6 +98,7 @@ func TestEachSharedReadHasItsOwnTimeout(t *testing.T) {
 }
 
 func TestCloseEndsTheReadsThatWait(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoubler(t)
 		defer close(d.free)
@@ -107,6 +110,7 @@ func TestCloseEndsTheReadsThatWait(t *testing.T) {
 
 // The first read runs on its caller's goroutine, and the second does not.
 func TestAHungReadEndsWithItsContext(t *testing.T) {
+	t.Parallel()
 	c, tap := dial(t, sqlconn.Config{DSN: buckettest.DSN(t), Timeout: time.Hour})
 	g := sqlconn.Gatherer[int, int]{One: func(r sqlconn.Reader, key int) (value int, err error) {
 		err = r.Each(func(rows *sql.Rows) error { return rows.Scan(&value) }, "SELECT 2 * ?", key)
@@ -115,12 +119,13 @@ func TestAHungReadEndsWithItsContext(t *testing.T) {
 	for range 2 {
 		trap := tap.HoldReply("SELECT 2")
 		ctx, cancel := context.WithCancel(t.Context())
-		go func() {
-			<-trap.Caught()
-			cancel()
-		}()
-		_, err := g.Get(ctx, c, 1)
-		testkit.Is(t, err, context.Canceled)
+		done := start(func() error {
+			_, err := g.Get(ctx, c, 1)
+			return err
+		})
+		testkit.Receive(t, "the reply", trap.Caught())
+		cancel()
+		testkit.Is(t, testkit.Receive(t, "the read", done), context.Canceled)
 		trap.Release()
 
 		// This waits for the pool's one connection, which must not give the old reply.

@@ -30,8 +30,6 @@ type Pool struct {
 	primary primary
 	clock   clock
 	guests  guestBook
-	// bareSessions says that no wrapper stands between database/sql and our sessions.
-	bareSessions bool
 
 	// slots has room for a token for each connection. Waiting here and not in
 	// database/sql lets waiting reads go together. It is nil if db has no limit.

@@ -2,9 +2,6 @@ package sqlconn
 
 import (
 	"context"
-	"database/sql"
-	"database/sql/driver"
-	"errors"
 	"time"
 )
 
@@ -48,7 +45,7 @@ func (l *lease) quickRead(ctx context.Context, work func(Reader) error) error {
 	bounded, cancel := context.WithDeadline(ctx, l.deadline())
 	defer cancel()
 	defer context.AfterFunc(pool.life, cancel)()
-	err := l.readFromPrimary(Reader{ctx: bounded, client: l.client, quick: pool.bareSessions}, work)
+	err := l.readFromPrimary(bounded, work)
 	if err == nil || bounded.Err() == nil {
 		return err
 	}
@@ -63,30 +60,3 @@ func (l *lease) quickRead(ctx context.Context, work func(Reader) error) error {
 }
 
 func (p *Pool) pauseQuickReads() { p.noQuickReadsUntil.Store(int64(time.Since(p.opened) + p.timeout)) }
-
-// quickEach is [Reader.Each] with one goroutine less. For each query that can be
-// cancelled, database/sql starts a goroutine that closes the rows. The driver
-// watches the context too, and that is enough to interrupt the query.
-//
-// It reports false if it sent nothing, and the query should go the ordinary way.
-func (r Reader) quickEach(scan func(*sql.Rows) error, query string, args []any) (done bool, err error) {
-	conn, err := r.client.pool.db.Conn(r.ctx)
-	if err != nil {
-		return true, err
-	}
-	defer conn.Close()
-	rows, err := conn.QueryContext(driverOnly{r.ctx}, query, args...)
-	if errors.Is(err, driver.ErrBadConn) || errors.Is(err, errNotInterpolated) {
-		return false, nil
-	}
-	return true, eachRow(rows, err, scan)
-}
-
-// A driverOnly context seems endless to database/sql. A session unwraps it.
-type driverOnly struct{ context.Context }
-
-func (driverOnly) Done() <-chan struct{} { return nil }
-
-func (driverOnly) Err() error { return nil }
-
-var errNotInterpolated = errors.New("the driver cannot put these arguments into the query")

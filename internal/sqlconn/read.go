@@ -50,17 +50,11 @@ type Reader struct {
 	ctx    context.Context
 	client *Client
 	conn   sqlx.QueryerContext
-	quick  bool // use quickEach
 }
 
 // Each runs a query, and calls scan on each of its rows.
 func (r Reader) Each(scan func(*sql.Rows) error, query string, args ...any) error {
 	r.client.Statements.Add(1)
-	if r.quick {
-		if done, err := r.quickEach(scan, query, args); done {
-			return err
-		}
-	}
 	rows, err := r.conn.QueryContext(r.ctx, query, args...)
 	return eachRow(rows, err, scan)
 }
@@ -92,19 +86,19 @@ func (c *Client) read(ctx context.Context, work func(Reader) error) error {
 
 // read runs work in a goroutine of its own.
 func (l *lease) read(ctx context.Context, work func(Reader) error) error {
-	return l.run(ctx, l.deadline(), func() error { return l.readFromPrimary(Reader{ctx: l.ctx, client: l.client}, work) })
+	return l.run(ctx, l.deadline(), func() error { return l.readFromPrimary(l.ctx, work) })
 }
 
-// readFromPrimary gives r a connection and calls work, and does so again if the
+// readFromPrimary calls work with a connection, and does so again if the
 // answer may have come from an old primary.
-func (l *lease) readFromPrimary(r Reader, work func(Reader) error) (err error) {
-	pool := l.client.pool
+func (l *lease) readFromPrimary(ctx context.Context, work func(Reader) error) (err error) {
+	pool, r := l.client.pool, Reader{ctx: ctx, client: l.client}
 	for range maxAttempts {
 		// Our own sessions look after themselves, so database/sql may choose one, and
 		// replace one that has gone bad. For a caller's we must do both.
 		r.conn, l.term = pool.db, pool.primary.term.Load()
 		if pool.hasGuests() {
-			if err := l.connect(r.ctx); err != nil {
+			if err := l.connect(ctx); err != nil {
 				return err
 			}
 			r.conn, l.term = l.conn, l.guest.term

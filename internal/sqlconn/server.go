@@ -251,7 +251,8 @@ func (p *Pool) configure(ctx context.Context, cfg *mysql.Config, allowSecondTry 
 	}
 	pr.setup = strings.Join(settings, ", ")
 	p.profile.Store(pr)
-	return server, nil
+	// The first greeting finds the primary and sets the clock.
+	return server, p.probe(ctx, func(*lease) error { return nil })
 }
 
 // multibyteCharsets cannot carry UTF-8 unchanged, and in some of them the

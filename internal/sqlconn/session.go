@@ -3,7 +3,6 @@ package sqlconn
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 )
 
 // A connector makes the sessions of a pool from [Dial].
@@ -40,8 +39,16 @@ func (c *connector) setUp(ctx context.Context, s *session) (err error) {
 	if _, err := s.driverConn.ExecContext(ctx, pr.setup, nil); err != nil {
 		return err
 	}
-	s.membership = membership{s.primary.term.Load(), s.primary.generation.Load()}
-	return nil
+	var readOnly bool
+	s.membership, err = c.pool.greet(pr, func(query string) ([]string, error) { return s.queryRow(ctx, query) }, func(g greeting) error {
+		readOnly = g.readOnly
+		return nil
+	})
+	if err == nil && readOnly {
+		// This also stops an account that read_only does not.
+		_, err = s.driverConn.ExecContext(ctx, "SET SESSION TRANSACTION READ ONLY", nil)
+	}
+	return err
 }
 
 // driverConn is what the driver's connections can do.
@@ -94,16 +101,7 @@ func (s *session) QueryContext(ctx context.Context, query string, args []driver.
 	if s.isOnOldPrimary() && query != selectLastID {
 		return nil, errOldPrimary
 	}
-	hidden, ok := ctx.(driverOnly)
-	if !ok {
-		return s.driverConn.QueryContext(ctx, query, args)
-	}
-	rows, err := s.driverConn.QueryContext(hidden.Context, query, args)
-	if errors.Is(err, driver.ErrSkip) {
-		// database/sql would now prepare the query, where nothing could interrupt it.
-		return nil, errNotInterpolated
-	}
-	return rows, err
+	return s.driverConn.QueryContext(ctx, query, args)
 }
 
 func (s *session) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
