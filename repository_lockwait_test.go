@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -46,24 +45,28 @@ func TestWritersQueuedOnARowLockedByIDFailDefinitely(t *testing.T) {
 			}
 			z.seed(scope)
 			unlock := z.lockByID("k")
-			var calls []func() error
+			unlockHold := func() {}
 			if scope.CanCache() {
 				// The hold's row is a third lock to wait for.
-				unlockHold := z.session("START TRANSACTION", "SELECT token FROM databucket_holds FOR UPDATE")
-				var wg sync.WaitGroup
-				defer wg.Wait()
-				wg.Go(func() {
-					z.sql.Do("DO SLEEP(0.8)")
-					unlockHold()
-				})
+				end := z.session("START TRANSACTION", "SELECT token FROM databucket_holds FOR UPDATE")
+				unlockHold = func() {
+					z.sql.Do("DO SLEEP(0.5)") // half of a first wait
+					end()
+				}
 			}
+			// Each begins right behind the one before it, so it gets the entry when it
+			// has used up nearly all of its own first wait.
+			done := make(chan error, callers)
 			for i := range callers {
-				calls = append(calls, func() error {
-					z.sql.Do("DO SLEEP(?)", 0.15*float64(i)) // so that each wait ends just before its timeout
-					return everyWrite(t.Context(), z.Store, scope)[[]int{0, 3, 4, 5}[i%4]]()
-				})
+				sent := len(z.tap.Sent())
+				go func() { done <- everyWrite(t.Context(), z.Store, scope)[[]int{0, 3, 4, 5}[i%4]]() }()
+				if i < conns { // the others wait for a connection
+					testkit.Await(t, "a writer's statement", func() bool { return len(z.tap.Sent()) > sent || len(done) > 0 })
+				}
 			}
-			for _, err := range atOnce(calls) {
+			unlockHold()
+			for range callers {
+				err := testkit.Receive(t, "a writer", done)
 				is(t, err, context.DeadlineExceeded)
 				if errors.Is(err, databucket.ErrUnknownOutcome) {
 					t.Errorf("not definite: %v", err)
@@ -90,11 +93,11 @@ func TestCallsOutwaitALockThatLastsTwoSeconds(t *testing.T) {
 			z := newZone(t, databucket.WithTimeout(9*time.Second))
 			z.set(global, "k", "1")
 			unlock := lock(z)
-			done := make(chan error)
+			done := make(chan error, 1)
 			go func() { done <- call(z) }()
-			z.sql.Do("DO SLEEP(2.5)")
+			z.sql.Do("DO SLEEP(2.5)") // the server's own clock must pass the first wait
 			unlock()
-			must(t, <-done)
+			must(t, testkit.Receive(t, "the call", done))
 			z.want(global, "k", want)
 
 			// The longer wait must not stay on a connection of the pool.
@@ -125,33 +128,36 @@ func TestCallsOutwaitALockThatLastsTwoSeconds(t *testing.T) {
 	})
 }
 
-// The rows come free one after another, each before the wait for it runs out.
+// The rows come free one after another, each halfway through the wait for it, and
+// together they outlast the timeout.
 func TestASweepThatWaitsForRowAfterRowFailsDefinitely(t *testing.T) {
 	t.Parallel()
 	z := newZone(t, defaultTimeout)
+	const rows = 12
 	var unlocks []func()
-	for i := range 8 {
+	for i := range rows {
 		z.set(global, "k"+strconv.Itoa(i), "1")
 	}
 	before := z.table()
-	for i := range 8 {
+	for i := range rows {
 		unlocks = append(unlocks, z.lockByID("k"+strconv.Itoa(i)))
 	}
 	done := make(chan error, 1)
 	go func() { done <- errOf(z.DeletePrefix(t.Context(), global, "k")) }()
-	for _, unlock := range unlocks[:7] {
-		z.sql.Do("DO SLEEP(0.8)")
+	for _, unlock := range unlocks[:rows-1] {
+		z.sql.Do("DO SLEEP(0.5)")
 		unlock()
 	}
-	err := <-done
+	err := testkit.Receive(t, "the sweep", done)
 	is(t, err, context.DeadlineExceeded)
 	testkit.Equal(t, "unknown", errors.Is(err, databucket.ErrUnknownOutcome), false)
-	unlocks[7]()
+	unlocks[rows-1]()
 	z.awaitStatements("DELETE", 0)
 	testkit.Equal(t, "table", z.table(), before)
 }
 
 func TestACrowdOnOneRowNeverFails(t *testing.T) {
+	t.Parallel()
 	for name, separate := range map[string]bool{"forks of a pool of two": false, "separate stores": true} {
 		t.Run(name, func(t *testing.T) {
 			z := newZone(t, databucket.WithTimeout(9*time.Second), databucket.WithMaxConns(2))

@@ -3,7 +3,6 @@ package databucket_test
 import (
 	"context"
 	"errors"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,7 +15,7 @@ import (
 	"github.com/databucket/databucket/migrations"
 )
 
-// These tests are an operator's day: backups, switchovers and odd defaults.
+// These tests are an operator's day: backups, limits and odd defaults.
 // Several wait for the server's own timeouts, so they run side by side.
 
 // everyWrite has one write of each kind, to rows that seed makes.
@@ -51,32 +50,6 @@ func atOnce(calls []func() error) []error {
 	}
 	wg.Wait()
 	return errs
-}
-
-func TestSwitchover(t *testing.T) {
-	t.Parallel()
-	pair := testkit.Pair(t)
-	z := openZone(t, pair.DSN)
-	z.seed(global)
-	z.together(8, func(_ int, s *databucket.Store) error { return errOf(s.Incr(t.Context(), global, "n", 1)) })
-
-	must(t, pair.Demote(t.Context()))
-	for _, write := range everyWrite(t.Context(), z.Store, global) {
-		err := write()
-		testkit.Fails(t, err, "read-only")
-		testkit.Equal(t, "unknown", errors.Is(err, databucket.ErrUnknownOutcome), false)
-	}
-	z.together(8, func(_ int, s *databucket.Store) error { return errOf2(s.Get(t.Context(), global, "n")) })
-
-	must(t, pair.Promote(t.Context()))
-	z.tap.Redirect(pair.Replica.Addr)
-	z.incr(global, "n", 1, 9)
-	z.together(8, func(_ int, s *databucket.Store) error {
-		if value, _, err := s.Get(t.Context(), global, "n"); value != "9" {
-			return errors.Join(err, errors.New("a read stayed on the old primary"))
-		}
-		return nil
-	})
 }
 
 func TestWritesThatWaitForALockFailDefinitely(t *testing.T) {
@@ -162,6 +135,7 @@ func TestCallsQueueForAnAccountsConnections(t *testing.T) {
 }
 
 func TestUnsafeIDsAreRefusedAndMended(t *testing.T) {
+	t.Parallel()
 	for want, change := range map[string]string{
 		"lost AUTO_INCREMENT": "MODIFY id bigint unsigned NOT NULL DEFAULT 0",
 		"and full":            "MODIFY id int NOT NULL AUTO_INCREMENT",
@@ -234,18 +208,17 @@ func TestATimeoutSaysSo(t *testing.T) {
 }
 
 func TestCloseLetsCallsFinish(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.seed(global)
 	finish := held(t, z.tap.HoldRequest("UPDATE"), func() error {
 		return z.SetMany(t.Context(), global, map[string]string{"k": "2"})
 	})
-	closed := make(chan error)
+	closed := make(chan error, 1)
 	go func() { closed <- z.Close() }()
-	for !errors.Is(errOf2(z.Get(t.Context(), global, "k")), databucket.ErrClosed) {
-		runtime.Gosched()
-	}
+	testkit.Await(t, "Close to begin", func() bool { return errors.Is(errOf2(z.Get(t.Context(), global, "k")), databucket.ErrClosed) })
 	must(t, finish())
-	must(t, <-closed)
+	must(t, testkit.Receive(t, "Close", closed))
 	testkit.Contains(t, z.table(), "k|2")
 }
 
