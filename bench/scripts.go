@@ -49,7 +49,8 @@ func (b *bench) realLua(path string) (contender, string) {
 func (b *bench) scripts() {
 	s, gameData := b.open(b.large), make([]byte, 64<<20)
 	defer runtime.KeepAlive(gameData)
-	for i, name := range []string{"loop", "json", "string", "items"} {
+	limits := map[string]float64{"string": 5, "constructed_ids": 20, "assigned_ids": 20}
+	for _, name := range []string{"loop", "json", "string", "list", "constructed_ids", "assigned_ids"} {
 		path := "workloads/" + name + ".lua"
 		theirs, result := b.realLua(path)
 		w := b.worldWith(s, multistate.Compatibility, "run = dofile"+strconv.Quote(path))
@@ -60,9 +61,14 @@ func (b *bench) scripts() {
 				expect(L.Get(-1).String() == result, name)
 			}))
 		}), theirs)
-		b.atMost([]float64{noTarget, noTarget, 5, noTarget}[i], "Lua: "+name+" workload", "lua5.1", t[0], t[1])
+		limit, limited := limits[name]
+		if !limited {
+			limit = noTarget
+		}
+		b.atMost(limit, "Lua: "+name+" workload", "lua5.1", t[0], t[1])
 		w.close()
 	}
+	b.tableMemory(s)
 
 	const messenger = `RegisterStateMessage("hello", function() end)
 		RegisterServerEvent(23, function(_, map) for _ = 1, 20 do assert(SendStateMessage("hello", 1, map:GetMapId())) end end)`
@@ -85,6 +91,29 @@ func (b *bench) scripts() {
 	t = b.race(crowd(4000), crowd(500))
 	b.atMost(12, "a loop over 4,000 NPCs", "itself over 500", t[0], t[1])
 	b.scriptedTrade(s)
+}
+
+// tableMemory measures what tables keep: those keyed by item ids, and one that was emptied.
+func (b *bench) tableMemory(s *databucket.Store) {
+	w := b.worldWith(s, multistate.Compatibility, `kept = {}
+		function constructed() for i = 1, 1000 do kept[i] = {[13005] = 2, [199999] = 1} end end
+		function assigned() for i = 1001, 2000 do kept[i] = {}; kept[i][13005], kept[i][199999] = 2, 1 end end
+		function emptied()
+			for i = 1, 200000 do kept["key" .. i] = true end
+			for i = 1, 200000 do kept["key" .. i] = nil end
+		end`)
+	defer w.close()
+	growth := func(function string) float64 {
+		before := liveBytes()
+		check(w.Call(b.ctx, nil, func(L *lua.LState) {
+			L.Push(L.GetGlobal(function))
+			L.Call(0, 0)
+		}))
+		return liveBytes() - before
+	}
+	b.amount(2000, "Lua: a table of two item ids, by constructor", growth("constructed")/1000, "bytes")
+	b.amount(2000, "Lua: a table of two item ids, by assignment", growth("assigned")/1000, "bytes")
+	b.amount(100_000, "Lua: a table emptied of 200,000 keys", max(0, growth("emptied")), "bytes")
 }
 
 // scriptedTrade is a transaction between players of two maps, beside the same in Go.

@@ -108,4 +108,9 @@ type Config struct {
 	MapMethods    map[string]func(L *lua.LState, m Map) int
 	PlayerMethods map[string]func(L *lua.LState, p Player) int
 	ObjectMethods map[string]func(L *lua.LState, o Object) int
+	// SparseTables promises that the game's own functions read scripts' tables only
+	// with ForEach, Next and string keys, and store no numbered keys in them. A table
+	// that is keyed by item ids then stays small and quick when it is passed to one.
+	// Without this it is first spread into an array, so that RawGet finds its keys.
+	SparseTables bool
 }

@@ -55,7 +55,7 @@ func TestDefinitionsAreComplete(t *testing.T) {
 				defined = append(defined, find("function "+strings.TrimSpace(parent)+`:(\w+)`)...)
 			}
 		}
-		same(class, defined, slices.Collect(maps.Keys(methodsOf(k, &Config{}))))
+		same(class, defined, slices.Collect(maps.Keys(methodsOf(k))))
 	}
 
 	events := map[family][]string{}

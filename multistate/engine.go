@@ -16,6 +16,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
 var (
@@ -208,7 +209,9 @@ func (e *Engine) Call(ctx context.Context, m Map, fn func(L *lua.LState)) error 
 			s = a.state
 		}
 		s.ctx, s.at = ctx, a
-		if _, _, failure := s.vm.Call(s.goFunction(fn)); failure != nil {
+		hosts := s.goFunction(fn)
+		hosts.GFunction = luavm.Hosts(hosts.GFunction)
+		if _, _, failure := s.vm.Call(hosts); failure != nil {
 			return failure
 		}
 		return nil

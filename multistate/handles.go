@@ -182,10 +182,15 @@ func (s *state) metatable(k kind) *lua.LTable {
 	}))
 	// The methods wait even longer: until a script calls one.
 	metatable.RawSetString("__index", L.NewFunction(func(L *lua.LState) int {
-		methods := methodsOf(k, &s.engine.config)
+		methods, hosts := methodsOf(k), hostsMethods(k, &s.engine.config)
+		maps.Copy(methods, hosts)
 		index := L.CreateTable(0, len(methods))
 		for name, m := range methods {
-			index.RawSetString(name, L.NewFunction(func(L *lua.LState) int { return m(L, checkHandle(L, 1, k)) }))
+			fn := func(L *lua.LState) int { return m(L, checkHandle(L, 1, k)) }
+			if _, isHosts := hosts[name]; isHosts {
+				fn = luavm.Hosts(fn)
+			}
+			index.RawSetString(name, L.NewFunction(fn))
 		}
 		metatable.RawSetString("__index", index)
 		return luavm.Return(L, index.RawGet(L.Get(2)))

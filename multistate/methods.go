@@ -23,12 +23,12 @@ func lister(k kind) method {
 	return func(L *lua.LState, h *handle) int { return h.list(L, k) }
 }
 
-func methodsOf(k kind, config *Config) map[string]method {
+func methodsOf(k kind) map[string]method {
 	data := getter(func(h *handle) lua.LValue { return h.part(dataKind, nil).value })
 	var methods map[string]method
 	switch k {
 	case dataKind:
-		methods = dataMethods
+		methods = maps.Clone(dataMethods)
 	case zoneKind:
 		methods = bucketMethods("Bucket", zoneBuckets)
 	case characterKind:
@@ -46,9 +46,6 @@ func methodsOf(k kind, config *Config) map[string]method {
 			"GetNPCs":        lister(npcKind),
 			"Data":           data,
 		}
-		for name, own := range config.MapMethods {
-			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.area.Map) }
-		}
 	case playerKind:
 		methods = map[string]method{
 			"GetName":           getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.player.Name())) }),
@@ -60,9 +57,6 @@ func methodsOf(k kind, config *Config) map[string]method {
 		}
 		maps.Copy(methods, bucketMethods("Bucket", playerBuckets))
 		maps.Copy(methods, bucketMethods("AccountBucket", accountBuckets))
-		for name, own := range config.PlayerMethods {
-			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.player.Player) }
-		}
 	default:
 		methods = map[string]method{
 			"GetName":  getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.object.Name())) }),
@@ -75,9 +69,27 @@ func methodsOf(k kind, config *Config) map[string]method {
 		case npcKind:
 			maps.Copy(methods, bucketMethods("Bucket", npcBuckets))
 		}
-		for name, own := range config.ObjectMethods {
-			methods[name] = func(L *lua.LState, h *handle) int { return own(L, h.object) }
-		}
+	}
+	return methods
+}
+
+// hostsMethods are those that the Config adds.
+func hostsMethods(k kind, config *Config) map[string]method {
+	switch k {
+	case mapKind:
+		return methodsOn(config.MapMethods, func(h *handle) Map { return h.area.Map })
+	case playerKind:
+		return methodsOn(config.PlayerMethods, func(h *handle) Player { return h.player.Player })
+	case botKind, npcKind, transportKind:
+		return methodsOn(config.ObjectMethods, func(h *handle) Object { return h.object })
+	}
+	return nil
+}
+
+func methodsOn[T any](functions map[string]func(*lua.LState, T) int, receiver func(*handle) T) map[string]method {
+	methods := make(map[string]method, len(functions))
+	for name, fn := range functions {
+		methods[name] = func(L *lua.LState, h *handle) int { return fn(L, receiver(h)) }
 	}
 	return methods
 }

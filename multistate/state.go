@@ -60,10 +60,10 @@ func (s *state) open(ctx context.Context) {
 		vm: luavm.New(s.engine.config.Budget), scripts: s.engine.scripts.Load(), modules: map[*script]lua.LValue{},
 		handlers: map[event][]*handler{}, maps: map[*area]*handle{}, players: map[*player]*handle{},
 	}
-	s.vm.Now = s.engine.config.Clock
+	s.vm.Now, s.vm.SparseTables = s.engine.config.Clock, s.engine.config.SparseTables
 	s.addGlobals(s.vm.L)
 	if setup := s.engine.config.Setup; setup != nil {
-		s.call(ctx, s.home, s.goFunction(setup))
+		s.call(ctx, s.home, s.vm.L.NewFunction(s.vm.Setup(setup)))
 	}
 	s.runScripts(ctx)
 	s.fire(ctx, s.home, onOpen)

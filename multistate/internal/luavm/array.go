@@ -21,17 +21,16 @@ type tableParts struct {
 	array     []lua.LValue // keys from 1, with lua.LNil in the holes
 	dict      map[lua.LValue]lua.LValue
 	strdict   map[string]lua.LValue
-	keys      []lua.LValue       // every other key that the table has ever had, oldest first
+	keys      []lua.LValue       // the other keys, removed ones too, oldest first; lua.LNil where one has moved to the array
 	k2i       map[lua.LValue]int // their places in keys
 }
 
 func init() {
 	lua.MaxArrayIndex = maxArray + 1
-	same := func(a, b reflect.StructField) bool { return a.Name == b.Name && a.Type == b.Type }
-	if !slices.EqualFunc(reflect.VisibleFields(reflect.TypeFor[lua.LTable]()), reflect.VisibleFields(reflect.TypeFor[tableParts]()), same) {
-		panic("luavm: this version of gopher-lua lays its tables out differently")
-	}
+	mustMatch(reflect.TypeFor[lua.LTable](), reflect.TypeFor[tableParts]())
 }
+
+func tableOf(t *tableParts) *lua.LTable { return (*lua.LTable)(unsafe.Pointer(t)) }
 
 func partsOf(table *lua.LTable) *tableParts { return (*tableParts)(unsafe.Pointer(table)) }
 
@@ -52,8 +51,10 @@ func wholeKey(key lua.LValue, limit int) int {
 }
 
 func item(table *lua.LTable, i int) lua.LValue {
-	if inArray(i) {
-		return table.RawGetInt(i)
+	if t := partsOf(table); i >= 1 && i <= min(len(t.array), maxArray) {
+		return t.array[i-1]
+	} else if len(t.dict) == 0 {
+		return lua.LNil
 	}
 	return table.RawGetH(lua.LNumber(i))
 }
@@ -61,7 +62,7 @@ func item(table *lua.LTable, i int) lua.LValue {
 // RawSet is rawset.
 func RawSet(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 	if i := wholeKey(key, maxArray); i > 0 {
-		setItem(table, i, value)
+		setItem(L, table, i, value)
 		return
 	}
 	switch k := key.(type) {
@@ -78,18 +79,25 @@ func RawSet(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 }
 
 func setHashed(table *lua.LTable, key, value lua.LValue) {
+	t := partsOf(table)
+	if len(t.keys) > manyKeys && !isNil(value) && isNil(table.RawGetH(key)) {
+		t.forgetRemovedKeys()
+	}
 	// A layout that is made later finds the key among the table's, but not when it was removed.
 	if existingLayout(table) == nil && (!isNil(value) || key.Type() != lua.LTNumber) {
 		table.RawSetH(key, value)
-		return
+	} else {
+		l := layoutOf(table)
+		l.add(key)
+		table.RawSetH(key, value)
+		l.markSeen()
 	}
-	l := layoutOf(table)
-	l.add(key)
-	table.RawSetH(key, value)
-	l.markSeen()
+	if isNil(value) {
+		t.afterRemoval()
+	}
 }
 
-func setItem(table *lua.LTable, i int, value lua.LValue) {
+func setItem(L *lua.LState, table *lua.LTable, i int, value lua.LValue) {
 	t := partsOf(table)
 	switch {
 	case !inArray(i):
@@ -97,13 +105,18 @@ func setItem(table *lua.LTable, i int, value lua.LValue) {
 	case i <= len(t.array) && !isNil(value) && !isNil(t.array[i-1]):
 		t.array[i-1] = value
 	case len(t.keys) == 0 && t.setInList(i, value):
+	case t.isFar(i) && !isNil(value) && existingLayout(table) == nil: // as in setHashed
+		putItem(L, table, i, value)
 	default:
 		l := layoutOf(table)
 		if i > l.arraySize {
 			l.add(integer(i))
 		}
-		t.setInArray(i, value)
+		putItem(L, table, i, value)
 		l.markSeen()
+	}
+	if isNil(value) {
+		t.afterRemoval()
 	}
 }
 
@@ -149,23 +162,6 @@ func (t *tableParts) resize(capacity int) {
 	t.array = append(make([]lua.LValue, 0, capacity), t.array...)
 }
 
-// setInArray reaches a far key, such as an item id, in one step. gopher-lua would
-// append its way there, and copy the array dozens of times.
-func (t *tableParts) setInArray(i int, value lua.LValue) {
-	if size := len(t.array); i > size {
-		if isNil(value) {
-			return
-		}
-		t.array = slices.Grow(t.array, i-size)[:i]
-		gap := t.array[size:]
-		gap[0] = lua.LNil
-		for filled := 1; filled < len(gap); filled *= 2 {
-			copy(gap[filled:], gap[:filled])
-		}
-	}
-	t.array[i-1] = value
-}
-
 // powerOfTwo rounds up, and leaves 0.
 func powerOfTwo(n int) int {
 	if n == 0 {
@@ -177,7 +173,7 @@ func powerOfTwo(n int) int {
 // border is a table's length: a key that is there, before one that is not.
 func border(table *lua.LTable) int {
 	if t := partsOf(table); existingLayout(table) == nil {
-		if n := t.trim(); n < maxArray && looksFull(t.array) {
+		if n := t.trim(); n < maxArray && looksFull(t.array) && len(t.dict) == 0 {
 			return n
 		}
 	}
@@ -211,15 +207,20 @@ func plainItems(table *lua.LTable, n int) (items []lua.LValue, ok bool) {
 // nextField is next. gopher-lua's takes any key, and skips a field if the array has shrunk.
 func nextField(L *lua.LState, table *lua.LTable, key lua.LValue) (next, value lua.LValue) {
 	t, from := partsOf(table), 0
-	if i := wholeKey(key, min(cap(t.array), maxArray)); i > 0 || isNil(key) {
+	i, place, hashed := wholeKey(key, maxArray), 0, false
+	if !isNil(key) && (i == 0 || i > len(t.array)) {
+		place, hashed = t.k2i[key]
+	}
+	switch {
+	case hashed:
+		from = place + 1
+	case isNil(key) || i > 0 && (i <= cap(t.array) || t.has(shrunk)):
 		for ; i < len(t.array); i++ {
 			if !isNil(t.array[i]) {
 				return integer(i + 1), t.array[i]
 			}
 		}
-	} else if place, known := t.k2i[key]; known {
-		from = place + 1
-	} else {
+	case !t.has(shrunk):
 		L.Error(lua.LString("invalid key to 'next'"), 0)
 	}
 	for _, next := range t.keys[from:] {

@@ -15,7 +15,7 @@ var baseFunctions = functions{
 	"tostring": func(L *lua.LState) int { return Return(L, ToString(L, checkAny(L, 1))) },
 	"type":     func(L *lua.LState) int { return Return(L, typeNames[checkAny(L, 1).Type()]) },
 	"rawequal": func(L *lua.LState) int { return Return(L, lua.LBool(checkAny(L, 1) == checkAny(L, 2))) },
-	"rawget":   func(L *lua.LState) int { return Return(L, checkTable(L, 1).RawGet(checkAny(L, 2))) },
+	"rawget":   func(L *lua.LState) int { return Return(L, rawGet(checkTable(L, 1), checkAny(L, 2))) },
 	"rawset": func(L *lua.LState) int {
 		RawSet(L, checkTable(L, 1), checkAny(L, 2), checkAny(L, 3))
 		return Return(L, L.Get(1))

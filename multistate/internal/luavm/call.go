@@ -159,7 +159,7 @@ func (vm *VM) thread() *lua.LState {
 		return thread
 	}
 	thread, _ := vm.L.NewThread() // L has no context, so there is nothing to cancel
-	thread.SetContext(&vm.watchdog)
+	vm.adopt(thread)
 	thread.Panic = throw
 	return thread
 }

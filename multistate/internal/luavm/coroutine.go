@@ -57,7 +57,7 @@ func (vm *VM) openCoroutine() {
 		L.Insert(starter, 1)
 		L.Call(1, 1)
 		rawCreate(L)
-		L.CheckThread(-1).SetContext(&vm.watchdog)
+		vm.adopt(L.CheckThread(-1))
 		return 1
 	}
 	resume := func(L *lua.LState) int {

@@ -81,9 +81,9 @@ func (l level) describe(L *lua.LState, option rune, info *lua.LTable) bool {
 		if proto != nil {
 			lines := L.CreateTable(0, 0)
 			for _, line := range proto.DbgSourcePositions {
-				setItem(lines, line, lua.LTrue)
+				setItem(L, lines, line, lua.LTrue)
 			}
-			setItem(lines, 0, lua.LNil) // of instructions that no line asked for
+			setItem(L, lines, 0, lua.LNil) // of instructions that no line asked for
 			info.RawSetString("activelines", lines)
 		}
 	default:

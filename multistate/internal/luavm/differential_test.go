@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	chunkCount = flag.Int("chunks", 11000, "how many chunks to generate")
+	chunkCount = flag.Int("chunks", 12000, "how many chunks to generate")
 	chunkSeed  = flag.Uint64("seed", 1, "their seed")
 )
 
@@ -110,7 +110,7 @@ func TestLuaAgreesOnGeneratedChunks(t *testing.T) {
 	t.Parallel()
 	g := generator{Rand: rand.New(rand.NewPCG(*chunkSeed, 0))}
 	kinds := []func() string{g.format, g.pattern, g.libraryCall, g.tableOperations, g.constructor, g.program,
-		g.sparseTable, g.slotLoops, g.sideEffects, g.jumps, g.stackInspection}
+		g.sparseTable, g.slotLoops, g.itemIDs, g.sideEffects, g.jumps, g.stackInspection}
 	chunks := make([]string, *chunkCount)
 	for i := range chunks {
 		chunks[i] = kinds[i%len(kinds)]()

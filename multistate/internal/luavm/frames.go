@@ -2,7 +2,6 @@ package luavm
 
 import (
 	"iter"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -21,23 +20,12 @@ type frame struct {
 	depth     int // as the thread's GetStack counts
 }
 
-// gopher-lua tells only a frame's line, so these fields are read by reflection.
-var currentFrame, frameFields = func() (current int, fields map[string]int) {
-	field, _ := reflect.TypeFor[lua.LState]().FieldByName("currentFrame")
-	fields = map[string]int{}
-	for i := range field.Type.Elem().NumField() {
-		fields[field.Type.Elem().Field(i).Name] = i
-	}
-	return field.Index[0], fields
-}()
-
 // frames yields a thread's calls as gopher-lua has them, innermost first.
 func frames(L *lua.LState) iter.Seq[frame] {
 	return func(yield func(frame) bool) {
-		fn, pc, tailCalls, parent := frameFields["Fn"], frameFields["Pc"], frameFields["TailCall"], frameFields["Parent"]
 		depth := 0
-		for f := reflect.ValueOf(L).Elem().Field(currentFrame).Elem(); f.IsValid(); f = f.Field(parent).Elem() {
-			found := frame{(*lua.LFunction)(f.Field(fn).UnsafePointer()), int(f.Field(pc).Int()) - 1, int(f.Field(tailCalls).Int()), L, depth}
+		for f := threadOf(L).currentFrame; f != nil; f = f.Parent {
+			found := frame{f.Fn, f.Pc - 1, f.TailCall, L, depth}
 			if !yield(found) {
 				return
 			}

@@ -63,3 +63,29 @@ func (g generator) slotLoops() string {
 			return fill(g.pick(`t[$K] = nil|t[$K] = nil|t[$K] = 1|table.insert(t, 2)|table.remove(t)|out(#t)|out(#t)|t.k$K = 1 t[0] = 0`), makers)
 		}) + "\nreturn #t, t"
 }
+
+// itemIDs keys tables by far numbers: through constructors, counters, metatables and traversals.
+func (g generator) itemIDs() string {
+	ids := []string{"17", "18", "33", "60", "1001", "1002", "1003", "13005", "13006", "199999", "2^20", "2^20 + 1"}
+	makers := map[string]func() string{
+		"I": func() string { return ids[g.IntN(len(ids))] },
+		"V": func() string { return strconv.Itoa(1 + g.IntN(70)) },
+		"T": func() string { return g.pick("t|t|t|u") },
+	}
+	constructor := func() string {
+		items := strings.Repeat("7, ", []int{0, 0, 0, 2, 20, 61}[g.IntN(6)])
+		keyed := func() string { return g.several(3, "", func() string { return fill("[$I] = $V, ", makers) }) }
+		return "{" + keyed() + items + keyed() + "}"
+	}
+	return tablePrelude + `local function isBorder(t) local n = #t return (n == 0 or rawget(t, n) ~= nil) and rawget(t, n + 1) == nil end
+		local function sum(t) local n = 0 for k, v in pairs(t) do n = n + k * v end return n end
+		local t, u = ` + constructor() + ", " + constructor() + "\n" + g.several(25, "\n", func() string {
+		return fill(g.pick(`$T[$I] = $V|$T[$V] = $V|$T[$I] = nil|put($T, $I, $V)|rawset($T, $I, $V)|$T[$I] = ($T[$I] or 0) + 1|out($T[$I], $T[$V], rawget($T, $I))|`+
+			`for i = $I, 1010 do if i > 990 then $T[i] = i end end|for i = 1, $V do $T[i] = i end|for i = $V + 40, $V, -1 do $T[i] = i end|for i = 1, 3 do $T[i + 13004] = i end|`+
+			`for i = 13005, 13007 do $T[i] = missing end|do local n = $I n = n + 1 $T[n] = 1 end|for i = 300, 20, -1 do $T[i] = 1 end|`+
+			`for k in pairs(t) do t[k] = nil end|for k, v in pairs(t) do if k % 2 == 1 then t[k] = nil else t[k] = v + 1 end local _ = #t end|`+
+			`out(sum($T), table.maxn($T), isBorder($T))|out(unpack($T, 1000, 1004))|out(next($T) == nil)|do local n = 0 for _ in ipairs($T) do n = n + 1 end out(n) end|`+
+			`out((("x"):rep(20):gsub("()", $T)))|setmetatable(t, {__index = u})|setmetatable(t, {__newindex = u})|setmetatable(t, nil)|out(getmetatable($T) == nil)|`+
+			`setmetatable(u, {__index = function(_, k) return -k end, __newindex = function(u, k, v) out(k) rawset(u, k, v) end})`), makers)
+	}) + "\nreturn t, u"
+}

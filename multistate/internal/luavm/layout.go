@@ -57,7 +57,9 @@ func attachLayout(table *lua.LTable, arraySize, hashSize int) *layout {
 		t.k2i = map[lua.LValue]int{}
 	}
 	for i, key := range t.keys {
-		t.k2i[key] = i + 1
+		if !isNil(key) {
+			t.k2i[key] = i + 1
+		}
 	}
 	t.keys = slices.Insert(t.keys, 0, lua.LValue(l))
 	return l
@@ -116,7 +118,9 @@ func (l *layout) catchUp() {
 		}
 	}
 	for _, key := range t.keys[l.seenKeys:] {
-		l.add(key)
+		if !isNil(key) {
+			l.add(key)
+		}
 	}
 	l.markSeen()
 }
@@ -156,7 +160,7 @@ func (l *layout) reset(arraySize, hashSize int) {
 	l.free = len(l.nodes)
 }
 
-func (l *layout) hasValue(n *node) bool { return n.key != nil && !isNil(l.table.RawGet(n.key)) }
+func (l *layout) hasValue(n *node) bool { return n.key != nil && !isNil(rawGet(l.table, n.key)) }
 
 // add gives a key a place, unless it has one. Even a store of nil does that.
 func (l *layout) add(key lua.LValue) {
@@ -294,7 +298,12 @@ func finishTable(L *lua.LState) int {
 	for i := 1; i <= more; i++ {
 		table.RawSetInt(items+i, L.Get(3+i))
 	}
-	if len(t.array) > 0 && (keyed > 0 || slices.ContainsFunc(t.array, isNil)) {
+	for _, key := range t.keys { // gopher-lua has stored the items without a look at far keys
+		if wholeKey(key, min(len(t.array), maxArray)) > 0 {
+			t.unhash(key, new(lua.LValue))
+		}
+	}
+	if len(t.dict) > 2 || len(t.array) > 0 && (keyed > 0 || slices.ContainsFunc(t.array, isNil)) {
 		attachLayout(table, size, constructorSize(keyed))
 	}
 	return Return(L, table)

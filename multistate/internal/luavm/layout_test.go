@@ -21,6 +21,7 @@ func TestHostAndScriptShareATable(t *testing.T) {
 	for range 200 {
 		table, model := vm.L.CreateTable(random.IntN(4), 0), map[lua.LValue]lua.LValue{}
 		for step := range 150 {
+			spread(table, map[*lua.LTable]bool{})
 			key, value := keys[random.IntN(len(keys))], lua.LValue(lua.LNumber(step))
 			model[key] = value
 			if random.IntN(3) == 0 {
@@ -32,7 +33,7 @@ func TestHostAndScriptShareATable(t *testing.T) {
 			} else {
 				RawSet(vm.L, table, key, value)
 			}
-			testkit.Equal(t, "the value stored", table.RawGet(key), value)
+			testkit.Equal(t, "the value stored", rawGet(table, key), value)
 			if n := border(table); n > 0 && model[lua.LNumber(n)] == nil || model[lua.LNumber(n+1)] != nil {
 				t.Fatalf("%d is no border of %v", n, model)
 			}
@@ -87,12 +88,13 @@ func TestPlainTablesNeedNoLayout(t *testing.T) {
 func TestASlidingWindowSeldomRehashes(t *testing.T) {
 	t.Parallel()
 	const window, steps = 1024, 10_000
-	table, rehashes := newVM(t).L.NewTable(), 0
+	L := newVM(t).L
+	table, rehashes := L.NewTable(), 0
 	for i := 1; i <= steps; i++ {
 		before := layoutOf(table).nodes
-		setItem(table, 5000+i, lua.LTrue)
+		setItem(L, table, 5000+i, lua.LTrue)
 		if i >= window {
-			setItem(table, 5000+i-window+1, lua.LNil)
+			setItem(L, table, 5000+i-window+1, lua.LNil)
 		}
 		if len(before) == 0 || &before[0] != &layoutOf(table).nodes[0] {
 			rehashes++

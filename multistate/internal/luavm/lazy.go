@@ -33,9 +33,9 @@ func (vm *VM) addLazyLibraries() {
 		return library
 	}
 	main.SetFuncs(metatable, map[string]lua.LGFunction{
-		"__index": func(L *lua.LState) int { return Return(L, fill(L).RawGet(L.Get(2))) },
+		"__index": func(L *lua.LState) int { return Return(L, rawGet(fill(L), L.Get(2))) },
 		"__newindex": func(L *lua.LState) int {
-			L.RawSet(fill(L), L.Get(2), L.Get(3))
+			RawSet(L, fill(L), L.Get(2), L.Get(3))
 			return 0
 		},
 	})

@@ -118,7 +118,7 @@ func store(L *lua.LState) int {
 	for step := range lua.MaxTableGetLoop {
 		table, isTable := object.(*lua.LTable)
 		handler := lua.LNil
-		if !isTable || !isNil(table.Metatable) && isNil(table.RawGet(key)) {
+		if !isTable || !isNil(table.Metatable) && isNil(rawGet(table, key)) {
 			handler = L.GetMetaField(object, "__newindex")
 		}
 		switch {
@@ -142,7 +142,7 @@ func store(L *lua.LState) int {
 // appendItem is t[#t + 1] = v.
 func appendItem(L *lua.LState) int {
 	if table, ok := L.Get(1).(*lua.LTable); ok && table.Metatable == lua.LNil {
-		setItem(table, border(table)+1, L.Get(2))
+		setItem(L, table, border(table)+1, L.Get(2))
 		return 0
 	}
 	length(L)

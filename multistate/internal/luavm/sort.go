@@ -18,21 +18,22 @@ func tableSort(L *lua.LState) int {
 			return lua.LVAsBool(callWith(L, comparison, x, y))
 		}
 	}
-	sorter{table, less}.sort(1, border(table))
+	sorter{L, table, less}.sort(1, border(table))
 	return 0
 }
 
 // A sorter is a quicksort that makes the same comparisons and swaps as Lua 5.1's,
 // so that equal items and holes end up in the same places.
 type sorter struct {
+	L     *lua.LState
 	table *lua.LTable
 	less  func(x, y lua.LValue) bool
 }
 
 func (s sorter) swap(i, j int) {
 	x, y := item(s.table, i), item(s.table, j)
-	setItem(s.table, i, y)
-	setItem(s.table, j, x)
+	setItem(s.L, s.table, i, y)
+	setItem(s.L, s.table, j, x)
 }
 
 // swapIf swaps i and j if the item at a is less than that at b.

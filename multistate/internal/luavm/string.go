@@ -236,7 +236,7 @@ func (m *matcher) lookUp(result []byte, replacement lua.LValue) []byte {
 	L := m.L
 	var value lua.LValue
 	if replacement.Type() == lua.LTTable {
-		value = L.GetTable(replacement, m.capture(0))
+		value = index(L, replacement, m.capture(0))
 	} else {
 		L.Push(replacement)
 		L.Call(m.pushCaptures(), 1)

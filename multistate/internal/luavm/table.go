@@ -41,9 +41,9 @@ func tableInsert(L *lua.LState) int {
 			break
 		}
 		obeyBudget(L)
-		setItem(table, i, item(table, i-1))
+		setItem(L, table, i, item(table, i-1))
 	}
-	setItem(table, at, L.Get(-1))
+	setItem(L, table, at, L.Get(-1))
 	return 0
 }
 
@@ -60,10 +60,10 @@ func tableRemove(L *lua.LState) int {
 	} else {
 		for i := at; i < last; i++ {
 			obeyBudget(L)
-			setItem(table, i, item(table, i+1))
+			setItem(L, table, i, item(table, i+1))
 		}
 	}
-	setItem(table, last, lua.LNil)
+	setItem(L, table, last, lua.LNil)
 	return 1
 }
 

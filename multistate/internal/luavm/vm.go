@@ -25,7 +25,10 @@ type VM struct {
 	L *lua.LState
 	// Now is the clock of os.time and os.date.
 	Now func() time.Time
+	// SparseTables says that the host needs no tables spread: see host.go.
+	SparseTables bool
 
+	boundary
 	watchdog   watchdog
 	idle       []*lua.LState   // threads for protected calls
 	protected  []protectedCall // those that run, innermost last
@@ -41,6 +44,8 @@ func New(budget time.Duration) *VM {
 		RegistrySize: 128, RegistryGrowStep: 512, RegistryMaxSize: 1 << 18,
 		SkipOpenLibs: true,
 	})}
+	vm.boundary = boundary{hosts: map[uintptr]bool{}, globals: vm.L.G.Global}
+	vm.L.G.Registry.RawSetString(vmKey, &lua.LUserData{Value: vm, Env: vm.L.Env, Metatable: lua.LNil})
 	vm.watchdog.init(vm, budget)
 	vm.openLibraries()
 	return vm

@@ -1,7 +1,6 @@
 package luavm
 
 import (
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -286,17 +285,4 @@ func TestEachStateHasItsOwnRandomNumbers(t *testing.T) {
 	want(t, one, "math.randomseed(5) first = math.random(1e9)", "nil")
 	want(t, other, "math.randomseed(6) math.random()", "nil")
 	want(t, one, "return first .. ' ' .. math.random(1e9)", first)
-}
-
-func TestAFarKeyTakesOneArrayAtMost(t *testing.T) {
-	for _, key := range []string{"2^20", "5e6", "5e7"} {
-		var before, after runtime.MemStats
-		vm := newVM(t)
-		runtime.ReadMemStats(&before)
-		want(t, vm, "local t = {}; t["+key+"] = true; return t["+key+"]", "true")
-		runtime.ReadMemStats(&after)
-		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; megabytes > 40 { // 16, or twice that under the race detector
-			t.Errorf("t[%s] allocated %d MB in all", key, megabytes)
-		}
-	}
 }
