@@ -38,11 +38,26 @@ var errLockLost = errors.New("another run has taken the migration lock")
 // The servers' numbers for a statement that lost to another, and did nothing.
 var lostRace = []uint16{1020, 1180, sqlconn.LockWait, 1213, 3101}
 
+// execPastRaces repeats a statement that lost to another, a few times.
+func execPastRaces(ctx context.Context, db *sql.DB, statement string) error {
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		_, err := db.ExecContext(ctx, statement)
+		if attempt == attempts || !sqlconn.ServerError(err, lostRace...) {
+			return err
+		}
+		if err := sqlconn.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
 func newTableLock(ctx context.Context, db *sql.DB, session driverSession) (*tableLock, error) {
 	// On a cluster, even a CREATE that does nothing aborts writes to the table.
 	exists, err := tableExists(ctx, db, lockTable)
 	if err == nil && !exists {
-		_, err = db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+lockTable+
+		// Runs on two nodes can get here at once.
+		err = execPastRaces(ctx, db, "CREATE TABLE IF NOT EXISTS "+lockTable+
 			" (id int PRIMARY KEY, holder bigint NOT NULL, expires bigint NOT NULL, renewals bigint NOT NULL) ENGINE = InnoDB")
 	}
 	return &tableLock{session: session, holder: 1 + rand.Int64N(1<<62), term: firstTerm}, err

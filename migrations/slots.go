@@ -6,11 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pressly/goose/v3"
-
-	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // A server cannot lock a row that does not exist, so stores lock a fixed row of
@@ -67,6 +64,7 @@ func fillSlots(ctx context.Context, db *sql.DB, table string) error {
 		return err
 	}
 	for step := range slices.Chunk(missing, slotStep) {
+		// A zone that looks for a lost slot locks the gap for a moment, and can deadlock with this.
 		if err := execPastRaces(ctx, db, "INSERT IGNORE INTO "+table+" (slot) VALUES ("+strings.Join(step, "),(")+")"); err != nil {
 			return err
 		}
@@ -101,19 +99,4 @@ func missingSlots(ctx context.Context, db *sql.DB, table string) (missing []stri
 		}
 	}
 	return missing, rows.Err()
-}
-
-// execPastRaces repeats a statement that lost to another. A zone that looks for
-// a lost slot locks the gap for a moment, and can deadlock with the INSERT.
-func execPastRaces(ctx context.Context, db *sql.DB, statement string) error {
-	const attempts = 5
-	for attempt := 1; ; attempt++ {
-		_, err := db.ExecContext(ctx, statement)
-		if attempt == attempts || !sqlconn.ServerError(err, lostRace...) {
-			return err
-		}
-		if err := sqlconn.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-	}
 }
