@@ -51,6 +51,7 @@ func (f *bucketFunction) call(L *lua.LState, a access, n int) int {
 	if !f.keyIsOptional || L.Get(n) != lua.LNil {
 		c.key = checkText(L, n)
 	}
+	a.vm.Wait()
 	if err := a.checkHold(f.writes); err != nil {
 		return a.answer(L, nil, err)
 	}
@@ -81,15 +82,14 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 			id := checkInteger(L, 1, 1, luavm.MaxExact)
 			return luavm.Return(L, s.newHandle(handle{kind: characterKind, character: uint64(id)}).value)
 		},
-		"seconds": func(L *lua.LState) int {
-			d, _ := checkExpiry(L, 1).Duration()
-			return luavm.Return(L, s.boxes.number(lua.LNumber(d.Seconds())))
-		},
+		"seconds":         s.seconds,
+		"time_to_seconds": s.seconds,
 		"get_zone": func(L *lua.LState) int {
-			if s.at == nil || s.at.gone || !s.at.hasZone() {
+			a := s.at.area
+			if a == nil || a.gone || !a.hasZone() {
 				return luavm.Return(L, lua.LNil)
 			}
-			return luavm.Return(L, s.mapHandle(s.at).part(zoneKind, nil).value)
+			return luavm.Return(L, s.mapHandle(a).part(zoneKind, nil).value)
 		},
 	}
 	for _, f := range bucketFunctions {
@@ -100,6 +100,11 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 		}
 	}
 	return L.SetFuncs(L.CreateTable(0, len(functions)), functions)
+}
+
+func (s *state) seconds(L *lua.LState) int {
+	d, _ := checkExpiry(L, 1).Duration()
+	return luavm.Return(L, s.boxes.number(lua.LNumber(d.Seconds())))
 }
 
 // answer raises a failure: a script must never take an outage for an absent bucket.
@@ -115,8 +120,6 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 		raiseOwn(L, err)
 		L.RaiseError("%v", err)
 	}
-	// A handler that has won a claim from a slow database must live to give the reward.
-	s.vm.Forgive()
 	if value == nil {
 		return 0
 	}
@@ -144,28 +147,73 @@ func checkExpiry(L *lua.LState, n int) databucket.Expiry {
 	return expiry
 }
 
-// expiry reads the optional argument n of a write.
-func (c bucketCall) expiry(n int) databucket.Expiry {
-	if c.L.Get(n) == lua.LNil {
+func optExpiry(L *lua.LState, n int) databucket.Expiry {
+	if L.Get(n) == lua.LNil {
 		return databucket.Expiry{}
 	}
-	expiry := checkExpiry(c.L, n)
-	if _, expires := expiry.Duration(); expires && strings.Contains(c.key, ".") {
+	return checkExpiry(L, n)
+}
+
+func (c bucketCall) cannotExpire(expiry databucket.Expiry) bool {
+	_, expires := expiry.Duration()
+	return expires && strings.Contains(c.key, ".")
+}
+
+// expiry reads the optional argument n of a write. To go on without it would make
+// a daily claim or counter last for ever.
+func (c bucketCall) expiry(n int) databucket.Expiry {
+	expiry := optExpiry(c.L, n)
+	if c.cannotExpire(expiry) {
+		c.L.RaiseError("%q: %v: a nested key shares its row's, so use a key without a dot", c.key, databucket.ErrInvalidExpiry)
+	}
+	return expiry
+}
+
+// expiryOfSet goes on without a nested key's, as EQEmu does and its scripts rely on.
+func (c bucketCall) expiryOfSet() databucket.Expiry {
+	expiry := optExpiry(c.L, c.next+1)
+	if c.cannotExpire(expiry) {
 		c.warn(c.L, "the expiry of "+strconv.Quote(c.key)+" is ignored, because a nested key shares its row's")
 		return databucket.Expiry{}
 	}
 	return expiry
 }
 
+// refuseEarlyExpiry catches an expiry such as "D1" in the place of the optional
+// argument before it. A plain number may well be meant as that argument.
+func (c bucketCall) refuseEarlyExpiry(argument string) {
+	text, isText := c.L.Get(c.next).(lua.LString)
+	if _, isNumber := luavm.AsNumber(text); !isText || isNumber || c.L.Get(c.next+1) != lua.LNil {
+		return
+	}
+	expiry, err := databucket.ParseExpiry(string(text))
+	if _, expires := expiry.Duration(); err == nil && expires {
+		c.L.RaiseError(`%q looks like an expiry, but stands in the place of the %s: write (%q, 1, %[1]q), or give the expiry "F" for never`, string(text), argument, c.key)
+	}
+}
+
+func (c bucketCall) delta() int64 {
+	c.refuseEarlyExpiry("amount")
+	return optInteger(c.L, c.next, 1, -luavm.MaxExact, luavm.MaxExact)
+}
+
+// absentIfInvalid is for reads: no bucket has a key that cannot be stored.
+func absentIfInvalid(err error) error {
+	if errors.Is(err, databucket.ErrInvalidKey) {
+		return nil
+	}
+	return err
+}
+
 func (c bucketCall) get() (lua.LValue, error) {
 	value, _, err := c.read(c.key)
-	return c.boxes.text(value), err
+	return c.boxes.text(value), absentIfInvalid(err)
 }
 
 func (c bucketCall) expires() (lua.LValue, error) {
 	switch b, ok, err := c.lookup(c.key); {
 	case !ok:
-		return c.boxes.text(""), err
+		return c.boxes.text(""), absentIfInvalid(err)
 	case b.Expires.IsZero():
 		return c.boxes.text("0"), nil
 	default:
@@ -176,7 +224,7 @@ func (c bucketCall) expires() (lua.LValue, error) {
 func (c bucketCall) remaining() (lua.LValue, error) {
 	switch b, ok, err := c.lookup(c.key); {
 	case !ok:
-		return c.boxes.text("0"), err
+		return c.boxes.text("0"), absentIfInvalid(err)
 	case b.Expires.IsZero():
 		return c.boxes.text(""), nil
 	default:
@@ -212,13 +260,13 @@ func (c bucketCall) top() (lua.LValue, error) {
 func (c bucketCall) rank() (lua.LValue, error) {
 	place, ok, err := c.place(c.key)
 	if !ok {
-		return lua.LNil, err
+		return lua.LNil, absentIfInvalid(err)
 	}
 	return c.boxes.number(lua.LNumber(place)), err
 }
 
 func (c bucketCall) set() (lua.LValue, error) {
-	err := c.write(c.key, checkText(c.L, c.next), c.expiry(c.next+1))
+	err := c.write(c.key, checkText(c.L, c.next), c.expiryOfSet())
 	// EQEmu skips a leaf written over an object or array, and scripts rely on
 	// going on. That is the conflict in which the path itself exists.
 	if errors.Is(err, databucket.ErrPathConflict) && c.exists(c.key) {
@@ -234,11 +282,12 @@ func (c bucketCall) delete() (lua.LValue, error) {
 }
 
 func (c bucketCall) incr() (lua.LValue, error) {
-	sum, err := c.add(c.key, optInteger(c.L, c.next, 1, -luavm.MaxExact, luavm.MaxExact), c.expiry(c.next+1))
+	sum, err := c.add(c.key, c.delta(), c.expiry(c.next+1))
 	return c.boxes.integer(sum), err
 }
 
 func (c bucketCall) claim() (lua.LValue, error) {
+	c.refuseEarlyExpiry("value")
 	value := "1"
 	if c.L.Get(c.next) != lua.LNil {
 		value = checkText(c.L, c.next)

@@ -70,12 +70,43 @@ func TestBadArgumentsAndNestedKeys(t *testing.T) {
 	w.logged("a write was skipped", "path conflict")
 	for call, want := range map[string]string{
 		`set_data("plain.x", 1)`: "path conflict", `set_data("k")`: "string expected", `set_data("k", true)`: "string expected", `set_data("k", 0/0)`: "not finite",
-		`set_data("k", "v", "soon")`: "invalid expiry", `get_data("")`: "invalid key", `get_data(nil)`: "string expected",
+		`set_data("k", "v", "soon")`: "invalid expiry", `set_data("", 1)`: "invalid key", `get_data(nil)`: "string expected",
 		`incr_data("plain")`: "not an integer", `incr_data("k", 1.5)`: "whole number",
 	} {
 		testkit.Fails(t, w.try(nil, "eq."+call), want)
 	}
 	testkit.Equal(t, "rows", w.db.Text("SELECT value, expires FROM data_buckets ORDER BY id"), "text|0\n"+`{"flags":{"air":"1"}}|0`)
+}
+
+func TestAKeyThatCannotBeStoredReadsAsAbsent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0, scripts{"a.lua": callsOn})
+	m := w.populate()
+	for owner := range owners {
+		for _, key := range []string{`""`, `("k"):rep(101)`, `".x"`, `"\255"`} {
+			read := "show(" + owner + ", " + key + ")"
+			w.do(m, read+" eq.transact(function() "+read+" end)", `"" "" "0"`, `"" "" "0"`)
+		}
+	}
+}
+
+func TestAClaimNeverLosesItsExpiry(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0, scripts{"a.lua": callsOn})
+	m := w.populate()
+	for owner := range owners {
+		for call, want := range map[string]string{
+			`claim("daily.pelts", 1, "D1")`: "use a key without a dot", `incr("daily.pelts", 1, 60)`: "use a key without a dot",
+			`swap("daily.pelts", "", 1, "D1")`: "use a key without a dot",
+			`claim("d", "D1")`:                 `write ("d", 1, "D1")`, `claim("d", "1h30m")`: "looks like an expiry", `incr("d", "H24")`: "looks like an expiry",
+		} {
+			testkit.Fails(t, w.try(m, owner+"."+call), want)
+			testkit.Fails(t, w.try(m, "eq.transact(function() "+owner+"."+call+" end)"), want)
+		}
+	}
+	testkit.Equal(t, "rows", w.rows(), "")
+	w.do(m, `for i, value in ipairs({"Dan", "60", 60, "F", ""}) do assert(eq.claim_data(i, value)) end
+		print(eq.claim_data("room", "D1", "F"), eq.claim_data("a.b", 1, "F"), eq.time_to_seconds("D1"))`, "true true 86400")
 }
 
 func (w *world) breakDatabase() (mend func()) {

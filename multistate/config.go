@@ -87,8 +87,11 @@ type Config struct {
 	SkipBrokenScripts bool
 
 	// Budget is how long one handler, timer or script file may run before it
-	// is stopped. The default is one second.
+	// is stopped. The default is one second. Waiting for the database does not count.
 	Budget time.Duration
+	// WaitBudget is how long it may wait for the database, in all its calls together.
+	// The default is 30 seconds, or Budget if that is more.
+	WaitBudget time.Duration
 	// Workers is how many maps tick at once. The default is GOMAXPROCS; more
 	// help if scripts mostly wait for the database.
 	Workers int

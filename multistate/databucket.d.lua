@@ -179,6 +179,11 @@ function eq.character(id) end
 ---@return integer
 function eq.seconds(expiry) end
 
+---The same as eq.seconds.
+---@param expiry Expiry
+---@return integer
+function eq.time_to_seconds(expiry) end
+
 ---Gives the zone of the map that the running handler concerns.
 ---@return Zone?
 function eq.get_zone() end
@@ -271,6 +276,29 @@ function Player:GetLevel() end
 
 ---@return integer id the character id
 function Player:GetGUIDLow() end
+
+---@return Map map where the player is now
+function Player:GetMap() end
+
+---@return integer
+function Player:GetMapId() end
+
+---@return integer
+function Player:GetInstanceId() end
+
+---Starts a timer that goes on in this state wherever the player moves, until logout.
+---@param fn fun(id: integer, delay: integer, repeats: integer, player: Player)
+---@param delay integer|integer[] milliseconds, or {min, max}
+---@param repeats? integer 1 by default; 0 is forever
+---@return integer id
+function Player:RegisterEvent(fn, delay, repeats) end
+
+---Stops one of the player's timers, in whichever state.
+---@param id integer
+function Player:RemoveEventById(id) end
+
+---Stops all the player's timers.
+function Player:RemoveEvents() end
 
 ---@return Bot[]
 function Player:GetBots() end

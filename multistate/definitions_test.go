@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -40,7 +39,7 @@ func TestDefinitionsAreComplete(t *testing.T) {
 	}
 
 	s := newState(&Engine{}, nil)
-	s.vm = luavm.New(time.Second)
+	s.vm = luavm.New(luavm.Budget{})
 	defer s.vm.Close()
 	standard := keys(s.vm.L.G.Global)
 	s.addGlobals(s.vm.L)

@@ -50,6 +50,8 @@ type Engine struct {
 	mail    []message // to deliver in the next tick
 	watched watchedKeys
 
+	timerIDs atomic.Int64 // never used again, in any state or after a reload
+
 	reloading sync.Mutex
 	scripts   atomic.Pointer[scriptSet]
 
@@ -66,10 +68,11 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 		return nil, errors.New("multistate: the Config needs a Store and Scripts")
 	case config.Mode > Multistate:
 		return nil, fmt.Errorf("multistate: there is no mode %d", config.Mode)
-	case config.Budget < 0 || config.Workers < 0:
-		return nil, errors.New("multistate: the Budget or Workers is negative")
+	case config.Budget < 0 || config.WaitBudget < 0 || config.Workers < 0:
+		return nil, errors.New("multistate: the Budget, WaitBudget or Workers is negative")
 	}
 	config.Budget = cmp.Or(config.Budget, time.Second)
+	config.WaitBudget = cmp.Or(config.WaitBudget, max(30*time.Second, config.Budget))
 	config.Workers = cmp.Or(config.Workers, runtime.GOMAXPROCS(0))
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Print == nil {
@@ -86,7 +89,7 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	e.store = config.Store.Fork()
 	e.world = newState(e, nil)
 	e.world.open(ctx)
-	e.world.fire(ctx, nil, onStartup)
+	e.world.fire(ctx, occasion{}, onStartup)
 	return e, nil
 }
 
@@ -208,7 +211,7 @@ func (e *Engine) Call(ctx context.Context, m Map, fn func(L *lua.LState)) error 
 			}
 			s = a.state
 		}
-		s.ctx, s.at = ctx, a
+		s.ctx, s.at = ctx, inMap(a)
 		hosts := s.goFunction(fn)
 		hosts.GFunction = luavm.Hosts(hosts.GFunction)
 		if _, _, failure := s.vm.Call(hosts); failure != nil {
@@ -233,7 +236,7 @@ func (e *Engine) Close(ctx context.Context) error {
 		for _, a := range slices.Clone(e.areas) {
 			err = errors.Join(err, e.destroy(ctx, a))
 		}
-		e.world.fire(ctx, nil, onShutdown)
+		e.world.fire(ctx, occasion{}, onShutdown)
 		e.world.close(ctx)
 		e.closed.Store(true)
 		return errors.Join(err, e.store.Close())

@@ -123,7 +123,7 @@ func (s *state) handlersOf(e event) iter.Seq[*handler] {
 }
 
 // fire calls an event's handlers with its id and at most two arguments.
-func (s *state) fire(ctx context.Context, at *area, e event, args ...lua.LValue) {
+func (s *state) fire(ctx context.Context, at occasion, e event, args ...lua.LValue) {
 	var all [3]lua.LValue
 	n := 1 + copy(all[1:], args)
 	for h := range s.handlersOf(e) {

@@ -123,3 +123,18 @@ func TestHandlesFollowObjectsThatMoveInTheirList(t *testing.T) {
 	m.npcs = []multistate.Object{m.npcs[2], m.npcs[1]}
 	w.do(m, "print(npcs[3]:GetEntry(), npcs[2]:GetEntry(), (pcall(npcs[1].GetEntry, npcs[1])))", "3 2 false")
 }
+
+func TestAnotherMapsHandleNeverReachesTheGame(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, func(_ *world, c *multistate.Config) {
+		c.MapMethods = map[string]func(*lua.LState, multistate.Map) int{"Own": func(*lua.LState, multistate.Map) int { return 0 }}
+	})
+	one, two := w.twoMaps()
+	w.do(one, `local m = P(2):GetMap() print(P(1):GetMap() == GetStateMap(), m:GetMapId(), P(2):GetInstanceId(), m:IsDungeon(), m:GetPlayers()[1] == P(2))`, "true 2 0 false true")
+	for _, method := range []string{"GetNPCs", "GetTransports", "Own"} {
+		call := "P(2):GetMap():" + method + "()"
+		testkit.Fails(t, w.try(one, call), "map 2 runs in a state of its own")
+		w.do(two, call)
+		w.do(nil, call)
+	}
+}

@@ -32,6 +32,7 @@ func (a address) String() string {
 type area struct {
 	Map
 	address address
+	kind    MapKind
 	zone    databucket.Scope
 	store   *databucket.Store
 	state   *state // in Compatibility mode, the world's
@@ -61,7 +62,7 @@ func (e *Engine) CreateMap(ctx context.Context, m Map) error {
 		if m == nil {
 			return errors.New("the map is nil")
 		}
-		a := &area{Map: m, address: addressOf(m), zone: m.Zone(), state: e.world, id: lua.LNumber(m.ID()), instanceID: lua.LNumber(m.InstanceID())}
+		a := &area{Map: m, address: addressOf(m), kind: m.Kind(), zone: m.Zone(), state: e.world, id: lua.LNumber(m.ID()), instanceID: lua.LNumber(m.InstanceID())}
 		if err := e.checkNew(a); err != nil {
 			return fmt.Errorf("%s: %w", a.address, err)
 		}
@@ -76,7 +77,7 @@ func (e *Engine) CreateMap(ctx context.Context, m Map) error {
 			a.state = newState(e, a)
 			a.state.open(ctx)
 		}
-		a.state.fire(ctx, a, onCreate, a.state.mapHandle(a).value)
+		a.state.fire(ctx, inMap(a), onCreate, a.state.mapHandle(a).value)
 		return nil
 	})
 }
@@ -114,13 +115,22 @@ func (e *Engine) DestroyMap(ctx context.Context, m Map) error {
 }
 
 func (e *Engine) destroy(ctx context.Context, a *area) error {
-	a.state.fire(ctx, a, onDestroy, a.state.mapHandle(a).value)
+	a.state.fire(ctx, inMap(a), onDestroy, a.state.mapHandle(a).value)
 	if a.state != e.world {
 		a.state.close(ctx)
 		e.mail = append(e.mail, a.state.outbox...)
 	}
+	e.world.endTimersOf(a)
+	for _, w := range e.world.watchers {
+		if w.at == inMap(a) {
+			e.world.cancelWatcher(w)
+		}
+	}
 	a.gone = true
 	delete(e.world.maps, a)
+	for _, other := range e.areas {
+		delete(other.state.maps, a)
+	}
 	delete(e.byID, a.address)
 	e.areas = slices.DeleteFunc(e.areas, func(other *area) bool { return other == a })
 	return a.store.Close()

@@ -95,7 +95,7 @@ func (s *state) deliver(ctx context.Context, mail *mailbag) {
 			at = s.engine.byID[m.to]
 		}
 		for h := range s.handlersOf(event{family: topics, topic: m.topic}) {
-			s.call(ctx, at, h.fn, h.event, m.value.toLua(s.vm.L), lua.LNumber(m.from.mapID), lua.LNumber(m.from.instanceID))
+			s.call(ctx, inMap(at), h.fn, h.event, m.value.toLua(s.vm.L), lua.LNumber(m.from.mapID), lua.LNumber(m.from.instanceID))
 		}
 	}
 }

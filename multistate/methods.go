@@ -16,11 +16,22 @@ func getter(get func(h *handle) lua.LValue) method {
 }
 
 func is(k MapKind) method {
-	return getter(func(h *handle) lua.LValue { return lua.LBool(h.area.Kind() == k) })
+	return getter(func(h *handle) lua.LValue { return lua.LBool(h.area.kind == k) })
 }
 
 func lister(k kind) method {
 	return func(L *lua.LState, h *handle) int { return h.list(L, k) }
+}
+
+// inOwnState guards a method that uses the game's Map, which is for one goroutine
+// at a time. Another map's state can have its handle from player:GetMap.
+func inOwnState(m method) method {
+	return func(L *lua.LState, h *handle) int {
+		if home := h.state.home; home != nil && home != h.area {
+			L.RaiseError("%s runs in a state of its own, so %s cannot call this method; use SendStateMessage", h.area.address, home.address)
+		}
+		return m(L, h)
+	}
 }
 
 func methodsOf(k kind) map[string]method {
@@ -42,8 +53,8 @@ func methodsOf(k kind) map[string]method {
 			"IsBattleground": is(Battleground),
 			"IsDungeon":      is(Dungeon),
 			"GetPlayers":     getPlayers,
-			"GetTransports":  lister(transportKind),
-			"GetNPCs":        lister(npcKind),
+			"GetTransports":  inOwnState(lister(transportKind)),
+			"GetNPCs":        inOwnState(lister(npcKind)),
 			"Data":           data,
 		}
 	case playerKind:
@@ -51,6 +62,12 @@ func methodsOf(k kind) map[string]method {
 			"GetName":           getter(func(h *handle) lua.LValue { return rebox(&h.name, lua.LString(h.player.Name())) }),
 			"GetLevel":          getter(func(h *handle) lua.LValue { return rebox(&h.number, lua.LNumber(h.player.Level())) }),
 			"GetGUIDLow":        getter(func(h *handle) lua.LValue { return h.player.id }),
+			"GetMap":            getter(func(h *handle) lua.LValue { return h.state.mapHandle(h.player.area).value }),
+			"GetMapId":          getter(func(h *handle) lua.LValue { return h.player.area.id }),
+			"GetInstanceId":     getter(func(h *handle) lua.LValue { return h.player.area.instanceID }),
+			"RegisterEvent":     registerPlayerTimer,
+			"RemoveEventById":   removePlayerTimer,
+			"RemoveEvents":      removePlayerTimers,
 			"GetBots":           lister(botKind),
 			"Data":              data,
 			"ReloadDataBuckets": reloadPlayer,
@@ -77,7 +94,11 @@ func methodsOf(k kind) map[string]method {
 func hostsMethods(k kind, config *Config) map[string]method {
 	switch k {
 	case mapKind:
-		return methodsOn(config.MapMethods, func(h *handle) Map { return h.area.Map })
+		methods := methodsOn(config.MapMethods, func(h *handle) Map { return h.area.Map })
+		for name, m := range methods {
+			methods[name] = inOwnState(m)
+		}
+		return methods
 	case playerKind:
 		return methodsOn(config.PlayerMethods, func(h *handle) Player { return h.player.Player })
 	case botKind, npcKind, transportKind:

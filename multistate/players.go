@@ -15,11 +15,12 @@ import (
 // A player is what the engine keeps for a Player, from login to logout.
 type player struct {
 	Player
-	scope databucket.Scope
-	area  *area // whose store holds it; nil after logout
-	bots  []Object
-	data  data
-	id    lua.LValue
+	scope  databucket.Scope
+	area   *area // whose store holds it; nil after logout
+	bots   []Object
+	data   data
+	timers playerTimers
+	id     lua.LValue
 	// unheld says that its map has failed to acquire it.
 	unheld bool
 }
@@ -101,7 +102,7 @@ func (e *Engine) Login(ctx context.Context, p Player, m Map) error {
 			return err
 		}
 		e.players[p.ID()] = in
-		e.world.fire(ctx, a, onLogin, e.world.playerHandle(in).value)
+		e.world.fire(ctx, occasion{area: a}, onLogin, e.world.playerHandle(in).value)
 		in.enter(ctx)
 		return nil
 	})
@@ -110,14 +111,14 @@ func (e *Engine) Login(ctx context.Context, p Player, m Map) error {
 func (p *player) enter(ctx context.Context) {
 	a, s := p.area, p.area.state
 	a.players = append(a.players, p)
-	s.fire(ctx, a, onEnter, s.mapHandle(a).value, s.playerHandle(p).value)
-	s.fire(ctx, a, onMapChange, s.playerHandle(p).value)
+	s.fire(ctx, inMap(a), onEnter, s.mapHandle(a).value, s.playerHandle(p).value)
+	s.fire(ctx, inMap(a), onMapChange, s.playerHandle(p).value)
 }
 
 // leave returns once the handlers' writes have, so the next store loads them.
 func (p *player) leave(ctx context.Context) {
 	a, s := p.area, p.area.state
-	s.fire(ctx, a, onLeave, s.mapHandle(a).value, s.playerHandle(p).value)
+	s.fire(ctx, inMap(a), onLeave, s.mapHandle(a).value, s.playerHandle(p).value)
 	a.players = slices.DeleteFunc(a.players, func(other *player) bool { return other == p })
 	p.unload()
 }
@@ -176,8 +177,9 @@ func (e *Engine) Logout(ctx context.Context, p Player) error {
 }
 
 func (e *Engine) logout(ctx context.Context, p *player) {
-	e.world.fire(ctx, p.area, onLogout, e.world.playerHandle(p).value)
+	e.world.fire(ctx, occasion{area: p.area}, onLogout, e.world.playerHandle(p).value)
 	p.leave(ctx)
+	p.endTimers(ctx)
 	p.area = nil
 	delete(e.players, p.scope.ID())
 	delete(e.world.players, p)
@@ -197,7 +199,7 @@ func (e *Engine) Chat(ctx context.Context, p Player, message string, chatType, l
 		s := e.world
 		text, allowed = message, true
 		for h := range s.handlersOf(onChat) {
-			first, second := s.call(ctx, in.area, h.fn, h.event, s.playerHandle(in).value, lua.LString(message), lua.LNumber(chatType), lua.LNumber(language))
+			first, second := s.call(ctx, occasion{area: in.area}, h.fn, h.event, s.playerHandle(in).value, lua.LString(message), lua.LNumber(chatType), lua.LNumber(language))
 			allowed = allowed && first != lua.LFalse
 			if lua.LVCanConvToString(second) {
 				text = luavm.Text(second)

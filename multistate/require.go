@@ -19,7 +19,7 @@ func (s *state) loads(sc *script) bool {
 func (s *state) runScripts(ctx context.Context) {
 	for _, sc := range s.scripts.all {
 		if _, begun := s.modules[sc]; !begun && s.loads(sc) {
-			s.call(ctx, s.home, s.goFunction(func(L *lua.LState) { s.run(L, sc) }))
+			s.call(ctx, inMap(s.home), s.goFunction(func(L *lua.LState) { s.run(L, sc) }))
 		}
 	}
 }

@@ -22,16 +22,25 @@ type state struct {
 
 	// Of the call that is running:
 	ctx context.Context
-	at  *area // the map that it concerns, if any
+	at  occasion
 
 	outbox   []message
 	refusals int // of messages, since the last tick
-	timerIDs int // never used again, not even after a reload
 	boxes    boxes
 	tx       *transaction // the one that is open, if any
 
 	instance
 }
+
+// An occasion is what a call into Lua is about. Timers and watches keep their maker's.
+type occasion struct {
+	area *area // the map that it concerns, if any
+	// ofMap is true of what the map's own state runs in Multistate mode. It is false
+	// of the world's events, such as a login, whose timers outlive the map.
+	ofMap bool
+}
+
+func inMap(a *area) occasion { return occasion{area: a, ofMap: true} }
 
 // An instance is the part of a state that a reload replaces.
 type instance struct {
@@ -57,21 +66,23 @@ func newState(e *Engine, home *area) *state {
 
 func (s *state) open(ctx context.Context) {
 	s.instance = instance{
-		vm: luavm.New(s.engine.config.Budget), scripts: s.engine.scripts.Load(), modules: map[*script]lua.LValue{},
+		vm:      luavm.New(luavm.Budget{Running: s.engine.config.Budget, Waiting: s.engine.config.WaitBudget}),
+		scripts: s.engine.scripts.Load(), modules: map[*script]lua.LValue{},
 		handlers: map[event][]*handler{}, maps: map[*area]*handle{}, players: map[*player]*handle{},
 	}
 	s.vm.Now, s.vm.SparseTables = s.engine.config.Clock, s.engine.config.SparseTables
 	s.addGlobals(s.vm.L)
 	if setup := s.engine.config.Setup; setup != nil {
-		s.call(ctx, s.home, s.vm.L.NewFunction(s.vm.Setup(setup)))
+		s.call(ctx, inMap(s.home), s.vm.L.NewFunction(s.vm.Setup(setup)))
 	}
 	s.runScripts(ctx)
-	s.fire(ctx, s.home, onOpen)
+	s.fire(ctx, inMap(s.home), onOpen)
 }
 
 func (s *state) close(ctx context.Context) {
-	s.timers = timers{}
-	s.fire(ctx, s.home, onClose)
+	s.dropTimers(ctx)
+	s.fire(ctx, inMap(s.home), onClose)
+	s.dropTimers(ctx)
 	for _, w := range s.watchers {
 		s.cancelWatcher(w)
 	}
@@ -90,18 +101,18 @@ func (s *state) tick(ctx context.Context, diff time.Duration, mail *mailbag) {
 	if s.home != nil {
 		s.updateMap(ctx, s.home, diff)
 	} else {
-		s.fire(ctx, nil, onWorldUpdate, s.boxes.milliseconds(diff))
+		s.fire(ctx, occasion{}, onWorldUpdate, s.boxes.milliseconds(diff))
 	}
 }
 
 func (s *state) updateMap(ctx context.Context, a *area, diff time.Duration) {
 	if len(s.handlers[onMapUpdate]) > 0 {
-		s.fire(ctx, a, onMapUpdate, s.mapHandle(a).value, s.boxes.milliseconds(diff))
+		s.fire(ctx, inMap(a), onMapUpdate, s.mapHandle(a).value, s.boxes.milliseconds(diff))
 	}
 }
 
 // call runs fn, and logs its error.
-func (s *state) call(ctx context.Context, at *area, fn *lua.LFunction, args ...lua.LValue) (first, second lua.LValue) {
+func (s *state) call(ctx context.Context, at occasion, fn *lua.LFunction, args ...lua.LValue) (first, second lua.LValue) {
 	s.ctx, s.at = ctx, at
 	first, second, err := s.vm.Call(fn, args...)
 	if err != nil {

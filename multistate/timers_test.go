@@ -1,10 +1,12 @@
 package multistate_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/multistate"
 )
 
 func TestTimers(t *testing.T) {
@@ -40,4 +42,64 @@ func TestTimers(t *testing.T) {
 	w.do(nil, "before = GetCurrTime()")
 	w.clock.Advance(1500 * time.Millisecond)
 	w.do(nil, "print(GetTimeDiff(before))", "1500")
+}
+
+func TestAMapsTimersAndWatchesEndWithIt(t *testing.T) {
+	t.Parallel()
+	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
+		w := newWorld(t, mode, scripts{"a.lua": `
+			RegisterServerEvent(17, function(_, map)
+				local function show() print("map", map:GetMapId()) end
+				CreateLuaEvent(function() CreateLuaEvent(show, 10, 0) end, 0)
+				eq.watch_data("k", show)
+			end)
+			RegisterPlayerEvent(3, function() CreateLuaEvent(function() print("login") end, 10, 0) end)`})
+		one, two := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2})
+		p := w.login(&player{id: 1}, one)
+		w.tick(1, 10)
+		w.printedInAnyOrder("login", "map 1", "map 2")
+		w.must(w.Move(w.ctx, p, two))
+		w.must(w.DestroyMap(w.ctx, one))
+		w.do(nil, `eq.set_data("k", 1)`)
+		w.tick(10)
+		w.printedInAnyOrder("login", "map 2", "map 2")
+	})
+}
+
+func TestAPlayersTimerFollowsIt(t *testing.T) {
+	t.Parallel()
+	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
+		w := newWorld(t, mode, scripts{"a.lua": shorthand + `
+			function show(_, delay, repeats, p) print(delay, repeats, p:GetMapId(), p:GetMap():GetMapId(), eq.get_zone():GetBucket("name")) end`})
+		one, two := w.twoMaps()
+		w.do(one, `eq.get_zone():SetBucket("name", "one") P(1):Data():Set("id", P(1):RegisterEvent(show, 10, 0)) P(1):RegisterEvent(show, 20, 2)
+			pcall(eq.transact, function() P(1):RegisterEvent(error, 1) error() end)`)
+		w.do(two, `eq.get_zone():SetBucket("name", "two")`)
+		w.tick(10)
+		w.printed("10 0 1 1 one")
+		p := &player{id: 1}
+		w.must(w.Move(w.ctx, p, two))
+		w.tick(10)
+		w.printed("10 0 2 2 two", "20 2 2 2 two")
+		w.do(two, `P(2):RemoveEvents() P(1):RemoveEventById(P(1):Data():Get("id"))`)
+		w.must(w.DestroyMap(w.ctx, one))
+		w.tick(20)
+		if mode == multistate.Compatibility {
+			w.printed("20 1 2 2 two")
+		} else {
+			w.logged("WARN", "timer has ended early, because the state that made it has ended", "at=a.lua:", "player=1")
+		}
+
+		w.do(two, `P(1):RegisterEvent(show, 10) P(1):RemoveEvents() P(1):RegisterEvent(show, 10, 0)`)
+		w.must(w.Reload())
+		w.tick(10)
+		testkit.Equal(t, "warnings of a reload", strings.Count(w.log.take(), "ended or reloaded"), 1)
+
+		w.do(two, `P(1):RegisterEvent(show, 10) P(1):RegisterEvent(show, 10, 0)`)
+		w.must(w.Logout(w.ctx, p))
+		testkit.Equal(t, "notes of a logout", strings.Count(w.log.take(), "has logged out"), 1)
+		w.login(p, two)
+		w.tick(10)
+		w.printed()
+	})
 }

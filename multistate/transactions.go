@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -38,10 +37,12 @@ type receipt struct {
 // CurrentTx returns the transaction that the script has open, or nil. With it
 // one of the game's own Lua functions can commit an item together with the
 // script's flag. The Tx is valid until that function returns, and reaches each
-// player's hold and cache in whichever map it is. L must be one of an [Engine]'s.
+// player's hold and cache in whichever map it is. The rest of the function counts
+// against Config.WaitBudget. L must be one of an [Engine]'s.
 func CurrentTx(L *lua.LState) *databucket.Tx {
-	if t := stateOf(L).tx; t != nil {
-		return t.Tx
+	if s := stateOf(L); s.tx != nil {
+		s.vm.Wait()
+		return s.tx.Tx
 	}
 	return nil
 }
@@ -83,13 +84,13 @@ type starter func(ctx context.Context, body func(*databucket.Tx) error) (committ
 // outermost runs body in a new transaction. The last run's effects are kept until
 // the end, because Once may learn only later that its commit went through.
 func (s *state) outermost(start starter, body func() error) (committed bool, err error) {
+	s.vm.Wait()
 	t := &transaction{}
 	t.link.StoreOf = s.engine.storeOf
 	committed, err = start(t.link.Attach(s.storeContext()), func(tx *databucket.Tx) error {
 		t.rollBack()
 		t.Tx, s.tx = tx, t
 		defer func() { s.tx = nil }()
-		s.vm.Forgive() // the wait for a connection, or for a receipt's lock
 		if err := body(); err != nil {
 			return err
 		}
@@ -99,7 +100,7 @@ func (s *state) outermost(start starter, body func() error) (committed bool, err
 		t.rollBack()
 	}
 	for _, f := range t.afterCommit {
-		s.vm.Forgive() // the wait for the commit, since f may call Lua
+		s.vm.Wait()
 		f()
 	}
 	return committed, err
@@ -108,6 +109,7 @@ func (s *state) outermost(start starter, body func() error) (committed bool, err
 // protect calls a transaction's function, and returns its error as a *luavm.Error.
 func (s *state) protect(L *lua.LState, fn *lua.LFunction) ([]lua.LValue, error) {
 	results, failure := s.vm.Protect(L, fn)
+	s.vm.Wait() // for the commit or the rollback
 	if failure == nil {
 		return results, nil
 	}
@@ -147,14 +149,7 @@ func (s *state) transact(L *lua.LState) int {
 
 func (c bucketCall) once() (lua.LValue, error) {
 	fn := c.L.CheckFunction(c.next)
-	var expiry databucket.Expiry
-	if c.L.Get(c.next+1) != lua.LNil {
-		expiry = checkExpiry(c.L, c.next+1)
-	}
-	// Other writes drop it with a warning. Here that would pay a daily reward once for ever.
-	if _, expires := expiry.Duration(); expires && strings.Contains(c.key, ".") {
-		return nil, fmt.Errorf("once %q: %w: a nested key shares its row's, so use a receipt without a dot", c.key, databucket.ErrInvalidExpiry)
-	}
+	expiry := c.expiry(c.next + 1)
 	if c.tx != nil {
 		return c.innerOnce(fn, expiry)
 	}
@@ -210,6 +205,7 @@ func raiseOwn(L *lua.LState, err error) {
 // it waits for the commit, and can then only log its failure.
 func (s *state) outsideTransaction(L *lua.LState, work func() error) error {
 	if s.tx == nil {
+		s.vm.Wait()
 		return work()
 	}
 	place := luavm.Caller(L)

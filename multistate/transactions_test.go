@@ -3,7 +3,6 @@ package multistate_test
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -133,7 +132,9 @@ func TestErrorsInATransaction(t *testing.T) {
 
 func TestASpentBudgetRollsBack(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) { c.Budget = 100 * time.Millisecond })
+	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) {
+		c.Budget, c.WaitBudget = 100*time.Millisecond, 300*time.Millisecond
+	})
 	for _, spin := range []string{"while true do end", "return pcall(function() while true do end end)", `while true do eq.incr_data("k") end`} {
 		testkit.Fails(t, w.try(nil, `eq.transact(function() eq.set_data("k", 1) `+spin+` end)`), "time budget")
 		testkit.Fails(t, w.try(nil, `eq.once_data("r", function() eq.set_data("k", 1) `+spin+` end)`), "time budget")
@@ -228,7 +229,7 @@ func TestReceipts(t *testing.T) {
 	w := newWorld(t, 0, nil)
 	for _, around := range []string{"%s", "eq.transact(function() %s end)"} {
 		for source, want := range map[string]string{
-			`eq.once_data("daily.pelts", pay, "D1")`:                              "use a receipt without a dot",
+			`eq.once_data("daily.pelts", pay, "D1")`:                              "use a key without a dot",
 			`eq.once_data("r", function() pay() eq.set_data("r", "Soandso") end)`: "wrote that receipt",
 			`eq.once_data("r", function() pay() eq.once_data("R", pay) end)`:      "wrote that receipt",
 			`eq.once_data("r", function() pay() eq.once_data("r ", pay) end)`:     "wrote that receipt",
@@ -274,23 +275,55 @@ func TestASlowCommitLeavesTimeForWhatFollowsIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 0, nil, func(w *world, c *multistate.Config) {
 		tap := w.tapped(c)
-		c.Budget = time.Second
+		c.Budget = 500 * time.Millisecond
 		c.Setup = func(L *lua.LState) {
 			L.Register("afterSlowCommit", func(L *lua.LState) int {
-				fn, budget, commit := L.Get(1), L.Context(), tap.HoldReply("COMMIT")
+				fn, commit := L.Get(1), tap.HoldReply("COMMIT")
 				multistate.AfterCommit(L, func() { L.Push(fn); L.Call(0, 0) })
 				go func() {
 					<-commit.Caught()
-					for budget.Err() == nil {
-						runtime.Gosched()
-					}
-					commit.Release()
+					time.AfterFunc(c.Budget, commit.Release)
 				}()
 				return 0
 			})
 		}
 	})
 	w.do(nil, `print(eq.once_data("r", function() afterSlowCommit(function() print("given") end) end))`, "given", "true")
+}
+
+func TestARaidIsPaidFromADistantDatabase(t *testing.T) {
+	t.Parallel()
+	const pay = `function pay() for _, p in ipairs(map:GetPlayers()) do p:SetBucket("title", 1) p:IncrBucket("gold", 100) p:SetBucket("lockout", 1, "D7") end end `
+	for name, script := range map[string]string{"claim": `if eq.claim_data("first") then pay() end`, "once": `eq.once_data("first", pay)`} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var far *wiretap.Delay
+			w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember}, func(w *world, c *multistate.Config) {
+				var err error
+				far, err = wiretap.NewDelay(w.db.DSN, 0)
+				w.must(err)
+				t.Cleanup(func() { w.must(far.Close()) })
+				store, err := databucket.Open(w.ctx, far.DSN, databucket.WithLogger(nil))
+				w.must(err)
+				t.Cleanup(func() { w.must(store.Close()) })
+				c.Store, c.Budget = store, 0 // the default
+			})
+			m := w.create(&gameMap{})
+			for id := range uint64(72) {
+				w.login(&player{id: id + 1}, m)
+			}
+			far.SetRoundTrip(5 * time.Millisecond)
+			w.do(m, pay+script)
+			far.SetRoundTrip(0)
+			testkit.Equal(t, "buckets", w.db.Text("SELECT COUNT(*) FROM data_buckets WHERE character_id > 0"), "216")
+		})
+	}
+}
+
+func TestALoopOverTheDatabaseIsStopped(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0, nil, func(_ *world, c *multistate.Config) { c.WaitBudget = 50 * time.Millisecond })
+	testkit.Fails(t, w.try(nil, `while true do pcall(eq.get_data, "k") end`), "waited for the database past its time budget")
 }
 
 func TestACancelledCommitIsNeverCalledUntried(t *testing.T) {

@@ -32,7 +32,7 @@ type watchedKey struct {
 // A watcher is one script's function that follows a key.
 type watcher struct {
 	fn        *lua.LFunction
-	at        *area // the map that its maker concerned
+	at        occasion
 	of        *watchedKey
 	value     string // as fn last heard of it
 	round     uint64 // in which it began
@@ -107,6 +107,7 @@ func (e *Engine) sampleWatches(ctx context.Context) {
 // watchData takes (key, fn), and returns a function that cancels.
 func (s *state) watchData(L *lua.LState) int {
 	key, watched := checkText(L, 1), &s.engine.watched
+	s.vm.Wait()
 	w := &watcher{fn: L.CheckFunction(2), at: s.at, round: watched.round}
 	inTransaction := s.tx != nil
 	if inTransaction { // the watch begins after the commit, but from the value as it is now

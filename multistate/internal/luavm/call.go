@@ -48,9 +48,8 @@ func (vm *VM) Call(fn *lua.LFunction, args ...lua.LValue) (first, second lua.LVa
 func (vm *VM) Protect(L *lua.LState, fn lua.LValue, args ...lua.LValue) ([]lua.LValue, *Error) {
 	thread := vm.threadFor(fn, args)
 	failure := vm.protect(L, thread, len(args))
-	if failure == nil && vm.watchdog.Err() != nil {
-		vm.watchdog.enforced = true
-		message := errBudget.Error()
+	if spent := vm.watchdog.Err(); failure == nil && spent != nil {
+		message := spent.Error()
 		if place := Caller(L); place.Line > 0 {
 			message = place.String() + ": " + message
 		}
@@ -105,9 +104,6 @@ func (vm *VM) protect(caller, thread *lua.LState, args int) (failure *lua.ApiErr
 		vm.nesting, vm.L.G.CurrentThread, vm.coroutines = nesting, current, vm.coroutines[:coroutines]
 		if r := recover(); r != nil {
 			failure = failureOf(r)
-		}
-		if failure != nil && vm.watchdog.Err() != nil {
-			vm.watchdog.enforced = true
 		}
 	}(vm.nesting - 1)
 	if vm.nesting > maxNesting {

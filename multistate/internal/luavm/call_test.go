@@ -23,10 +23,6 @@ func guardedVM(t *testing.T) (vm *VM, commits *int) {
 		}
 		return len(results)
 	})
-	vm.L.Register("forgive", func(*lua.LState) int {
-		vm.Forgive()
-		return 0
-	})
 	return vm, commits
 }
 
@@ -51,7 +47,7 @@ func TestProtectFailsOnASpentBudget(t *testing.T) {
 		"overrun() while true do end",
 		"return overrun()",
 		"return pcall(function() overrun() while true do end end)",
-		"xpcall(function() overrun() while true do end end, forgive) return 1",
+		"xpcall(function() overrun() while true do end end, tostring) return 1",
 		"return coroutine.resume(coroutine.create(function() overrun() while true do end end))",
 	} {
 		vm, commits := guardedVM(t)

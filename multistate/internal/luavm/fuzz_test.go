@@ -15,7 +15,7 @@ func fuzzed(f *testing.F, source string) func(t *testing.T, args ...lua.LValue) 
 	if err != nil {
 		f.Fatal(err)
 	}
-	vm := New(20 * time.Millisecond)
+	vm := New(Budget{20 * time.Millisecond, time.Hour})
 	f.Cleanup(vm.Close)
 	return func(t *testing.T, args ...lua.LValue) {
 		_, _, failure := vm.Call(vm.L.NewFunctionFromProto(proto), args...)

@@ -219,8 +219,11 @@ func (vm *VM) interpret(L *lua.LState, base *callFrame) {
 		f := t.currentFrame
 		instruction := f.Fn.Proto.Code[f.Pc]
 		f.Pc++
-		if vm.watchdog.expired.Load() {
-			L.RaiseError("%v", errBudget)
+		if vm.watchdog.waiting {
+			vm.watchdog.setWaiting(false)
+		}
+		if err := vm.watchdog.expired.Load(); err != nil {
+			L.RaiseError("%v", *err)
 		}
 		if instructions[opcode(instruction)](L, instruction, base) == 1 {
 			return

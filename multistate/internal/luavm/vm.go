@@ -5,6 +5,7 @@
 package luavm
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -38,7 +39,7 @@ type VM struct {
 }
 
 // New returns a state with the standard libraries. Each Call gets budget to run in.
-func New(budget time.Duration) *VM {
+func New(budget Budget) *VM {
 	vm := &VM{Now: time.Now, L: lua.NewState(lua.Options{
 		CallStackSize: maxFrames, MinimizeStackMemory: true,
 		RegistrySize: 128, RegistryGrowStep: 512, RegistryMaxSize: 1 << 18,
@@ -46,7 +47,7 @@ func New(budget time.Duration) *VM {
 	})}
 	vm.boundary = boundary{hosts: map[uintptr]bool{}, globals: vm.L.G.Global}
 	vm.L.G.Registry.RawSetString(vmKey, &lua.LUserData{Value: vm, Env: vm.L.Env, Metatable: lua.LNil})
-	vm.watchdog.init(vm, budget)
+	vm.watchdog = watchdog{Context: context.Background(), vm: vm, budget: budget}
 	vm.openLibraries()
 	return vm
 }

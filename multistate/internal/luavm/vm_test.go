@@ -12,14 +12,13 @@ import (
 )
 
 func newVM(t *testing.T) *VM {
-	vm := New(time.Hour)
+	vm := New(Budget{time.Hour, time.Hour})
 	t.Cleanup(vm.Close)
 	vm.L.SetFuncs(vm.L.G.Global, map[string]lua.LGFunction{
 		"explode": func(*lua.LState) int { panic("boom") },
 		// overrun makes the budget run out now.
 		"overrun": func(*lua.LState) int {
-			vm.watchdog.timer.Reset(0)
-			vm.watchdog.fired <- <-vm.watchdog.fired
+			vm.watchdog.expired.Store(&errBudget)
 			return 0
 		},
 	})
@@ -155,28 +154,43 @@ func TestBudgetStopsEveryRunaway(t *testing.T) {
 		"local t = {} for i = 1, 1e3 do t[i] = i end while true do table.sort(t, rawequal) end",
 	} {
 		vm := newVM(t)
-		vm.watchdog.budget = time.Millisecond
+		vm.watchdog.budget.Running = time.Millisecond
 		_, err := run(t, vm, source)
 		testkit.Equal(t, source, err.Message, "t.lua:1: the script ran past its time budget")
-		vm.watchdog.budget = time.Hour
+		vm.watchdog.budget.Running = time.Hour
 		want(t, vm, "return 'carries on'", "carries on")
 	}
 }
 
-func TestForgivesOnceInEachCall(t *testing.T) {
+func TestWaitingHasABudgetOfItsOwn(t *testing.T) {
 	t.Parallel()
-	vm := newVM(t)
-	overrun := builtin(vm.L.G.Global, "overrun")
-	vm.L.Register("wait", func(L *lua.LState) int {
-		overrun(L)
-		vm.Forgive()
-		return 0
-	})
-	for range 2 {
-		if _, err := run(t, vm, "n = 0; wait(); n = 1; wait(); n = 2"); err == nil {
-			t.Error("forgiven twice")
+	for source, spent := range map[string]error{
+		"for _ = 1, 5 do wait(10) end run(0.5)":         nil,
+		"for _ = 1, 6 do wait(10) end":                  errWaitBudget,
+		"wait(10) run(0.5) wait(10) run(0.5) run(0)":    errBudget,
+		"pcall(wait, 10) coroutine.wrap(run)(1) run(0)": errBudget,
+	} {
+		vm := newVM(t)
+		vm.watchdog.budget = Budget{Running: time.Hour, Waiting: 60 * time.Hour}
+		passHours := func(L *lua.LState) int {
+			w := &vm.watchdog
+			w.mu.Lock()
+			w.since = w.since.Add(-time.Duration(CheckNumber(L, 1) * float64(time.Hour)))
+			w.mu.Unlock()
+			w.check()
+			return 0
 		}
-		want(t, vm, "return n", "1")
+		vm.L.SetFuncs(vm.L.G.Global, functions{"run": passHours, "wait": func(L *lua.LState) int {
+			vm.Wait()
+			return passHours(L)
+		}})
+		for range 2 { // each call starts anew
+			if spent == nil {
+				want(t, vm, source, "nil")
+			} else if _, err := run(t, vm, source); err == nil || err.Message != "t.lua:1: "+spent.Error() {
+				t.Errorf("%s\nends with %v, want %v", source, err, spent)
+			}
+		}
 	}
 }
 
