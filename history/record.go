@@ -142,22 +142,28 @@ func (h *History) toUTF8(ctx context.Context, texts ...*string) error {
 
 // read returns the records that the clauses choose. text is shownColumn or utf8Column.
 func read(ctx context.Context, db sqlconn.Source, text func(string) string, clauses string, args ...any) ([]Record, error) {
+	return readWith(ctx, db, text, "FALSE", clauses, args...)
+}
+
+// readWith is read with an expression for Undone.
+func readWith(ctx context.Context, db sqlconn.Source, text func(string) string, undone, clauses string, args ...any) ([]Record, error) {
 	rows, err := sqlconn.Select[struct {
 		owners.Row
 		ID, At, Operation        int64
 		Who, Key, Author, Reason string
+		Undone                   bool
 		OldValue                 sql.NullString `db:"old_value"`
 		NewValue                 sql.NullString `db:"new_value"`
 		OldExpires               sql.NullInt64  `db:"old_expires"`
 		NewExpires               sql.NullInt64  `db:"new_expires"`
 	}](ctx, db, "SELECT id, "+micros("at")+" AS at, who, "+owners.Columns+", old_expires, new_expires, "+
 		text("key")+", "+text("old_value")+", "+text("new_value")+
-		", COALESCE(operation, 0) AS operation, "+utf8Column("author")+", "+utf8Column("reason")+clauses, args...)
+		", COALESCE(operation, 0) AS operation, "+undone+" AS undone, "+utf8Column("author")+", "+utf8Column("reason")+clauses, args...)
 	records := make([]Record, len(rows))
 	for i, r := range rows {
 		records[i] = Record{
 			At: time.UnixMicro(r.At), Who: r.Who, Scope: r.Scope(), Key: r.Key, Old: stateOf(r.OldValue, r.OldExpires), New: stateOf(r.NewValue, r.NewExpires),
-			ID: r.ID, Operation: r.Operation, Author: r.Author, Reason: r.Reason,
+			ID: r.ID, Operation: r.Operation, Author: r.Author, Reason: r.Reason, Undone: r.Undone,
 		}
 	}
 	return records, err

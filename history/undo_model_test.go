@@ -147,7 +147,7 @@ func TestUndoAgainstAModel(t *testing.T) {
 	t.Parallel()
 	keys := []string{"j", "k", "n"}
 	for seed := range uint64(3) {
-		w, random := newWorld(t, buckettest.DSN(t)), rand.New(rand.NewPCG(seed, 18))
+		w, random := newWorld(t, buckettest.DSN(t)), rand.New(rand.NewPCG(seed, 26))
 		m := model{rows: map[string]cells{}}
 		type step struct {
 			window  history.Filter
