@@ -3,11 +3,13 @@ package browser
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/databucket/databucket/internal/sample"
+	"github.com/databucket/databucket/internal/staff"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -16,21 +18,12 @@ const (
 	enter = "\r"
 )
 
-// One browser and one database serve all the steps, because starting them is most of the time.
 func TestEveryScreen(t *testing.T) {
-	b := newTab(t)
-	for _, step := range []struct {
-		name string
-		run  func(*tab)
-	}{
-		{"sign in", signIn}, {"a lost flag", lostFlag}, {"an edit", edit}, {"a restore", restore}, {"a bad script", badScript},
-		{"a raid", raid}, {"an erasure", erasure}, {"health", health}, {"sign out", signOut},
-	} {
-		t.Run(step.name, func(t *testing.T) {
-			b.t = t
-			step.run(b)
-		})
-	}
+	db := sampleData(t)
+	newTab(t, newSite(t, db, db.DSN)).take(
+		step{"sign in", signIn}, step{"a lost flag", lostFlag}, step{"an edit", edit}, step{"a restore", restore}, step{"a bad script", badScript},
+		step{"a raid", raid}, step{"long text", longText}, step{"an erasure", erasure}, step{"health", health}, step{"sign out", signOut},
+	)
 }
 
 func (b *tab) value(client int, key string) string {
@@ -38,9 +31,7 @@ func (b *tab) value(client int, key string) string {
 }
 
 func signIn(b *tab) {
-	// The first page learns the reader's zone, and reloads itself.
-	evaluate[string](b, "location = '"+b.link+"'")
-	b.waitFor(`performance.getEntriesByType("navigation")[0].type == "reload" ? document.body.innerText : ""`, "Sign in as Aria")
+	b.openLink(b.link(b.t, "Aria", staff.Admin), "Aria")
 	b.screen("signin")
 	b.click(send, "Find a player", "Times are in Europe/Berlin")
 	testkit.Equal(b.t, "the cookies that a script sees", evaluate[string](b, "document.cookie"), "databucket_zone=Europe/Berlin")
@@ -112,8 +103,8 @@ func badScript(b *tab) {
 	b.click("#keys a", "Changes over time", "stand out")
 	b.screen("key")
 	b.click("a.burst", "Narrow the span")
-	b.click(`a[href*="who=events"]`, "220 changes newest")
-	b.click("input[name=spare]")
+	b.click(`button[value*="who=account%3Aevents"]`, "220 changes newest")
+	b.click("input[name^=tick-]")
 	b.click("input[name=subtract]")
 	b.fill("reason", "The event script doubled tokens")
 	b.screen("span")
@@ -151,12 +142,40 @@ func raid(b *tab) {
 
 	b.open("/operations", "Import rewards.csv")
 	b.screen("operations")
-	b.click("td.tools a", "With nothing ticked", "Winter contest")
+	b.click("td.tools a", "undoing all 1", "Winter contest")
 	b.fill("reason", "Wrong winner")
 	b.screen("operation")
-	b.click(send, "1 change will be undone")
+	b.click("#all", "1 change will be undone")
 	b.click("#apply", "1 change was undone")
 	testkit.Equal(b.t, "the title", b.value(42, "title"), "")
+}
+
+func longText(b *tab) {
+	name := "Aria_the_Lead_Game_Master_of_the_European_Evening_Shift_and_more"
+	b.do(chromedp.Navigate(b.link(b.t, name, staff.Admin)))
+	b.click(send, "Find a player")
+	b.Do("INSERT INTO data_buckets (character_id, `key`, value) VALUES (42, ?, ?)", "a"+strings.Repeat("_long", 19), strings.Repeat("line\n", 12_000))
+	b.open("/player/42", "Show all of it")
+	b.screen("long-player")
+	b.click(`a[href^="/value"]`, "60,000 bytes")
+	b.screen("whole")
+	b.back("Show all of it")
+	b.click(`a[href^="/edit?delete=1&key=a_long"]`, "Delete a_long")
+	if top := evaluate[int](b, `Math.round(document.querySelector("main button.primary").getBoundingClientRect().top + scrollY)`); top > 1000 {
+		b.t.Errorf("the button is %d pixels down", top)
+	}
+	b.fill("reason", "https://forum.example.org/petitions/"+strings.Repeat("0123456789", 16))
+	b.screen("long-delete")
+	b.click(send, "will be deleted")
+	b.screen("long-preview")
+	b.click("#apply", "was deleted")
+	b.screen("long-outcome")
+	b.click("#operation", "undoing all 1")
+	b.screen("long-operation")
+	for screen, path := range map[string]string{"home": "/", "timeline": "/timeline?of=player:42", "operations": "/operations"} {
+		b.open(path, "forum.example.org")
+		b.screen("long-" + screen)
+	}
 }
 
 func erasure(b *tab) {
@@ -179,6 +198,8 @@ func health(b *tab) {
 }
 
 func signOut(b *tab) {
-	b.click(".me button", "You are not signed in")
+	b.click(".me a", "operator can let you back in")
+	b.screen("signout")
+	b.click(send, "You are not signed in")
 	b.screen("problem")
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -18,49 +16,26 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/databucket/databucket/buckettest"
-	"github.com/databucket/databucket/internal/admin"
-	"github.com/databucket/databucket/internal/sample"
 	"github.com/databucket/databucket/internal/staff"
 	"github.com/databucket/databucket/internal/testkit"
-	"github.com/databucket/databucket/internal/web"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every screen, wide and light, and narrow and dark, in this folder")
 
 func TestMain(m *testing.M) { os.Exit(buckettest.Run(m)) }
 
-// A tab is Chromium on the page, which has a database with the sample data.
+// A tab is Chromium on a site.
 type tab struct {
-	testkit.DB
-	t     *testing.T
-	ctx   context.Context
-	admin *admin.Admin
-	url   string
-	link  string // that signs in an admin
+	*site
+	t   *testing.T
+	ctx context.Context
 }
 
-func newTab(t *testing.T) *tab {
-	dsn := buckettest.DSN(t)
-	testkit.Must(t, sample.Fill(t.Context(), dsn))
-	a, err := admin.Open(t.Context(), admin.Config{DSN: dsn, Timeout: time.Minute})
-	testkit.Must(t, err)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	address, err := web.ParseURL("http://" + listener.Addr().String())
-	testkit.Must(t, err)
-	server, err := web.New(web.Config{Admin: a, URL: address, Log: slog.New(slog.NewTextHandler(t.Output(), nil)), Now: time.Now})
-	testkit.Must(t, err)
-	served := make(chan error)
-	go func() { served <- server.Serve(t.Context(), listener) }()
-	t.Cleanup(func() {
-		testkit.Must(t, <-served)
-		testkit.Must(t, a.Close())
-	})
-	secret, err := staff.New(a.DB, time.Now).Add(t.Context(), "Aria", staff.Admin)
-	testkit.Must(t, err)
-
+func newTab(t *testing.T, s *site) *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.StartTimeout(2*time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Env("TZ=Europe/Berlin"))
+	// Back then loads a page again and refills its form, as it does whenever the page has left that cache.
+	options = append(options, chromedp.Flag("disable-back-forward-cache", true))
 	if os.Geteuid() == 0 { // Chromium refuses to start otherwise
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -68,12 +43,49 @@ func newTab(t *testing.T) *tab {
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(func() { closeTab(); stopBrowser() })
 	testkit.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(wide, 800)))
-	return &tab{testkit.Connect(t, dsn), t, ctx, a, address.String(), web.SignInLink(address, secret)}
+	return &tab{s, t, ctx}
+}
+
+// A step is one subtest. Steps share a browser, because starting one is most of the time.
+type step struct {
+	name string
+	run  func(*tab)
+}
+
+func (b *tab) take(steps ...step) {
+	t := b.t
+	defer func() { b.t = t }()
+	for _, s := range steps {
+		t.Run(s.name, func(t *testing.T) {
+			b.t = t
+			s.run(b)
+		})
+	}
+}
+
+// openLink waits for the reload with which a browser's first page learns the reader's zone.
+func (b *tab) openLink(link, name string) {
+	b.t.Helper()
+	evaluate[string](b, "location = "+strconv.Quote(link))
+	b.waitFor(`performance.getEntriesByType("navigation")[0].type == "reload" ? document.body.innerText : ""`, "Sign in as "+name)
+}
+
+func (b *tab) signIn() {
+	b.t.Helper()
+	b.openLink(b.link(b.t, "Aria", staff.Admin), "Aria")
+	b.click(send, "Find a player")
+}
+
+// back presses Back, and waits for the page before.
+func (b *tab) back(texts ...string) {
+	b.t.Helper()
+	evaluate[bool](b, "setTimeout(() => history.back()), true")
+	b.sees(texts...)
 }
 
 const (
 	wide, narrow = 1200, 375
-	patience     = time.Minute
+	patience     = testkit.Patience
 )
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -85,7 +97,9 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func evaluate[T any](b *tab, expression string) T {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
 	testkit.Must(b.t, err)
 	return result
 }
@@ -100,8 +114,14 @@ func (b *tab) sees(texts ...string) {
 func (b *tab) waitFor(expression string, texts ...string) {
 	b.t.Helper()
 	var page string
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
-		page, _ = chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState != "complete" ? "" : `+expression))
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	poll := time.NewTicker(50 * time.Millisecond)
+	defer poll.Stop()
+	for ; ctx.Err() == nil; <-poll.C {
+		if shown, err := chromedp.Run(ctx, chromedp.Evaluate[string](`document.readyState != "complete" ? "" : `+expression)); err == nil {
+			page = shown
+		}
 		if strings.Contains(page, texts[0]) {
 			break
 		}
@@ -118,6 +138,8 @@ func (b *tab) open(path string, texts ...string) {
 // click takes a CSS selector. The first of the texts must be new on the page that follows.
 func (b *tab) click(selector string, texts ...string) {
 	b.t.Helper()
+	// The bar at the bottom of a list covers what is scrolled only just into view.
+	evaluate[bool](b, "document.querySelector("+strconv.Quote(selector)+").scrollIntoView({block: 'center'}), true")
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 	if len(texts) > 0 {
 		b.sees(texts...)

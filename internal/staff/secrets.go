@@ -1,6 +1,7 @@
 package staff
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -44,13 +45,13 @@ func (r *Roster) replaceLink(ctx context.Context, tx *sqlconn.Tx, name string) (
 	if _, err := tx.Exec(ctx, "DELETE FROM databucket_staff_secrets WHERE member = ? AND (kind = 'link' OR expires < ?)", m.ID, r.now().Unix()); err != nil {
 		return "", err
 	}
-	return r.issue(ctx, tx, m, "link", LinkLifetime)
+	link := rand.Text()
+	return link, r.issue(ctx, tx, m, "link", link, LinkLifetime)
 }
 
-func (r *Roster) issue(ctx context.Context, tx *sqlconn.Tx, m Member, kind string, lifetime time.Duration) (string, error) {
-	secret := rand.Text()
+func (r *Roster) issue(ctx context.Context, tx *sqlconn.Tx, m Member, kind, secret string, lifetime time.Duration) error {
 	_, err := tx.Exec(ctx, "INSERT INTO databucket_staff_secrets (hash, member, kind, expires) VALUES (?, ?, ?, ?)", hash(secret), m.ID, kind, r.now().Add(lifetime).Unix())
-	return secret, err
+	return err
 }
 
 // ByLink says whose link this is, and does not use it up.
@@ -75,12 +76,27 @@ func (r *Roster) holder(ctx context.Context, kind, secret string) (Member, error
 }
 
 // SignIn uses up a link, and returns the secret of a new session.
-func (r *Roster) SignIn(ctx context.Context, link string) (session string, err error) {
-	m, err := r.ByLink(ctx, link)
+//
+// attempt is random text from the form, or "". A browser that sends a form twice
+// drops the first answer, so the same link and attempt give the same session again.
+// The link alone never does.
+func (r *Roster) SignIn(ctx context.Context, link, attempt string) (session string, err error) {
+	session = hash(link + " " + cmp.Or(attempt, rand.Text()))
+	if err = r.startSession(ctx, link, session); errors.Is(err, ErrBadSecret) {
+		_, err = r.BySession(ctx, session)
+	}
 	if err != nil {
 		return "", err
 	}
-	err = r.transact(ctx, func(tx *sqlconn.Tx) error {
+	return session, nil
+}
+
+func (r *Roster) startSession(ctx context.Context, link, session string) error {
+	m, err := r.ByLink(ctx, link)
+	if err != nil {
+		return err
+	}
+	return r.transact(ctx, func(tx *sqlconn.Tx) error {
 		if _, err := tx.Exec(ctx, "UPDATE databucket_staff SET signed_in = ? WHERE id = ?", r.now().Unix(), m.ID); err != nil {
 			return err
 		}
@@ -92,10 +108,8 @@ func (r *Roster) SignIn(ctx context.Context, link string) (session string, err e
 		if n, err := deleted.RowsAffected(); err != nil || n == 0 {
 			return errors.Join(err, ErrBadSecret)
 		}
-		session, err = r.issue(ctx, tx, m, "session", SessionLifetime)
-		return err
+		return r.issue(ctx, tx, m, "session", session, SessionLifetime)
 	})
-	return session, err
 }
 
 // SignOut ends one session.

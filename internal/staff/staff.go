@@ -17,10 +17,19 @@ import (
 // MaxNameLength is the most characters in a member's name.
 const MaxNameLength = 64
 
+// Names are equal whatever their case and accents. Under utf8mb4_general_ci, which
+// earlier releases used, all emoji are equal too.
+const (
+	nameCollation = "utf8mb4_unicode_520_ci"
+	nameColumn    = "name varchar(64) CHARACTER SET utf8mb4 COLLATE " + nameCollation + " NOT NULL"
+	// isNamed takes the name twice. The first comparison uses the index.
+	isNamed = "name = ? AND name = CONVERT(? USING utf8mb4) COLLATE " + nameCollation
+)
+
 var tables = []string{
 	`CREATE TABLE IF NOT EXISTS databucket_staff (
 		id bigint NOT NULL AUTO_INCREMENT PRIMARY KEY,
-		name varchar(64) NOT NULL UNIQUE,
+		` + nameColumn + ` UNIQUE,
 		role enum('viewer', 'repairer', 'admin') NOT NULL,
 		added bigint NOT NULL,
 		signed_in bigint NOT NULL DEFAULT 0
@@ -79,9 +88,27 @@ func (r *Roster) Add(ctx context.Context, name string, role Role) (link string, 
 		err = r.transact(ctx, add)
 	}
 	if sqlconn.ServerError(err, sqlconn.Duplicate) {
+		if err := r.tellApart(ctx, name); err != nil {
+			return "", err
+		}
+		err = r.transact(ctx, add)
+	}
+	if sqlconn.ServerError(err, sqlconn.Duplicate) {
 		return "", fmt.Errorf("%q is on the staff already; `staff link` gives a new link, and to change the role, `staff remove` them first", name)
 	}
 	return link, err
+}
+
+// tellApart upgrades the table, if it takes a name for that of another member.
+func (r *Roster) tellApart(ctx context.Context, name string) error {
+	same, err := selectMembers(ctx, r.db, "WHERE "+isNamed, name, name)
+	if err != nil || len(same) > 0 {
+		return err
+	}
+	if _, err := r.db.Exec(ctx, sqlconn.Statement{Query: "ALTER TABLE databucket_staff MODIFY " + nameColumn}); err != nil {
+		return fmt.Errorf("upgrading databucket_staff, which cannot tell %q from another member's name: %w", name, err)
+	}
+	return nil
 }
 
 func checkName(name string) error {
@@ -138,7 +165,7 @@ func (r *Roster) transact(ctx context.Context, body func(*sqlconn.Tx) error) err
 }
 
 func lock(ctx context.Context, tx *sqlconn.Tx, name string) (Member, error) {
-	found, err := selectMembers(ctx, tx, "WHERE name = ? FOR UPDATE", name)
+	found, err := selectMembers(ctx, tx, "WHERE "+isNamed+" FOR UPDATE", name, name)
 	if err != nil {
 		return Member{}, err
 	}

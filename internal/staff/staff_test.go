@@ -23,6 +23,7 @@ func newRoster(t *testing.T) (*Roster, testkit.DB, *testkit.Clock) {
 }
 
 func TestALinkWorksOnce(t *testing.T) {
+	t.Parallel()
 	r, db, _ := newRoster(t)
 	link, err := r.Add(t.Context(), "Aria", Repairer)
 	testkit.Must(t, err)
@@ -34,7 +35,7 @@ func TestALinkWorksOnce(t *testing.T) {
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
-			if s, err := r.SignIn(t.Context(), link); err == nil && wins.Add(1) == 1 {
+			if s, err := r.SignIn(t.Context(), link, ""); err == nil && wins.Add(1) == 1 {
 				session = s
 			} else if !errors.Is(err, ErrBadSecret) {
 				t.Errorf("a second sign-in: %v", err)
@@ -46,12 +47,13 @@ func TestALinkWorksOnce(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Equal(t, "the member", m.Name+" "+m.Role.String(), "Aria repairer")
 	testkit.Equal(t, "signed in", m.SignedIn.Unix(), testkit.Epoch)
-	_, err = r.SignIn(t.Context(), session)
+	_, err = r.SignIn(t.Context(), session, "")
 	testkit.Is(t, err, ErrBadSecret)
 	testkit.Equal(t, "what is stored", db.Text("SELECT hash FROM databucket_staff_secrets"), db.Text("SELECT SHA2(?, 256)", session))
 }
 
 func TestSecretsEnd(t *testing.T) {
+	t.Parallel()
 	r, _, clock := newRoster(t)
 	ctx := t.Context()
 	must := func(secret string, err error) string {
@@ -75,7 +77,7 @@ func TestSecretsEnd(t *testing.T) {
 	clock.Advance(time.Second)
 	works("an old link", false)(r.ByLink(ctx, second))
 
-	signIn := func() string { return must(r.SignIn(ctx, must(r.NewLink(ctx, "Aria")))) }
+	signIn := func() string { return must(r.SignIn(ctx, must(r.NewLink(ctx, "Aria")), "")) }
 	phone, desk := signIn(), signIn()
 	testkit.Must(t, r.SignOut(ctx, phone))
 	works("a session that has signed out", false)(r.BySession(ctx, phone))
@@ -91,6 +93,7 @@ func TestSecretsEnd(t *testing.T) {
 }
 
 func TestBadNamesAndRoles(t *testing.T) {
+	t.Parallel()
 	r, _, _ := newRoster(t)
 	testkit.Is(t, r.Remove(t.Context(), "Aria"), ErrNoMember, "Aria")
 	_, err := r.Add(t.Context(), "Aria", Viewer)
@@ -108,5 +111,38 @@ func TestBadNamesAndRoles(t *testing.T) {
 	for _, text := range []string{"", "stranger", "root"} {
 		_, err := ParseRole(text)
 		testkit.Fails(t, err, "viewer, repairer or admin")
+	}
+}
+
+func TestOneAttemptSentManyTimesIsOneSession(t *testing.T) {
+	t.Parallel()
+	r, db, _ := newRoster(t)
+	link, err := r.Add(t.Context(), "Aria", Repairer)
+	testkit.Must(t, err)
+	sessions := make([]string, 4)
+	var group sync.WaitGroup
+	for i := range sessions {
+		group.Go(func() { sessions[i], _ = r.SignIn(t.Context(), link, "form") })
+	}
+	group.Wait()
+	for _, session := range sessions {
+		testkit.Equal(t, "what is stored", db.Text("SELECT hash FROM databucket_staff_secrets"), hash(session))
+	}
+}
+
+func TestNamesThatDifferInAnEmojiAreTwo(t *testing.T) {
+	t.Parallel()
+	for _, collation := range []string{nameCollation, "utf8mb4_general_ci"} {
+		r, db, _ := newRoster(t)
+		_, err := r.Add(t.Context(), "Aria 🐶", Viewer)
+		testkit.Must(t, err)
+		db.Do("ALTER TABLE databucket_staff MODIFY name varchar(64) COLLATE " + collation + " NOT NULL")
+		testkit.Is(t, r.Remove(t.Context(), "Aria 🐱"), ErrNoMember)
+		_, err = r.Add(t.Context(), "Aria 🐱", Admin)
+		testkit.Must(t, err)
+		_, err = r.Add(t.Context(), "ARIA 🐱", Admin)
+		testkit.Fails(t, err, "already")
+		testkit.Must(t, r.Remove(t.Context(), "aria 🐶"))
+		testkit.Equal(t, "who is left", db.Text("SELECT name, role FROM databucket_staff"), "Aria 🐱|admin")
 	}
 }

@@ -1,22 +1,22 @@
 package web
 
 import (
-	"context"
-	"crypto/rand"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/internal/sample"
 	"github.com/databucket/databucket/internal/staff"
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/internal/web/webtest"
 )
 
 func TestEveryRouteAsEveryRole(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	users := []user{s.stranger(), s.signIn("Vela", staff.Viewer), s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)}
 	record := s.Text("SELECT id FROM databucket_history WHERE `key` = '42-god_vxed'")
@@ -39,6 +39,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"GET /player/{who}", staff.Viewer, "/player/42", nil, done},
 		{"GET /scope/{scope}", staff.Viewer, "/scope/global", nil, done},
 		{"GET /key", staff.Viewer, "/key?key=tokens", nil, done},
+		{"GET /value", staff.Viewer, "/value?scope=client:42&key=pop", nil, done},
+		{"GET /record/{id}", staff.Viewer, "/record/" + record, nil, done},
+		{"GET /signout", staff.Viewer, "/signout", nil, done},
 		{"GET /span", staff.Viewer, span, nil, done},
 		{"GET /timeline", staff.Viewer, "/timeline?of=player:42", nil, done},
 		{"GET /operations", staff.Viewer, "/operations", nil, done},
@@ -51,9 +54,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"GET /changes/{id}", staff.Viewer, preview, nil, done},
 		{"GET /changes/{id}/rows.csv", staff.Viewer, preview + "/rows.csv", nil, done},
 		{"/", staff.Viewer, "/nothing", nil, http.StatusNotFound},
-		{"GET /edit", staff.Repairer, "/edit?of=player:42", nil, done},
-		{"POST /edit", staff.Repairer, "/edit?of=player:42", fields("new", "k", "value", "v", "was", ""), next},
-		{"POST /undo", staff.Repairer, "/undo?of=player:42", fields("record", record), next},
+		{"GET /edit", staff.Repairer, "/edit?of=player:42&was=absent", nil, done},
+		{"POST /edit", staff.Repairer, "/edit?of=player:42", fields("new", "k", "value", "v", "was", "absent"), next},
+		{"POST /timeline", staff.Repairer, "/timeline?of=player:42", fields(tickPrefix+record, "on"), next},
 		{"GET /restore", staff.Repairer, "/restore?of=player:42", nil, done},
 		{"POST /restore", staff.Repairer, "/restore?of=player:42", fields("at", "6h"), next},
 		{"POST /span", staff.Admin, span, fields(), next},
@@ -61,19 +64,24 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"POST /many", staff.Admin, "/many", fields("names", "42", "key", "k", "value", "v"), next},
 		{"GET /erase", staff.Admin, "/erase?of=player:42", nil, done},
 		{"POST /erase", staff.Admin, "/erase?of=player:42", fields("confirm", "Soandso"), next},
-		{"POST /changes/{id}/apply", staff.Repairer, "OWN/apply", nil, next},
+		{"POST /changes/{id}", staff.Repairer, "OWN", nil, next},
 		{"POST /signout", staff.Viewer, "/signout", nil, next},
 	}
 	testkit.Equal(t, "routes that are tried", len(cases), len(routes))
+	for _, r := range routes { // a refusal asks the reader to pass the address on
+		if path, isForm := strings.CutPrefix(r.pattern, "POST "); isForm && !slices.ContainsFunc(routes, func(r route) bool { return r.pattern == "GET "+path }) {
+			t.Errorf("%s cannot be opened", path)
+		}
+	}
 	before := s.dump()
 	for _, c := range cases {
 		method, _, hasMethod := strings.Cut(c.pattern, " ")
 		if !hasMethod {
 			method = "GET"
 		}
-		if c.address == "OWN/apply" {
+		if c.address == "OWN" {
 			testkit.Equal(t, "the table, before anything is applied", s.dump(), before)
-			users[staff.Repairer].post(preview+"/apply").is(http.StatusForbidden, "Only Aria")
+			users[staff.Repairer].post(preview).is(http.StatusForbidden, "Only Aria")
 		}
 		for role, u := range users {
 			address, want := c.address, c.status
@@ -88,9 +96,9 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 				link, err := s.roster.NewLink(t.Context(), "Vela")
 				testkit.Must(t, err)
 				address = SignInLink(s.URL, link)
-			} else if address == "OWN/apply" {
-				if address = preview + "/apply"; staff.Role(role) == staff.Repairer {
-					address = add(u) + "/apply"
+			} else if address == "OWN" {
+				if address = preview; staff.Role(role) == staff.Repairer {
+					address = add(u)
 				}
 			}
 			r := u.send(method, address, c.form)
@@ -107,13 +115,14 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 }
 
 func TestARepairerChangesOnePlayer(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook, aria := s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)
 	s.Do("INSERT INTO data_buckets (`key`, value) VALUES ('event_2026', 'on')")
 	raid := aria.apply(aria.post("/many", "names", "41, 42", "key", "raid", "value", "1")).find(`operation=(\d+)`)
 	last := func(where string) string { return s.Text("SELECT MAX(id) FROM databucket_history WHERE " + where) }
 	mine, other, event := last("character_id = 42"), last("character_id = 41"), last("`key` = 'event_2026'")
-	add := []string{"new", "flag_2026", "value", "v", "was", ""}
+	add := []string{"new", "flag_2026", "value", "v", "was", "absent"}
 	before := s.dump()
 	for address, form := range map[string][]string{
 		"/edit?of=global":                   add,
@@ -121,10 +130,10 @@ func TestARepairerChangesOnePlayer(t *testing.T) {
 		"/edit?of=npc:1001":                 add,
 		"/edit?of=player:2026&scope=global": add, // no character has that id
 		"/restore?of=global":                {"at", "6h"},
-		"/undo?of=player:42":                {"record", other},
-		"/undo?of=client:*":                 {"record", mine, "record", other},
-		"/undo":                             {"record", event},
-		"/undo?operation=" + raid:           nil,
+		"/timeline?of=player:42":            {tickPrefix + other, "on"},
+		"/timeline?of=client:*":             {tickPrefix + mine, "on", tickPrefix + other, "on"},
+		"/timeline":                         {tickPrefix + event, "on"},
+		"/timeline?operation=" + raid:       {"all", ""},
 	} {
 		rook.post(address, form...).is(http.StatusForbidden, "admin role")
 		aria.post(address, form...).shows("Nothing has been changed yet")
@@ -137,12 +146,13 @@ func TestARepairerChangesOnePlayer(t *testing.T) {
 
 	for _, address := range []string{"/edit?of=player:42&scope=global&key=lockout_42", "/edit?of=player:42&scope=bot:7&key=spell_tier", "/edit?of=account:21&key=veteran_rewards"} {
 		own := rook.apply(rook.edit(address, "value", "77")).shows("1 bucket was written").find(`operation=(\d+)`)
-		rook.apply(rook.post("/undo?operation=" + own)).shows("1 change was undone")
+		rook.apply(rook.post("/timeline?operation="+own, "all", "")).shows("1 change was undone")
 	}
 	testkit.Equal(t, "the table", s.dump(), before)
 }
 
 func TestSignInLinks(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	s := openSite(t, dsn, dsn, "https://gm.test")
 	secret, err := s.roster.Add(t.Context(), "Aria", staff.Admin)
@@ -156,7 +166,44 @@ func TestSignInLinks(t *testing.T) {
 	u.get(link).is(http.StatusGone, "no longer works")
 }
 
+func TestASignInFormThatIsSentTwiceSignsIn(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	secret, err := s.roster.Add(t.Context(), "Aria", staff.Admin)
+	testkit.Must(t, err)
+	link, u := SignInLink(s.URL, secret), s.stranger()
+	open := func() url.Values { return fields("attempt", u.get(link).find(`name="attempt" value="(.*?)"`)) }
+	form, another := open(), open()
+	u.send("POST", link, form) // the browser drops this answer
+	u.send("POST", link, another).is(http.StatusGone)
+	cookie, _, _ := strings.Cut(u.send("POST", link, form).header.Get("Set-Cookie"), ";")
+	u.header.Set("Cookie", cookie)
+	u.get("/signout").shows("Aria", "Only your server’s operator can let you back in")
+	u.post("/signout").is(http.StatusUnauthorized)
+	u.send("POST", link, form).is(http.StatusGone)
+}
+
+func TestARepairerIsOfferedOnlyWhatTheyMayUndo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	rook, aria := s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)
+	operation := func(preview reply) string { return aria.apply(preview).find(`href="(/timeline\?operation=\d+)"`) }
+	raid, one := operation(aria.post("/many", "names", "41, 42", "key", "raid", "value", "1")), operation(aria.edit(editStage, "value", "5"))
+	s.set(0, "winter_event", "off")
+	for _, address := range []string{raid, "/timeline", "/timeline?key=winter_event", "/timeline?of=global", "/timeline?key=tokens", "/timeline?of=client:*"} {
+		testkit.Equal(t, "ticks on "+address, len(rook.get(address).shows("to an admin").lacks("Preview").ticks()), 0)
+		aria.get(address).shows("Preview undoing")
+	}
+	for _, address := range []string{one, "/timeline?of=player:42", "/timeline?of=bot:7&key=spell_tier", "/timeline?key=" + sample.LostFlag} {
+		s.Do("UPDATE data_buckets SET value = value + 1 WHERE bot_id = 7")
+		list := rook.get(address)
+		rook.press(list, "Preview undoing the ticked", list.ticks()[0], "on").shows("Nothing has been changed yet")
+	}
+	rook.get("/operations").shows("Set raid").lacks("Undo…")
+}
+
 func TestFormsFromOtherSitesAreRefused(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	s := openSite(t, dsn, dsn, "https://gm.test")
 	aria := s.signIn("Aria", staff.Admin)
@@ -172,6 +219,7 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 }
 
 func TestUnderAProxysPath(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	aria := openSite(t, dsn, dsn, "https://example.test/gm/").signIn("Aria", staff.Admin)
 	for _, address := range []string{"/gm", "//", "/gm/player/42", "/player/42", "//player/42", "/gm//player/42", "/gm/timeline?of=player:42", "/key?key=tokens"} {
@@ -185,30 +233,16 @@ func TestUnderAProxysPath(t *testing.T) {
 }
 
 func TestThePrivilegesInTheDocsAreEnough(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	root := openSite(t, dsn, dsn, "http://gm.test")
 	root.signIn("First", staff.Viewer)
-	config, err := mysql.ParseDSN(dsn)
-	testkit.Must(t, err)
-	config.User, config.Passwd = "page_"+rand.Text()[:12], rand.Text()
-	root.Do("CREATE USER ?@'%' IDENTIFIED BY ?", config.User, config.Passwd)
-	t.Cleanup(func() {
-		_, err := root.ExecContext(context.WithoutCancel(t.Context()), "DROP USER ?@'%'", config.User)
-		testkit.Must(t, err)
-	})
-	const write = "SELECT, INSERT, UPDATE, DELETE"
-	for table, privileges := range map[string]string{
-		"data_buckets": write + ", TRIGGER", "databucket_history": "SELECT, INSERT, DELETE", "databucket_holds": "SELECT, DELETE",
-		"databucket_staff": write, "databucket_staff_secrets": write, "character_data": "SELECT", "bot_data": "SELECT", "account": "SELECT",
-	} {
-		root.Do("GRANT "+privileges+" ON "+table+" TO ?@'%'", config.User)
-	}
-	aria := openSite(t, dsn, config.FormatDSN(), "http://gm.test").signIn("Aria", staff.Admin)
+	aria := openSite(t, dsn, webtest.ReadManual(t, "../..").Account(t, root.DB), "http://gm.test").signIn("Aria", staff.Admin)
 	aria.get("/key?key=tokens").shows("stand out")
 	aria.get("/scope/zone:*").shows("nagafen")
 	aria.get("/health").shows("OK history")
 	operation := aria.apply(aria.edit(editStage, "value", "5")).find(`operation=(\d+)`)
-	aria.apply(aria.post("/undo?operation=" + operation)).shows("1 change was undone")
+	aria.apply(aria.post("/timeline?operation="+operation, "all", "")).shows("1 change was undone")
 	aria.apply(aria.post("/restore?of=player:42", "at", "6h")).shows("were restored")
 	aria.apply(aria.post("/erase?of=player:42", "confirm", "Soandso")).shows("were erased").lacks("stopped")
 }

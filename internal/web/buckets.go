@@ -22,6 +22,7 @@ type shownBucket struct {
 	Value                 branch
 	Expires               *moment
 	History, Edit, Delete string
+	Whole                 string // the address of a long value
 }
 
 // showBucket links to forms about a subject, or with the zero subject about the bucket's owner.
@@ -40,6 +41,9 @@ func (v *visit) showBucket(about subject, b databucket.Bucket, o owner) shownBuc
 	if v.mayChange(about) {
 		shown.Edit, shown.Delete = form(b.Key), form(b.Key, "delete", "1")
 		editNested = func(key string) string { return form(key, "nested", "1") }
+	}
+	if len(b.Value) > shownBytes {
+		shown.Whole = v.to("/value", "scope", b.Scope.String(), "key", b.Key)
 	}
 	shown.Value = makeTree(b.Key, b.Value, editNested)
 	return shown

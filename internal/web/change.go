@@ -31,8 +31,6 @@ type proposal struct {
 	form func() error
 	// plan runs in the background, so it must not use the visit.
 	plan func(context.Context, *change) (plan, error)
-	// draft is the path of the form.
-	draft string
 }
 
 // A plan is a change that has been worked out.

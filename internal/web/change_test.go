@@ -26,13 +26,14 @@ func (s *site) set(client int, key, value string) {
 }
 
 func TestAnEditIsAnOperationUnderTheSignedInName(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	preview := rook.edit(editStage, "value", "5", "expires", "7d").shows("4 → 5", "expires: never →", "Soandso is in the game", "petition 7")
 	testkit.Equal(t, "the value after a preview", s.value(42, "epic_stage"), "4")
 	var group sync.WaitGroup
 	for range 4 {
-		group.Go(func() { rook.send("POST", preview.address+"/apply", nil) })
+		group.Go(func() { rook.send("POST", preview.address, nil) })
 	}
 	group.Wait()
 	rook.get(preview.address).shows("1 bucket was written", "#reload")
@@ -41,7 +42,7 @@ func TestAnEditIsAnOperationUnderTheSignedInName(t *testing.T) {
 	testkit.Equal(t, "the value", s.value(42, "epic_stage"), "4")
 	testkit.Equal(t, "the records", s.Text("SELECT author, reason, new_value FROM databucket_history WHERE operation > 0"), "Rook|petition 7|5")
 	rook.get("/player/42").shows("epic_stage 4 in 7 days")
-	rook.get("/operations").shows("Rook Edit epic_stage of Soandso petition 7 1 Undo")
+	rook.get("/operations").shows("Rook Edit epic_stage of Soandso petition 7 Operation", "1 Undo")
 
 	rook.apply(rook.edit("/edit?of=player:42&key=pop.flags.air&nested=1", "value", "0").shows("pop.flags.air 1 → 0"))
 	rook.apply(rook.edit("/edit?of=player:42&key=pop.mavuin&nested=1&delete=1").shows("1 bucket will be deleted"))
@@ -51,15 +52,16 @@ func TestAnEditIsAnOperationUnderTheSignedInName(t *testing.T) {
 }
 
 func TestAnEditOfAValueThatHasChangedIsRefused(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
-	shown := rook.get(editStage).find(`name="was" value="(.*?)"`)
+	shown := rook.get(editStage).action()
 	s.set(42, "epic_stage", "theirs")
-	again := rook.post(editStage, "was", shown, "value", "mine", "expires", "3d").is(refused, "has changed", "It now holds: theirs", "Value mine")
+	again := rook.post(shown, "value", "mine", "expires", "3d").is(refused, "has changed", "It now holds: theirs", "Value mine")
 	testkit.Contains(t, again.body, `value="petition 7"`, `value="3d"`)
 
 	// And between the preview and its answer.
-	preview := rook.post(editStage, "was", again.find(`name="was" value="(.*?)"`), "value", "mine").shows("theirs → mine")
+	preview := rook.post(again.action(), "value", "mine").shows("theirs → mine")
 	s.set(42, "epic_stage", "later")
 	outcome := rook.apply(preview).shows("Nothing was changed", "Left alone 1", "later → mine")
 	form := rook.get(outcome.find(`id="back" href="(.*?)"`)).shows("It now holds: later", "Value mine")
@@ -69,7 +71,26 @@ func TestAnEditOfAValueThatHasChangedIsRefused(t *testing.T) {
 	rook.edit("/edit?of=player:42", "new", "EPIC_stage", "value", "mine").is(refused, "exists already", "later", "Value mine")
 }
 
+// After Back, a browser loads the form's address again, and puts the old text into it.
+func TestAnEditThatIsSentAgainAfterBackIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	rook := s.signIn("Rook", staff.Repairer)
+	s.set(42, "epic_stage", "4")
+	for _, meanwhile := range []string{"value = value + 7", "expires = 4000000000"} {
+		form := rook.get(editStage)
+		rook.apply(rook.post(form.action(), "value", "100"))
+		s.Do("UPDATE data_buckets SET " + meanwhile)
+		before := s.dump()
+		again := rook.get(form.address).shows("has changed since you opened this form")
+		rook.post(again.action(), "value", "100").is(refused, "has changed since it was shown")
+		testkit.Equal(t, "the table", s.dump(), before)
+		s.set(42, "epic_stage", "100")
+	}
+}
+
 func TestValuesGoThroughTheFormUnharmed(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	for _, value := range []string{"a\r\nb\nc\rd", "\nfirst", " 7.10 ", "nul\x00", "", strings.Repeat("é", 32767)} {
@@ -84,6 +105,7 @@ func TestValuesGoThroughTheFormUnharmed(t *testing.T) {
 }
 
 func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	aria, before := s.signIn("Aria", staff.Admin), s.dump()
 	for want, form := range map[string][]string{
@@ -107,8 +129,8 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 	aria.post("/many", "names", "Soandso\nNobody, 1 Alwyn 60", "key", "k", "value", "1").is(refused, `"Nobody", "1 Alwyn 60"`, "Soandso")
 	aria.post("/many", "names", strings.Repeat("42\n", maxNames+1), "key", "k", "value", "1").is(refused, "1,000 names")
 	aria.post("/many", "names", "42", "key", "k").is(refused, "give a value")
-	aria.post("/undo?of=player:42").is(refused, "Tick the changes")
-	aria.post("/undo?of=player:42", "record", "999999").is(refused, "999999")
+	aria.post("/timeline?of=player:42").is(refused, "Tick the changes")
+	aria.post("/timeline?of=player:42", "tick-999999", "on").shows("1 change will be left alone", "erased or pruned")
 	aria.post("/restore?of=player:42", "at", "2020-01-01T10:00").is(refused, "does not cover")
 	aria.post("/erase?of=player:42", "confirm", "Alwyn").is(refused, "Type “Soandso”")
 	aria.post("/span?key=tokens").is(refused, "both of its ends")
@@ -116,11 +138,12 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 }
 
 func TestUndoAndRestoreAnswerAPetition(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	timeline := rook.get("/timeline?of=player:Soandso&who=editor").shows("42-god_vxed global deleted; it was 1 editor@10.0.0.9").lacks("tokens global")
 	tokens := s.value(42, "tokens")
-	rook.apply(rook.post("/undo?of=player:42", "record", timeline.find(`name="record" value="(\d+)"`)).shows("42-god_vxed added as 1")).shows("1 change was undone")
+	rook.apply(rook.post("/timeline?of=player:42", timeline.ticks()[0], "on").shows("42-god_vxed added as 1")).shows("1 change was undone")
 	testkit.Equal(t, "the flag and tokens", s.value(0, sample.LostFlag)+" "+s.value(42, "tokens"), "1 "+tokens)
 	rook.get(timeline.address).shows("Undone")
 
@@ -136,6 +159,7 @@ func TestUndoAndRestoreAnswerAPetition(t *testing.T) {
 }
 
 func TestASpanIsUndoneExceptForTheInnocent(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	aria := s.signIn("Aria", staff.Admin)
 	s.Do("CREATE TABLE ledger AS SELECT character_id AS id, value + 0 AS tokens FROM data_buckets WHERE `key` = 'tokens'")
@@ -152,16 +176,14 @@ func TestASpanIsUndoneExceptForTheInnocent(t *testing.T) {
 	earn("= 2")
 	page := aria.get("/span?key=tokens&since="+since+"&until="+now()).shows("722 changes", "×2")
 	earn("> 100")
-	action, ticks := page.find(`"post" action="(/span.*?)"`), `name="spare" value="(\d+)" aria`
-	newest := page.find(ticks)
-	older := aria.post(action, "spare", newest, "turn", page.find(`name="turn" value="(\d+)"`)).shows("1 ticked on other pages")
-	onOlder := older.findAll(ticks)
+	older := aria.press(page, "Older", page.ticks()[0], "on").shows("1 ticked on other pages")
+	onOlder := older.ticks()
 	testkit.Equal(t, "rows on the second page", len(onOlder), 722-spanRows)
-	form := []string{"spare", older.find(`hidden" name="spare" value="(\d+)"`), "spare", onOlder[len(onOlder)-1]}
+	form := []string{onOlder[len(onOlder)-1], "on"}
 
-	without := aria.post(action, form...).shows("tick “Subtract”", "Left alone")
+	without := aria.press(older, "Preview", form...).shows("tick “Subtract”", "Left alone")
 	testkit.Contains(t, aria.get(without.address+"/rows.csv?left=1").body, "client:240,", "changed again")
-	preview := aria.post(action, append(form, "subtract", "1")...).shows("720 changes will be undone", "1 to 100 of 720")
+	preview := aria.press(older, "Preview", append(form, "subtract", "1")...).shows("720 changes will be undone", "1 to 100 of 720")
 	aria.get(preview.address + "?from=701").shows("701 to 720 of 720")
 	testkit.Equal(t, "lines of the preview's CSV", strings.Count(aria.get(preview.address+"/rows.csv").body, "\n"), 721)
 	aria.apply(preview).shows("720 changes were undone")
@@ -169,6 +191,7 @@ func TestASpanIsUndoneExceptForTheInnocent(t *testing.T) {
 }
 
 func TestManyAtOnce(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	aria := s.signIn("Aria", staff.Admin)
 	const holders = "SELECT GROUP_CONCAT(character_id ORDER BY character_id) FROM data_buckets WHERE `key` = 'raid'"
@@ -191,6 +214,7 @@ func TestManyAtOnce(t *testing.T) {
 }
 
 func TestErase(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	aria := s.signIn("Aria", staff.Admin)
 	preview := aria.post("/erase?of=player:42", "confirm", "soandso").shows("cannot be undone", "7 buckets", "Soandso-zimloro", sample.LostFlag)
@@ -202,6 +226,7 @@ func TestErase(t *testing.T) {
 }
 
 func TestLongWorkShowsProgressAndOutlivesItsRequest(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	tap := wiretap.New(t, dsn)
 	s := openSite(t, dsn, tap.DSN, "http://gm.test")
@@ -209,14 +234,14 @@ func TestLongWorkShowsProgressAndOutlivesItsRequest(t *testing.T) {
 
 	trap := tap.HoldRequest("data_buckets")
 	address := aria.send("POST", "/many", fields("names", "1, 2, 3", "key", "raid", "value", "1")).header.Get("Location")
-	<-trap.Caught()
+	testkit.Receive(t, "the trap", trap.Caught())
 	aria.send("GET", address, nil).shows("Working out the preview")
 	trap.Release()
 	aria.get(address).shows("3 buckets will be written")
 
 	trap = tap.HoldRequest("COMMIT")
-	aria.send("POST", address+"/apply", nil).is(http.StatusSeeOther)
-	<-trap.Caught()
+	aria.send("POST", address, nil).is(http.StatusSeeOther)
+	testkit.Receive(t, "the trap", trap.Caught())
 	for range 2 {
 		testkit.Equal(t, "Refresh", aria.send("GET", address, nil).shows("Applying: 0 of 3").header.Get("Refresh"), "1")
 	}
@@ -230,6 +255,7 @@ func TestLongWorkShowsProgressAndOutlivesItsRequest(t *testing.T) {
 }
 
 func TestPreviewsAreForgotten(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	rook, aria := s.signIn("Rook", staff.Repairer), s.signIn("Aria", staff.Admin)
 	hers, first := aria.edit(editStage, "value", "hers"), rook.edit(editStage, "value", "first")

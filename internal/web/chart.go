@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ type chart struct {
 	Bars        []bar
 	Ticks       []tick
 	Bursts      []burst
+	Gaps        []band
 	Most, Total int64
 	Step        string
 }
@@ -24,6 +26,11 @@ type bar struct {
 	Y, Height   int64
 	Spike       bool
 	Label, Link string
+}
+
+type band struct {
+	X, Width string
+	Gap      shownGap
 }
 
 type tick struct {
@@ -64,30 +71,72 @@ func spikeLevel(counts []int64) int64 {
 	return max(least, times*busy[(len(busy)-2)/2]) // the median of all but the highest
 }
 
-// chart needs a filter with Key, Since and Until.
-func (v *visit) chart(f history.Filter) (chart, error) {
-	length := f.Until.Sub(f.Since)
-	step := chartStep(length)
-	periods, err := v.Admin.History.Activity(v.ctx, f, step)
-	if err != nil {
-		return chart{}, err
-	}
-	counts := make([]int64, (length-1)/step+1)
-	c := chart{Step: roughly(step)}
+// slots count a filter's records in periods of one length, many to a bar.
+type slots struct {
+	filter history.Filter
+	length time.Duration
+	counts []int64
+}
+
+func (v *visit) countSlots(f history.Filter, length time.Duration) (slots, error) {
+	s := slots{f, length, make([]int64, (f.Until.Sub(f.Since)-1)/length+1)}
+	periods, err := v.Admin.History.Activity(v.ctx, f, length)
 	for _, p := range periods {
-		counts[min(int(p.Start.Sub(f.Since)/step), len(counts)-1)] += p.Records
-		c.Total += p.Records
+		s.counts[min(int(p.Start.Sub(f.Since)/length), len(s.counts)-1)] += p.Records
 	}
-	c.Most = slices.Max(counts)
+	return s, err
+}
+
+// between chooses the records from one slot up to another.
+func (s slots) between(from, to int) history.Filter {
+	f := s.filter
+	f.Since, f.Until = f.Since.Add(time.Duration(from)*s.length), earlier(f.Until, f.Since.Add(time.Duration(to)*s.length))
+	return f
+}
+
+// follow returns the last slot of a run that has reached a slot, in the direction -1 or 1.
+// A script does not stop where a bar does, and its last few rows make no bar stand out.
+// So the run goes on through short pauses while its slots are busy, and takes one more for its remainder.
+func (s slots) follow(last, direction int, busy int64) int {
+	const longestPause = 5 * time.Second
+	reach, lastBusy := max(1, int(longestPause/s.length)), last
+	for i := last + direction; i >= 0 && i < len(s.counts) && (i-lastBusy)*direction <= reach; i += direction {
+		if s.counts[i] > 0 {
+			last = i
+		}
+		if s.counts[i] >= busy {
+			lastBusy = i
+		}
+	}
+	return last
+}
+
+func sum(counts []int64) (total int64) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+// chart needs a filter with Since and Until.
+func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
+	step := chartStep(f.Until.Sub(f.Since))
+	fine, err := v.countSlots(f, max(time.Second, step/60))
+	if err != nil {
+		return nil, err
+	}
+	perBar := int(step / fine.length)
+	var counts []int64
+	for bar := range slices.Chunk(fine.counts, perBar) {
+		counts = append(counts, sum(bar))
+	}
+	c := &chart{Step: roughly(step), Total: sum(counts), Most: slices.Max(counts)}
 	percent := func(bars float64) string { return fmt.Sprintf("%.2f%%", 100*bars/float64(len(counts))) }
-	span := func(from, to time.Time) string {
-		return v.to("/span", "key", f.Key, "who", f.Who, "since", exactly(from), "until", exactly(to))
-	}
 	level, every := spikeLevel(counts), max(1, (len(counts)+2)/6)
-	var burstFrom time.Time
+	var burstFrom, burstTo int // slots
 	for i, n := range counts {
-		from := f.Since.Add(time.Duration(i) * step)
-		to := slices.MinFunc([]time.Time{from.Add(step), f.Until}, time.Time.Compare)
+		first, end := i*perBar, min((i+1)*perBar, len(fine.counts))
+		from, _ := ends(fine.between(first, end))
 		if i%every == 0 && i+every/2 < len(counts) { // a later label would not fit
 			c.Ticks = append(c.Ticks, tick{percent(float64(i)), from.In(v.now.Location()).Format(tickLayout(step)), i/every%2 == 1})
 		}
@@ -96,17 +145,25 @@ func (v *visit) chart(f history.Filter) (chart, error) {
 		}
 		height := max(2, n*(chartBottom-chartTop)/c.Most)
 		c.Bars = append(c.Bars, bar{percent(float64(i)), percent(.8), chartBottom - height, height, n >= level,
-			v.moment(from).Local + ": " + admin.Count(n, "change"), span(from, to)})
+			v.moment(from).Local + ": " + admin.Count(n, "change"), v.spanAddress(h.cover(fine.between(first, end)))})
 		if n < level {
 			continue
 		}
-		if i == 0 || counts[i-1] < level {
-			c.Bursts, burstFrom = append(c.Bursts, burst{From: v.moment(from)}), from
+		busy := level/int64(perBar) + 1
+		if first = fine.follow(first, -1, busy); len(c.Bursts) == 0 || first > burstTo {
+			c.Bursts, burstFrom = append(c.Bursts, burst{}), first
 		}
-		b := &c.Bursts[len(c.Bursts)-1]
-		b.To, b.Changes, b.Link = v.moment(to), b.Changes+n, span(burstFrom, to)
+		burstTo = fine.follow(end-1, 1, busy) + 1
+		run := h.cover(fine.between(burstFrom, burstTo))
+		from, to := ends(run)
+		c.Bursts[len(c.Bursts)-1] = burst{v.moment(from), v.moment(to), sum(fine.counts[burstFrom:burstTo]), v.spanAddress(run)}
 	}
-	return c, nil
+	gaps, err := v.gapsIn(f.Since, f.Until)
+	for _, g := range gaps {
+		from, to := later(g.From, f.Since), earlier(cmp.Or(g.To, f.Until), f.Until)
+		c.Gaps = append(c.Gaps, band{percent(float64(from.Sub(f.Since)) / float64(step)), percent(max(.2, float64(to.Sub(from))/float64(step))), v.showGap(g)})
+	}
+	return c, err
 }
 
 func tickLayout(step time.Duration) string {

@@ -107,12 +107,12 @@ func (v *visit) timelineCSV() error {
 
 func (v *visit) operationsCSV() error {
 	return v.download("operations.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "operation", "at", "author", "action", "reason", "records")
+		sheet := admin.NewReportCSV(w, "operation", "at", "author", "action", "reason", "records", "undone")
 		for cursor := int64(0); ; {
 			operations, next, err := v.listOperations(cursor, pageRows)
 			for i := 0; i < len(operations) && err == nil; i++ {
 				op := operations[i]
-				err = sheet.Write(fmt.Sprint(op.ID), op.When.Exact, op.Author, op.Command, op.Reason, fmt.Sprint(op.Records))
+				err = sheet.Write(fmt.Sprint(op.ID), op.When.Exact, op.Author, op.Command, op.Reason, fmt.Sprint(op.Records), fmt.Sprint(op.Undone))
 			}
 			if err != nil {
 				return err

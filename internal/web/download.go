@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -44,7 +45,16 @@ func (d *download) whole(write func(io.Writer) error) error {
 }
 
 // download never lets a browser take part of a list for the whole.
-func (v *visit) download(name string, write func(io.Writer) error) (err error) {
+func (v *visit) download(name string, rows func(io.Writer) error) (err error) {
+	write := func(w io.Writer) error {
+		// The buffer keeps the mark back until there are rows. Without the mark, Excel takes the file for ANSI.
+		buffer := bufio.NewWriter(w)
+		_, _ = buffer.WriteString("\uFEFF") // Flush reports any failure
+		if err := rows(buffer); err != nil {
+			return err
+		}
+		return buffer.Flush()
+	}
 	d := &download{w: v.w, name: name}
 	if v.r.ProtoAtLeast(1, 1) {
 		err = write(d)

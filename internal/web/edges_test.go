@@ -23,6 +23,7 @@ func newBareSite(t *testing.T) *site {
 }
 
 func TestTheSessionReachesThePublicAddressItself(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	s := openSite(t, dsn, dsn, "https://example.test/gm/")
 	jar, err := cookiejar.New(nil)
@@ -34,6 +35,7 @@ func TestTheSessionReachesThePublicAddressItself(t *testing.T) {
 }
 
 func TestAGlobalKeysRowSaysWhoseItsPathsAre(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	s.set(0, "raid_42", `{"a":"1"}`)
@@ -47,19 +49,21 @@ func TestAGlobalKeysRowSaysWhoseItsPathsAre(t *testing.T) {
 }
 
 func TestAfterATakenKeyAnotherCanBeAdded(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	s.set(42, "taken", "1")
 	s.set(42, "too", "2")
 	const add = "/edit?of=player:42"
-	was := rook.edit(add, "new", "taken", "value", "v").is(refused, "exists already").find(`name="was" value="(.*?)"`)
-	rook.post(add, "was", was, "new", "free", "value", "v").shows("free added as v")
-	rook.post(add, "was", was, "new", "", "value", "v").is(refused, "Give the new bucket a key").lacks("exists already")
-	rook.post(add, "was", was, "new", "too", "value", "v").is(refused, "exists already", "It now holds: 2")
-	rook.post(add, "was", was, "new", "taken", "value", "v").shows("1 → v")
+	again := rook.edit(add, "new", "taken", "value", "v").is(refused, "exists already").action()
+	rook.post(again, "new", "free", "value", "v").shows("free added as v")
+	rook.post(again, "new", "", "value", "v").is(refused, "Give the new bucket a key").lacks("exists already")
+	rook.post(again, "new", "too", "value", "v").is(refused, "exists already", "It now holds: 2")
+	rook.post(again, "new", "taken", "value", "v").shows("1 → v")
 }
 
 func TestAnEditKeepsLineEndsOrWarns(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	const warning = "cannot hold"
@@ -74,6 +78,7 @@ func TestAnEditKeepsLineEndsOrWarns(t *testing.T) {
 }
 
 func TestAChangeFarIntoALongValueIsShown(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	long := strings.Repeat("é", shownBytes)
@@ -83,6 +88,7 @@ func TestAChangeFarIntoALongValueIsShown(t *testing.T) {
 }
 
 func TestARestoreDoesNotCountWhatItLeaves(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	s.set(42, "pop", `{"air":"1"}`)
@@ -93,6 +99,7 @@ func TestARestoreDoesNotCountWhatItLeaves(t *testing.T) {
 }
 
 func TestANestedKeyLeadsToItsRow(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	s.set(42, "pop", `{"flags":{"air":"1"}}`)
@@ -104,6 +111,7 @@ func TestANestedKeyLeadsToItsRow(t *testing.T) {
 }
 
 func TestAnUploadSpeaksOfTheFormAndNotOfFlags(t *testing.T) {
+	t.Parallel()
 	aria := newBareSite(t).signIn("Aria", staff.Admin)
 	aria.upload("scope,value\nclient:1,v\n").is(refused, "fill in “Key”").lacks("--")
 	aria.upload("scope,key\nclient:1,k\n").is(refused, "fill in “Value”").lacks("--")
@@ -113,11 +121,13 @@ func TestAnUploadSpeaksOfTheFormAndNotOfFlags(t *testing.T) {
 }
 
 func TestPastedNamesHaveAFormsLimit(t *testing.T) {
+	t.Parallel()
 	aria := newBareSite(t).signIn("Aria", staff.Admin)
 	aria.post("/many", "names", "1"+strings.Repeat(" ", maxForm), "key", "k", "value", "v").is(http.StatusRequestEntityTooLarge)
 }
 
 func TestAKilledServerLeavesNoPreviewOnDisk(t *testing.T) {
+	t.Parallel()
 	var rows rowFile
 	testkit.Must(t, rows.add(row{Key: "k"}))
 	if _, err := os.Stat(rows.file.Name()); !os.IsNotExist(err) {
@@ -127,12 +137,14 @@ func TestAKilledServerLeavesNoPreviewOnDisk(t *testing.T) {
 }
 
 func TestAPlayersCSVHasTheirAccountAsTheirPageDoes(t *testing.T) {
+	t.Parallel()
 	vela := newSite(t).signIn("Vela", staff.Viewer)
 	sheet := vela.get(vela.get("/player/42").shows("veteran_rewards").find(`href="(/buckets.csv.*?)"`)).body
 	testkit.Contains(t, sheet, "client:42,Soandso,tokens,", "account:21,soandso83,veteran_rewards,")
 }
 
 func TestAChangesCSVSaysWhatItsPageDoes(t *testing.T) {
+	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	s.set(42, "epic_stage", "4")
@@ -149,6 +161,7 @@ func TestAChangesCSVSaysWhatItsPageDoes(t *testing.T) {
 }
 
 func TestMessagesAreInAGameMastersWords(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	aria := s.signIn("Aria", staff.Admin)
 	preview := aria.post("/many", "names", "7, 42, 9999", "key", "k", "value", "1").shows("client:9999 is not in")
@@ -169,6 +182,7 @@ func TestMessagesAreInAGameMastersWords(t *testing.T) {
 }
 
 func TestAnErasureThatStopsAsksToBeRepeated(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	tap := wiretap.New(t, dsn)
 	aria := openSite(t, dsn, tap.DSN, "http://gm.test").signIn("Aria", staff.Admin)

@@ -2,8 +2,10 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"net/http"
 	"strings"
 	"time"
 
@@ -43,21 +45,28 @@ func (v *visit) readEditing() (e editing, err error) {
 	if e.Key == "" {
 		return e, nil
 	}
-	options := []databucket.ReadOption{databucket.Fresh()}
-	if !e.Nested {
-		options = append(options, databucket.Literal())
-	}
-	b, ok, err := v.Admin.Store.Lookup(v.ctx, e.Scope, e.Key, options...)
-	e.Now = history.State{Exists: ok, Value: b.Value, Expires: b.Expires}
-	return e, blameInput(err)
+	e.Now, err = v.lookUp(e.Scope, e.Key, e.Nested)
+	return e, err
 }
 
-// seal spells the value that a form showed, for a hidden field. Absent is "".
+func (v *visit) lookUp(scope databucket.Scope, key string, nested bool) (history.State, error) {
+	options := []databucket.ReadOption{databucket.Fresh()}
+	if !nested {
+		options = append(options, databucket.Literal())
+	}
+	b, ok, err := v.Admin.Store.Lookup(v.ctx, scope, key, options...)
+	return history.State{Exists: ok, Value: b.Value, Expires: b.Expires}, blameInput(err)
+}
+
+// seal stands for the value and the expiry that a form showed. It is in the form's
+// address, as "was". After Back a browser loads that address again and puts the
+// old text into it, and a hidden field would vouch for a value that nobody has seen.
 func seal(s history.State) string {
 	if !s.Exists {
-		return ""
+		return "absent"
 	}
-	return "=" + base64.RawURLEncoding.EncodeToString([]byte(s.Value))
+	sum := sha256.Sum256([]byte(exactly(s.Expires) + " " + s.Value))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
 // conflicts reports whether the bucket is not as the form showed it. Adding a key
@@ -84,17 +93,24 @@ func (v *visit) showEdit() error {
 	if _, isMistake := asMistake(err); err != nil && (!isMistake || !e.Adding) { // a new key may be the mistake that is being shown
 		return err
 	}
+	was := v.text("was")
+	if was == "" && v.r.Method == http.MethodGet {
+		return v.redirect(v.here("was", seal(e.Now)))
+	}
 	screen := struct {
 		editing
-		Owner             owner
-		Owners            []choice
-		Value, Was, Shown string
-		Conflict          bool
-		Expires           *moment
-		Action            string
-	}{editing: e, Value: asTyped(e.Now.Value), Was: seal(e.Now), Shown: clip(e.Now.Value, databucket.MaxValueSize)}
-	if v.form.Has("was") { // the form has been sent before
-		screen.Value, screen.Conflict = asTyped(v.form.Get("value")), e.conflicts(v.form.Get("was"))
+		Owner          owner
+		Owners         []choice
+		Value, Shown   string
+		Conflict       bool
+		Expires        *moment
+		Action, Afresh string
+	}{editing: e, Value: asTyped(e.Now.Value), Shown: clip(e.Now.Value, databucket.MaxValueSize)}
+	switch {
+	case v.form.Has("reason"): // the form has been sent, so the reader is shown both values, and may choose
+		screen.Value, screen.Conflict, was = asTyped(v.form.Get("value")), e.conflicts(was), seal(e.Now)
+	case e.conflicts(was):
+		screen.Afresh = v.here("was", "")
 	}
 	if !e.Now.Expires.IsZero() {
 		screen.Expires = new(v.moment(e.Now.Expires))
@@ -107,12 +123,9 @@ func (v *visit) showEdit() error {
 	if err != nil {
 		return err
 	}
-	screen.Owner, screen.Action = ownerOf(e.Scope), v.to("/edit", "of", e.About.Ref)
+	screen.Owner, screen.Action = ownerOf(e.Scope), v.here("was", was)
 	for _, scope := range scopes {
 		screen.Owners = append(screen.Owners, choice{scope.String(), ownerOf(scope).Name, scope == e.Scope})
-	}
-	if !e.Adding {
-		screen.Action = v.to("/edit", "of", e.About.Ref, "scope", e.Scope.String(), "key", e.Key, "nested", v.text("nested"), "delete", v.text("delete"))
 	}
 	return v.render("edit", e.title(), screen)
 }
@@ -167,7 +180,7 @@ func (v *visit) planEdit() error {
 	if e.Adding {
 		title = "Add " + e.Key + " to " + e.About.Title
 	}
-	return v.propose(proposal{title: title, about: e.About, path: e.Key[len(row):], form: v.showEdit, draft: "/edit",
+	return v.propose(proposal{title: title, about: e.About, path: e.Key[len(row):], form: v.showEdit,
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			p, err := a.PlanEdits(ctx, edit)
 			if err != nil {

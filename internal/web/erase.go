@@ -31,6 +31,6 @@ func (v *visit) planErase() error {
 	}
 	// The title stays in the list of operations, so it does not have the name.
 	a := v.Admin
-	return v.propose(proposal{title: "Erase " + s.Ref, about: s, form: v.showErase, draft: "/erase",
+	return v.propose(proposal{title: "Erase " + s.Ref, about: s, form: v.showErase,
 		plan: func(ctx context.Context, c *change) (plan, error) { return c.erasePlan(ctx, a, s.Player) }})
 }

@@ -57,7 +57,7 @@ func (v *visit) key() error {
 		Top       []shownBucket
 		Player    *subject // whom a global key seems to name
 		History   historyState
-		Chart     chart
+		Chart     *chart
 		Ranges    []link
 	}{Key: key, List: bucketList{ByOwner: true}}
 	page, err := v.Admin.Page(v.ctx, admin.Query{Key: key}, v.text("after"), pageRows)
@@ -110,12 +110,12 @@ func (v *visit) key() error {
 		screen.Ranges = append(screen.Ranges, link{r.name, v.here("last", r.name), r.length == length})
 	}
 	if screen.History.On {
-		now, err := v.databaseNow()
+		now, err := v.Admin.History.Now(v.ctx)
 		if err != nil {
 			return err
 		}
 		since := now.Add(-length).Truncate(chartStep(length))
-		if screen.Chart, err = v.chart(history.Filter{Key: key, Since: since, Until: now}); err != nil {
+		if screen.Chart, err = v.chart(wholeSeconds(history.Filter{Key: key, Since: since, Until: now}), screen.History); err != nil {
 			return err
 		}
 	}

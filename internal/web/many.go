@@ -47,7 +47,7 @@ func (v *visit) planMany() error {
 		return v.refuse(v.showMany, err)
 	}
 	a := v.Admin
-	return v.propose(proposal{title: verb + " " + edit.Key + " for a list of players", form: v.showMany, draft: "/many",
+	return v.propose(proposal{title: verb + " " + edit.Key + " for a list of players", form: v.showMany,
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			edits, err := editsFor(ctx, a, names, edit)
 			if err != nil {
@@ -126,7 +126,7 @@ func (v *visit) planUpload() error {
 	if value := v.form.Get("value"); value != "" {
 		options.Value = &value
 	}
-	return v.propose(proposal{title: "Import " + clip(header.Filename, 100), form: v.showMany, draft: "/many",
+	return v.propose(proposal{title: "Import " + clip(header.Filename, 100), form: v.showMany,
 		plan: func(ctx context.Context, c *change) (plan, error) {
 			p, err := a.PlanImport(ctx, bytes.NewReader(content), options, c.progress)
 			if err != nil {

@@ -1,20 +1,28 @@
 package web
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/staff"
 )
 
 type shownOperation struct {
 	history.Operation
-	When moment
+	When    moment
+	MayUndo bool
 }
 
-// unlessNeverOn forgives a missing table of records. The screen says that history is off.
+// showOperation offers a repairer only their own operations, because others' may reach beyond one player.
+func (v *visit) showOperation(op history.Operation) shownOperation {
+	allowed := v.member.Role >= staff.Admin || v.member.Role >= staff.Repairer && op.Author == v.member.Name
+	return shownOperation{op, v.moment(op.At), allowed && op.Records > op.Undone}
+}
+
+// unlessNeverOn forgives a table of records that is missing or outdated. The screen says so.
 func unlessNeverOn(err error) error {
-	if sqlconn.ServerError(err, sqlconn.NoTable) {
+	if errors.Is(err, history.ErrNeverEnabled) || errors.Is(err, history.ErrOutdated) {
 		return nil
 	}
 	return err
@@ -27,7 +35,7 @@ func (v *visit) listOperations(cursor int64, limit int) (shown []shownOperation,
 		operations, next = operations[:limit], operations[limit-1].Cursor
 	}
 	for _, op := range operations {
-		shown = append(shown, shownOperation{op, v.moment(op.At)})
+		shown = append(shown, v.showOperation(op))
 	}
 	return shown, next, unlessNeverOn(err)
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func (v *visit) propose(p proposal) error {
 		return v.refuse(p.form, mistake("The reason must be one line of plain text."))
 	}
 	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, typed: v.form, now: v.Now}
-	c.draft = v.with(p.draft, v.r.URL.Query(), "draft", c.id)
+	c.draft = v.here("draft", c.id)
 	if v.member.Role < staff.Admin {
 		c.reach = &reach{v.Admin, p.about.Target, p.path}
 	}
@@ -54,6 +55,15 @@ func (v *visit) refuse(form func() error, err error) error {
 		return form()
 	}
 	return err
+}
+
+// correctable reports whether a screen can still be shown. If so, it says what the mistake is, unless there is none.
+func (v *visit) correctable(err error) bool {
+	p, ok := asMistake(err)
+	if ok {
+		v.mistake = cmp.Or(v.mistake, p.Advice)
+	}
+	return ok || err == nil
 }
 
 var errForgotten = notFound("This preview is gone", "A preview lasts for an hour, or until the page's program is restarted. "+

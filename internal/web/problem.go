@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/staff"
@@ -55,15 +55,15 @@ func blameInput(err error) error {
 	return mistake("%s", describe(err))
 }
 
-// historyCall begins an error of package history. The page's title says as much.
-var historyCall = regexp.MustCompile(`^(databucket: )?history: \w+: `)
-
 // describe adds a file's bad lines, one to a line.
 func describe(err error) string {
 	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
 		return err.Error() + ":\n" + strings.Join(bad.Lines, "\n")
 	}
-	return historyCall.ReplaceAllString(err.Error(), "")
+	if failed, ok := errors.AsType[*history.Error](err); ok { // the page's title says what was tried
+		return failed.Err.Error()
+	}
+	return err.Error()
 }
 
 func databaseIsAway(err error) bool {

@@ -14,6 +14,7 @@ import (
 )
 
 func TestALinkForAnotherURLIsNotUsedUp(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	for i, c := range []struct {
 		served, shown, passed string // serve's URL, the browser's, and the path that the proxy leaves
@@ -41,6 +42,7 @@ func TestALinkForAnotherURLIsNotUsedUp(t *testing.T) {
 }
 
 func TestADownloadThatIsCutIsNeverTakenForWhole(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	tap := wiretap.New(t, dsn)
 	s := openSite(t, dsn, tap.DSN, "http://gm.test")

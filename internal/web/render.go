@@ -24,7 +24,7 @@ func (s *Server) parseTemplates() (map[string]*template.Template, error) {
 		"to": s.to, "count": admin.Count, "comma": humanize.Comma,
 		"splitAtTicks": splitAtTicks, "odd": func(i int) bool { return i%2 == 1 },
 		"maxReason": func() int { return maxReason },
-	}).ParseFS(files, "templates/layout.html", "templates/parts.html")
+	}).ParseFS(files, "templates/*.html")
 	if err != nil {
 		return nil, err
 	}

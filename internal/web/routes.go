@@ -9,7 +9,8 @@ import (
 )
 
 // A route is an address, and the least role that may use it. A route for a
-// repairer also checks whose buckets are changed: see subject.needs.
+// repairer also checks whose buckets are changed: see subject.needs. Each form is
+// sent to the address that shows it, so whatever is in the address bar can be passed on.
 type route struct {
 	pattern string
 	role    staff.Role
@@ -20,12 +21,15 @@ var routes = []route{
 	{"GET /static/{file}", staff.Stranger, (*visit).static},
 	{"GET /signin/{link}", staff.Stranger, (*visit).showLink},
 	{"POST /signin/{link}", staff.Stranger, (*visit).signIn},
+	{"GET /signout", staff.Viewer, (*visit).showSignOut},
 	{"POST /signout", staff.Viewer, (*visit).signOut},
 
 	{"GET /{$}", staff.Viewer, (*visit).search},
 	{"GET /player/{who}", staff.Viewer, (*visit).player},
 	{"GET /scope/{scope}", staff.Viewer, (*visit).scope},
 	{"GET /key", staff.Viewer, (*visit).key},
+	{"GET /value", staff.Viewer, (*visit).wholeBucket},
+	{"GET /record/{id}", staff.Viewer, (*visit).wholeRecord},
 	{"GET /span", staff.Viewer, (*visit).span},
 	{"GET /timeline", staff.Viewer, (*visit).timeline},
 	{"GET /operations", staff.Viewer, (*visit).operations},
@@ -40,10 +44,10 @@ var routes = []route{
 
 	{"GET /edit", staff.Repairer, (*visit).showEdit},
 	{"POST /edit", staff.Repairer, (*visit).planEdit},
-	{"POST /undo", staff.Repairer, (*visit).planUndo},
+	{"POST /timeline", staff.Repairer, (*visit).planUndo},
 	{"GET /restore", staff.Repairer, (*visit).showRestore},
 	{"POST /restore", staff.Repairer, (*visit).planRestore},
-	{"POST /changes/{id}/apply", staff.Repairer, (*visit).applyChange},
+	{"POST /changes/{id}", staff.Repairer, (*visit).applyChange},
 
 	{"POST /span", staff.Admin, (*visit).planSpan},
 	{"GET /many", staff.Admin, (*visit).showMany},

@@ -16,6 +16,7 @@ import (
 )
 
 func TestSearch(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	s.set(1, "100%: done", "1")
@@ -35,12 +36,14 @@ func TestSearch(t *testing.T) {
 		vela.get(address).is(http.StatusNotFound)
 	}
 	for _, address := range []string{"/timeline?since=soon", "/timeline?before=x", "/timeline?since=1h&until=2h", "/player/42?after=x", "/?q=%zz", "/?q=%ff",
-		"/span?key=k&since=2999-01-01", "/key?key=" + strings.Repeat("k", 101), "/buckets.csv?key=%ff"} {
+		"/span?key=k&since=2999-01-01", "/timeline?ticked=-1", "/record/x", "/value?key=k",
+		"/key?key=" + strings.Repeat("k", 101), "/buckets.csv?key=%ff"} {
 		vela.get(address).is(refused)
 	}
 }
 
 func TestAPlayersPage(t *testing.T) {
+	t.Parallel()
 	vela := newSite(t).signIn("Vela", staff.Viewer)
 	vela.get("/player/soandso").shows("Soandso In the game", "flags air: 1 earth: 1", "Bot Soaheals", "spell_tier", "Account soandso83", "veteran_rewards",
 		"Soandso-zimloro hailed never", "lockout_42 Plane of Time in 3 days").lacks("Edit").lacks("142")
@@ -50,6 +53,7 @@ func TestAPlayersPage(t *testing.T) {
 }
 
 func TestAPlayersPageHasEveryKeyThatEndsWithThem(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	tap := wiretap.New(t, dsn)
 	s := openSite(t, dsn, tap.DSN, "http://gm.test")
@@ -77,6 +81,7 @@ func TestAPlayersPageHasEveryKeyThatEndsWithThem(t *testing.T) {
 }
 
 func TestTheChartShowsTheBadScript(t *testing.T) {
+	t.Parallel()
 	vela := newSite(t).signIn("Vela", staff.Viewer)
 	page := vela.get("/key?key=tokens").shows("240 holders", "Top values")
 	testkit.Equal(t, "bursts", len(page.findAll(`class="burst" href="(.*?)"`)), 1)
@@ -86,6 +91,7 @@ func TestTheChartShowsTheBadScript(t *testing.T) {
 }
 
 func TestListsComeInPages(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	s.Do("INSERT INTO data_buckets (character_id, `key`, value) SELECT 5000, CONCAT('k', n), n FROM " + testkit.Numbers(3) + " WHERE n < 240")
@@ -108,6 +114,7 @@ func TestListsComeInPages(t *testing.T) {
 }
 
 func TestTimesAreInTheReadersZoneAndAddressesInNone(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	s.Do("UPDATE databucket_history SET at = '2021-07-01 03:00:00' WHERE `key` = ?", sample.LostFlag)
@@ -118,6 +125,7 @@ func TestTimesAreInTheReadersZoneAndAddressesInNone(t *testing.T) {
 }
 
 func TestUsersTextStaysText(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	const text = `=<b id="x">'&{{1}}`
 	aria := s.signIn(text, staff.Admin)
@@ -143,6 +151,7 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestWithoutHistoryOrEQEmusTables(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	s := openSite(t, dsn, dsn, "http://gm.test")
 	aria := s.signIn("Aria", staff.Admin)
@@ -162,6 +171,7 @@ func TestWithoutHistoryOrEQEmusTables(t *testing.T) {
 }
 
 func TestHealthIsSharedForAMinute(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	vela.get("/health").shows("OK two owners none")
@@ -176,6 +186,7 @@ func TestHealthIsSharedForAMinute(t *testing.T) {
 }
 
 func TestWhileTheDatabaseIsAway(t *testing.T) {
+	t.Parallel()
 	dsn := sampleDSN(t)
 	tap := wiretap.New(t, dsn)
 	aria := openSite(t, dsn, tap.DSN, "http://gm.test").signIn("Aria", staff.Admin)
@@ -195,6 +206,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 }
 
 func TestArithmetic(t *testing.T) {
+	t.Parallel()
 	for change, want := range map[[2]string]string{
 		{"10", "20"}: "+10, ×2", {"1", "5"}: "+4", {"0", "5"}: "+5", {"2000", "5"}: "−1,995", {"7", "007"}: "", {"", "5"}: "", {"7.10", "7.20"}: "",
 		{"-9223372036854775808", "9223372036854775807"}: "+18,446,744,073,709,551,615",
@@ -204,6 +216,7 @@ func TestArithmetic(t *testing.T) {
 }
 
 func TestOnlyStringsThatANestedKeyReachesHaveAForm(t *testing.T) {
+	t.Parallel()
 	var keys []string
 	tree := makeTree("k", `{"a":{"":"x"},"b.c":"x","list":["x"],"n":1.50,"none":null}`, func(key string) string { keys = append(keys, key); return key })
 	testkit.Equal(t, "keys", fmt.Sprint(keys), "[k.a.]")

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"net/http"
 	"net/url"
@@ -15,6 +16,9 @@ func (s *Server) sessionCookie(secret string) *http.Cookie {
 	cookie := &http.Cookie{
 		Name: "databucket_session", Value: secret, Path: cmp.Or(s.URL.EscapedPath(), "/"), MaxAge: int(staff.SessionLifetime.Seconds()),
 		HttpOnly: true, Secure: s.URL.Scheme == "https", SameSite: http.SameSiteLaxMode,
+	}
+	if port := s.URL.Port(); port != "" { // all the ports of a host share their cookies
+		cookie.Name += "_" + port
 	}
 	if cookie.Secure && cookie.Path == "/" {
 		cookie.Name = "__Host-" + cookie.Name // which another host of the domain cannot set
@@ -35,7 +39,10 @@ func (v *visit) showLink() error {
 	if err != nil {
 		return explainLink(err)
 	}
-	return v.render("signin", "Sign in", member)
+	return v.render("signin", "Sign in", struct {
+		staff.Member
+		Attempt string
+	}{member, rand.Text()})
 }
 
 const signInPath = "/signin/"
@@ -58,8 +65,8 @@ func (v *visit) signIn() error {
 	if !v.fitsURL() {
 		return errWrongURL
 	}
-	session, err := v.roster.SignIn(v.ctx, v.r.PathValue("link"))
-	if errors.Is(err, staff.ErrBadSecret) && v.identify() == nil { // the button was pressed twice
+	session, err := v.roster.SignIn(v.ctx, v.r.PathValue("link"), v.text("attempt"))
+	if errors.Is(err, staff.ErrBadSecret) && v.identify() == nil { // in another tab
 		return v.redirect(v.to("/"))
 	}
 	if err != nil {
@@ -68,6 +75,8 @@ func (v *visit) signIn() error {
 	http.SetCookie(v.w, v.sessionCookie(session))
 	return v.redirect(v.to("/"))
 }
+
+func (v *visit) showSignOut() error { return v.render("signout", "Sign out", nil) }
 
 func (v *visit) signOut() error {
 	expired := v.sessionCookie("")

@@ -117,7 +117,7 @@ func (u user) follow(r reply) reply {
 			r = u.send("GET", r.header.Get("Location"), nil)
 		case r.header.Get("Refresh") == "1":
 			for _, c := range u.changes.current(time.Time{}) {
-				<-c.state().ended
+				testkit.Receive(u.t, "a change's work", c.state().ended)
 			}
 			r = u.send("GET", r.address, nil)
 		default:
@@ -161,13 +161,12 @@ func (u user) upload(content string, pairs ...string) reply {
 // edit opens a form, and sends it.
 func (u user) edit(address string, pairs ...string) reply {
 	u.t.Helper()
-	form := u.get(address).is(http.StatusOK)
-	return u.post(form.find(`stack" method="post" action="(.*?)"`), append(pairs, "was", form.find(`name="was" value="(.*?)"`))...)
+	return u.post(u.get(address).is(http.StatusOK).action(), pairs...)
 }
 
 func (u user) apply(preview reply) reply {
 	u.t.Helper()
-	return u.post(preview.is(http.StatusOK, "Nothing has been changed yet").find(`action="([^"]*/apply)"`))
+	return u.post(preview.is(http.StatusOK, "Nothing has been changed yet").action())
 }
 
 var markup = regexp.MustCompile(`(<[^>]*>|\s)+`)
@@ -212,4 +211,31 @@ func (r reply) find(pattern string) string {
 		r.t.Fatalf("%s has no %s:\n%s", r.address, pattern, r.body)
 	}
 	return found[0]
+}
+
+// action is the address to which the screen's form is sent.
+func (r reply) action() string {
+	r.t.Helper()
+	return r.find(`method="post" action="(.*?)"`)
+}
+
+// ticks are the names of the checkboxes of a list's records.
+func (r reply) ticks() []string { return r.findAll(`name="(tick-\d+)"`) }
+
+// press sends a list's form as it stands, with some more fields, by the button with a text.
+func (u user) press(list reply, button string, pairs ...string) reply {
+	u.t.Helper()
+	for _, name := range list.findAll(`name="(tick-\d+)"[^>]* checked`) {
+		pairs = append(pairs, name, "on")
+	}
+	for _, name := range []string{"ticked", "who", "since", "until"} {
+		if shown := list.findAll(`name="` + name + `" value="(.*?)"`); len(shown) > 0 {
+			pairs = append(pairs, name, shown[0])
+		}
+	}
+	tag := list.find(`(<button[^>]*>)` + button)
+	if m := regexp.MustCompile(`name="(\w+)"(?: value="(.*?)")?`).FindStringSubmatch(tag); m != nil {
+		pairs = append(pairs, m[1], m[2])
+	}
+	return u.post(list.action(), pairs...)
 }

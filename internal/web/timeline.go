@@ -1,14 +1,13 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"time"
 
-	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
 )
 
@@ -17,6 +16,8 @@ type historyState struct {
 	On, Outdated bool
 	Since        moment
 	Problems     []string
+
+	since time.Time // from which it has no gap
 }
 
 func (v *visit) historyState() (historyState, error) {
@@ -24,72 +25,14 @@ func (v *visit) historyState() (historyState, error) {
 	if err != nil && !databaseIsAway(err) && v.ctx.Err() == nil { // a missing privilege must not hide the buckets
 		return historyState{Problems: []string{sentence(err.Error())}}, nil
 	}
-	return historyState{!status.Since.IsZero(), status.Outdated, v.moment(status.Since), status.Problems}, err
+	return historyState{!status.Since.IsZero(), status.Outdated, v.moment(status.Since), status.Problems, status.Since}, err
 }
 
-// databaseNow is by the clock that dates the records, rounded up to a second.
-func (v *visit) databaseNow() (time.Time, error) {
-	now, err := v.Admin.History.Now(v.ctx)
-	return now.Truncate(time.Second).Add(time.Second), err
-}
-
-// filter reads the fields that choose records.
-func (v *visit) filter(s subject) (f history.Filter, err error) {
-	f = s.Filter()
-	f.Key, f.Who = v.form.Get("key"), v.text("who")
-	if f.Operation, err = v.id("operation"); err != nil {
-		return f, err
-	}
-	if f.Since, err = v.instant("since"); err != nil {
-		return f, err
-	}
-	if f.Until, err = v.instant("until"); err != nil {
-		return f, err
-	}
-	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
-		return f, mistake("“From” must be before “To”.")
-	}
-	return f, nil
-}
-
-// pinTimes sends the reader to an address whose times mean the same in every
-// zone and at every hour, so that it can be passed on. It reports whether it did.
-func (v *visit) pinTimes(f history.Filter) bool {
-	since, until := exactly(f.Since), exactly(f.Until)
-	if v.r.Method != http.MethodGet || v.form.Get("since") == since && v.form.Get("until") == until {
-		return false
-	}
-	return v.redirect(v.here("since", since, "until", until)) == nil
-}
-
-type shownRecord struct {
-	ID, Operation       int64
-	At                  moment
-	Who, Author, Reason string
-	Owner               owner
-	Key                 string
-	Diff                diff
-	Undone, Ticked      bool
-	Restore             string // to the moment before it
-}
-
-// records returns a page of them, from the cursor in the field "before", and the next page's cursor.
-func (v *visit) records(f history.Filter, limit int, ticked []int64) (shown []shownRecord, next int64, err error) {
-	cursor, err := v.id("before")
-	if err != nil {
-		return nil, 0, err
-	}
-	records, next, err := v.Admin.History.Page(v.ctx, f, cursor, limit)
-	if err = unlessNeverOn(err); err != nil {
-		return nil, 0, blameInput(err)
-	}
-	ownerOf, err := ownersOf(v, records, func(r history.Record) databucket.Scope { return r.Scope })
-	for _, r := range records {
-		shown = append(shown, shownRecord{ID: r.ID, Operation: r.Operation, At: v.moment(r.At), Who: r.Who, Author: r.Author, Reason: r.Reason,
-			Owner: ownerOf(r.Scope), Key: r.Key, Diff: v.diff(r.Old, r.New), Undone: r.Undone, Ticked: slices.Contains(ticked, r.ID),
-			Restore: exactly(r.At.Add(-time.Microsecond))})
-	}
-	return shown, next, err
+type timelineScreen struct {
+	recordList
+	Heading              heading
+	Operation            *shownOperation
+	Filtered, MayUndoAll bool
 }
 
 func (v *visit) timeline() error {
@@ -98,26 +41,19 @@ func (v *visit) timeline() error {
 		return err
 	}
 	f, err := v.filter(s)
-	if err != nil || v.pinTimes(f) {
+	if err == nil && v.pinTimes(f) {
+		return nil
+	}
+	screen := timelineScreen{Heading: v.heading(s, "timeline")}
+	for _, field := range filterFields {
+		screen.Filtered = screen.Filtered || v.form.Get(field) != ""
+	}
+	if err == nil {
+		err = v.readRecords(&screen.recordList, f, pageRows)
+	}
+	if !v.correctable(err) {
 		return err
 	}
-	ticked, err := v.ids("record")
-	if err != nil {
-		return err
-	}
-	screen := struct {
-		Heading                  heading
-		History                  historyState
-		Operation                *shownOperation
-		Records                  []shownRecord
-		Since, Until             string
-		Filtered, MayUndo        bool
-		Older, Newest, CSV, Undo string
-	}{Heading: v.heading(s, "timeline"), Since: v.inField(f.Since), Until: v.inField(f.Until),
-		Filtered: f.Key != "" || f.Who != "" || !f.Since.IsZero() || !f.Until.IsZero(),
-		MayUndo:  v.mayChange(s) || s.Ref == "" && v.member.Role >= staff.Repairer,
-		CSV:      v.with("/timeline.csv", v.r.URL.Query(), "before", ""), Undo: v.with("/undo", v.r.URL.Query()),
-		Newest: v.with("/timeline", v.r.URL.Query(), "before", "")}
 	if screen.History, err = v.historyState(); err != nil {
 		return err
 	}
@@ -130,14 +66,103 @@ func (v *visit) timeline() error {
 		if err != nil {
 			return err
 		}
-		screen.Operation, title = &shownOperation{op, v.moment(op.At)}, fmt.Sprint("Operation ", op.ID)
+		screen.Operation, title = new(v.showOperation(op)), fmt.Sprint("Operation ", op.ID)
 	}
-	var next int64
-	if screen.Records, next, err = v.records(f, pageRows, ticked); err != nil {
+	if err := v.offerUndo(&screen, s, f); err != nil {
 		return err
 	}
-	if next != 0 {
-		screen.Older = v.with("/timeline", v.r.URL.Query(), "before", fmt.Sprint(next))
-	}
+	v.finishList(&screen.recordList)
 	return v.render("timeline", title, screen)
+}
+
+// offerUndo gives a checkbox only to those records that the reader's form would be allowed to undo.
+func (v *visit) offerUndo(screen *timelineScreen, s subject, f history.Filter) (err error) {
+	if !screen.History.On || v.member.Role < staff.Repairer {
+		return nil
+	}
+	isAdmin := v.member.Role >= staff.Admin
+	if screen.MayUndo = v.mayChange(s); !screen.MayUndo {
+		if screen.MayUndo, err = v.areOnePlayers(screen, f); err != nil {
+			return err
+		}
+	}
+	screen.MayUndoAll = screen.MayUndo && screen.Operation != nil && s.Ref == "" && !screen.Filtered
+	limit := reach{admin: v.Admin, target: s.Target}
+	for i := range screen.Records {
+		r := &screen.Records[i]
+		if s.Player != nil && r.Scope == s.Player.Account {
+			r.Timeline = v.to("/timeline", "of", r.Scope.String(), "key", r.Key) // other characters share it
+			continue
+		}
+		mine := screen.MayUndo
+		if mine && !isAdmin {
+			if mine, err = limit.includes(v.ctx, r.Scope, r.Key); err != nil {
+				return err
+			}
+		}
+		r.Tickable = mine && !r.Undone && !r.IsPurge()
+		if mine && screen.Heading.MayChange {
+			r.Restore = v.to("/restore", "of", s.Ref, "key", f.Key, "exact", exactly(justBefore(r.At)))
+		}
+	}
+	return nil
+}
+
+// areOnePlayers reports whether a list that is about no one player has only one player's records, on all its pages.
+func (v *visit) areOnePlayers(screen *timelineScreen, f history.Filter) (bool, error) {
+	limit := reach{admin: v.Admin}
+	for _, r := range screen.Records {
+		if ok, err := limit.includes(v.ctx, r.Scope, r.Key); !ok {
+			return false, err
+		}
+	}
+	if len(screen.Records) == 0 || screen.next == 0 && v.text("before") == "" {
+		return len(screen.Records) > 0, nil
+	}
+	if f.Operation == 0 { // its other pages may be all of history
+		return false, nil
+	}
+	for r, err := range v.Admin.History.Log(v.ctx, f) {
+		if err != nil {
+			return false, err
+		}
+		if ok, err := limit.includes(v.ctx, r.Scope, r.Key); !ok {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// planUndo is the timeline's form: for the ticked records, or for a whole operation.
+func (v *visit) planUndo() error {
+	return v.sent(v.timeline, func(ticks []int64) error {
+		s, err := v.subject()
+		if err != nil {
+			return err
+		}
+		operation, err := v.id("operation")
+		if err != nil {
+			return err
+		}
+		a, options := v.Admin, history.UndoOptions{Subtract: v.text("subtract") != ""}
+		p := proposal{title: "Undo " + admin.Count(int64(len(ticks)), "change"), about: s, form: v.timeline}
+		whole := v.form.Has("all") && operation != 0
+		switch {
+		case whole:
+			p.title = fmt.Sprint("Undo operation ", operation)
+		case len(ticks) == 0:
+			return v.refuse(p.form, mistake("Tick the changes that you want to undo."))
+		case s.Ref != "":
+			p.title += " of " + s.Title
+		}
+		p.plan = func(ctx context.Context, c *change) (plan, error) {
+			return c.undoPlan(ctx, a, options, func(o history.UndoOptions) (*history.Undo, error) {
+				if whole {
+					return a.History.PlanUndo(ctx, history.Filter{Operation: operation}, o)
+				}
+				return a.History.PlanUndoRecords(ctx, ticks, o)
+			})
+		}
+		return v.propose(p)
+	})
 }

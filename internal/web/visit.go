@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -73,21 +74,6 @@ func (v *visit) id(field string) (int64, error) {
 	return parseID(v.text(field))
 }
 
-// ids returns the records that were ticked.
-func (v *visit) ids(field string) ([]int64, error) {
-	if len(v.form[field]) > maxTicks {
-		return nil, mistake("At most %s can be ticked at once.", admin.Count(maxTicks, "change"))
-	}
-	ids := make([]int64, len(v.form[field]))
-	for i, text := range v.form[field] {
-		var err error
-		if ids[i], err = parseID(text); err != nil {
-			return nil, err
-		}
-	}
-	return ids, nil
-}
-
 func parseID(text string) (int64, error) {
 	id, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || id < 1 {
@@ -113,11 +99,12 @@ func (s *Server) to(path string, pairs ...string) string {
 	return s.with(path, url.Values{}, pairs...)
 }
 
-// with is to, starting from a query. An empty value takes its field away.
+// with is to, starting from a query. An empty value takes its field away. What a
+// reader had typed into a form stays behind.
 func (s *Server) with(path string, from url.Values, pairs ...string) string {
 	query := url.Values{}
 	for field, values := range from {
-		if len(values) > 0 && values[0] != "" && field != "draft" { // a draft would override the other fields
+		if len(values) > 0 && values[0] != "" && field != "draft" && !slices.Contains(carriedFields, field) {
 			query[field] = values
 		}
 	}

@@ -115,7 +115,15 @@ type difference struct {
 type diff struct {
 	Lines     []difference
 	MorePaths int64
-	Expiry    string // if that changed
+	Expiry    string         // if that changed
+	Expired   *expiredBucket // in place of all those
+	Clipped   bool
+	Whole     string // the address that shows what was clipped
+}
+
+type expiredBucket struct {
+	Value string
+	At    moment
 }
 
 func (v *visit) diff(old, new history.State) diff {
@@ -123,9 +131,10 @@ func (v *visit) diff(old, new history.State) diff {
 	if len(paths) == 0 && (old.Exists != new.Exists || old.Value != new.Value || old.Expires.Equal(new.Expires)) {
 		paths = []history.PathChange{{Old: old, New: new}}
 	}
-	d := diff{MorePaths: int64(max(0, len(paths)-shownPaths))}
+	d := diff{MorePaths: int64(max(0, len(paths)-shownPaths)), Clipped: len(paths) > shownPaths}
 	for _, p := range paths[:min(len(paths), shownPaths)] {
 		note := arithmetic(p.Old.Value, p.New.Value)
+		d.Clipped = d.Clipped || max(len(p.Path), len(p.Old.Value), len(p.New.Value)) > shownBytes
 		p.Old.Value, p.New.Value = clipBoth(p.Old.Value, p.New.Value)
 		d.Lines = append(d.Lines, difference{clip(p.Path, shownBytes), p.Old, p.New, note})
 	}

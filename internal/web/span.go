@@ -1,0 +1,126 @@
+package web
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/staff"
+)
+
+// spanFilter reads a key and the two ends of a span. The end is always a past
+// time, so that no change comes into the span after the reader has looked at it.
+func (v *visit) spanFilter(h historyState) (history.Filter, error) {
+	if _, err := v.keyName(); err != nil {
+		return history.Filter{}, err
+	}
+	f, err := v.filter(subject{})
+	if err != nil {
+		return f, err
+	}
+	now, err := v.Admin.History.Now(v.ctx)
+	if f.Until.IsZero() || f.Until.After(now) {
+		f.Until = now
+	}
+	if f.Since.IsZero() {
+		f.Since = justBefore(f.Until.Add(-chartRanges[0].length).Truncate(chartStep(chartRanges[0].length)))
+		f = h.cover(f)
+	}
+	if err == nil && !f.Since.Before(f.Until) {
+		err = mistake("“From” must be in the past.")
+	}
+	return f, err
+}
+
+// cover starts a span that the page suggests no earlier than an undo can.
+func (h historyState) cover(f history.Filter) history.Filter {
+	if f.Until.After(h.since) {
+		f.Since = later(f.Since, h.since)
+	}
+	return f
+}
+
+// spanAddress leads to the span that has a filter's records.
+func (v *visit) spanAddress(f history.Filter) string {
+	return v.to("/span", append(windowFields(f), "key", f.Key, "who", f.Who)...)
+}
+
+type spanScreen struct {
+	recordList
+	Key     string
+	Chart   *chart
+	Nearby  history.Nearby
+	Widen   *jump // to the span that has the nearby changes too
+	Covered *jump // to the part that history has whole
+}
+
+// span lists a key's changes between two times, for the innocent ones to be ticked off.
+func (v *visit) span() error {
+	state, err := v.historyState()
+	if err != nil {
+		return err
+	}
+	f, err := v.spanFilter(state)
+	if err == nil && v.pinTimes(f) {
+		return nil
+	}
+	readable := err == nil
+	if !v.correctable(err) {
+		return err
+	}
+	screen := spanScreen{Key: v.form.Get("key")}
+	screen.History = state
+	screen.MayUndo = screen.History.On && v.member.Role >= staff.Admin
+	if screen.History.On && readable {
+		if err := v.readSpan(&screen, f); !v.correctable(err) {
+			return err
+		}
+	}
+	v.finishList(&screen.recordList)
+	return v.render("span", "Changes to "+screen.Key, screen)
+}
+
+func (v *visit) readSpan(screen *spanScreen, f history.Filter) (err error) {
+	if err := v.readRecords(&screen.recordList, f, spanRows); err != nil {
+		return err
+	}
+	for i := range screen.Records {
+		r := &screen.Records[i]
+		if r.Tickable = screen.MayUndo; f.Who == "" {
+			r.Only = v.jump(screen.MayUndo, r.Who, "who", r.Writer(), "before", "")
+		}
+	}
+	if covered := screen.History.since; f.Since.Before(covered) && f.Until.After(covered) {
+		screen.Covered = v.jump(screen.MayUndo, "Start there", "since", exactly(covered), "before", "")
+	}
+	if screen.Chart, err = v.chart(f, screen.History); err != nil {
+		return err
+	}
+	if screen.Nearby, err = v.Admin.History.Nearby(v.ctx, f); screen.Nearby.Before+screen.Nearby.After > 0 {
+		f.Since, f.Until = screen.Nearby.Since, screen.Nearby.Until
+		screen.Widen = v.jump(screen.MayUndo, "Include them", append(windowFields(f), "before", "")...)
+	}
+	return err
+}
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
+func (v *visit) planSpan() error {
+	return v.sent(v.span, func(spared []int64) error {
+		if v.text("since") == "" || v.text("until") == "" {
+			return mistake("A span needs both of its ends. Choose it again from the key's page.")
+		}
+		f, err := v.spanFilter(historyState{})
+		if err != nil {
+			return v.refuse(v.span, err)
+		}
+		a, options := v.Admin, history.UndoOptions{Subtract: v.text("subtract") != "", Except: spared}
+		return v.propose(proposal{title: "Undo a span of changes to " + f.Key, form: v.span,
+			plan: func(ctx context.Context, c *change) (plan, error) {
+				return c.undoPlan(ctx, a, options, func(o history.UndoOptions) (*history.Undo, error) { return a.History.PlanUndo(ctx, f, o) })
+			}})
+	})
+}
