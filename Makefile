@@ -61,7 +61,7 @@ test-large:
 # Galera, or with SERVER=mysql Group Replication.
 test-cluster: override SERVER := $(if $(filter mysql,$(SERVER)),mysql,galera)
 test-cluster:
-	@$(get_server) DATABUCKET_TEST_CLUSTER=1 go test -count=1 -run TwoNodes ./migrations
+	@$(get_server) DATABUCKET_TEST_CLUSTER=1 go test -count=1 -p 1 -run TwoNodes ./migrations ./internal/sqlconn
 	@$(get_server) go -C torture run . -nodes 3 -operations 10000 -faults 40 -handovers 200 -rewards 200 -crowd-calls 2 -crowd-timeout 30s $(ARGS)
 
 torture:
