@@ -58,7 +58,7 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 		// ParseDSN has checked the rest. Of what harden adds, only a character set can be refused.
 		return nil, Server{}, fmt.Errorf("the DSN's character set would corrupt text; give it charset=utf8mb4: %w", err)
 	}
-	c := &connector{Connector: base}
+	c := &connector{base: base}
 	var wrapped driver.Connector = c
 	if config.Wrap != nil {
 		wrapped = config.Wrap(c)
@@ -73,6 +73,9 @@ func Dial(ctx context.Context, config Config) (*Pool, Server, error) {
 	pool := Borrow(db, timeout)
 	c.pool, pool.dialed = pool, true
 	server, err := pool.configure(ctx, cfg, config.TableLockWait == 0)
+	if err == nil && !c.used.Load() {
+		err = errors.New("the connector's wrapper makes connections of its own, which are not set up; it must use the connector that it is given")
+	}
 	if err != nil {
 		return nil, server, errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close())
 	}

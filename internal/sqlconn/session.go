@@ -3,18 +3,31 @@ package sqlconn
 import (
 	"context"
 	"database/sql/driver"
+	"strings"
+	"sync/atomic"
 )
 
 // A connector makes the sessions of a pool from [Dial].
+//
+// It is also its own driver, which ignores the name that it is given. Tracing
+// packages wrap drivers, and with MySQL's own they would bypass our sessions.
 type connector struct {
-	driver.Connector
+	base driver.Connector
 	pool *Pool
+	used atomic.Bool
 }
 
+func (c *connector) Driver() driver.Driver { return c }
+
+func (c *connector) Open(string) (driver.Conn, error) { return c.Connect(context.Background()) }
+
+func (c *connector) OpenConnector(string) (driver.Connector, error) { return c, nil }
+
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	c.used.Store(true)
 	var s *session
 	err := untilAdmitted(func() error {
-		conn, err := c.Connector.Connect(ctx)
+		conn, err := c.base.Connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -97,8 +110,8 @@ func (s *session) ExecContext(ctx context.Context, query string, args []driver.N
 }
 
 func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	// A write that the old primary has committed keeps its result.
-	if s.isOnOldPrimary() && query != selectLastID {
+	// A write that the old primary has committed keeps its result. A wrapper may add a comment.
+	if s.isOnOldPrimary() && !strings.HasPrefix(query, selectLastID) {
 		return nil, errOldPrimary
 	}
 	return s.driverConn.QueryContext(ctx, query, args)
