@@ -112,6 +112,12 @@ func takeBack(old, new, now cells, subtract bool) (then cells, complete bool) {
 		return now, false
 	}
 	whole := old.values == nil || new.values == nil
+	if whole && len(old.values)+len(new.values) == 0 { // the empty object f is then the only path that changed
+		if old.values == nil && len(now.values) == 0 {
+			return cells{}, true
+		}
+		return now, false
+	}
 	then, complete = cells{maps.Clone(now.values), now.expires}, true
 	for _, name := range []string{"", "a", "b"} {
 		o, errOld := strconv.Atoi(cmp.Or(old.values[name], "0"))

@@ -78,8 +78,8 @@ func zeroAbsentCounters(old, new, now *jsontree.Tree, subtract bool) {
 	for _, d := range jsontree.Diff(old, new) {
 		value, exists := now.Get(d.Path)
 		_, isAmount := State{Exists: true, Value: value}.amount()
-		// Unless it may subtract, a path that is now 0 must not pass for one that is still absent.
-		if d.HasOld == d.HasNew || !exists || !isAmount || value == d.New || value == "0" && !subtract {
+		// Unless it may subtract, a path that holds 0 must not pass for an absent one.
+		if d.HasOld == d.HasNew || !exists || !isAmount || value == d.New || !subtract && (value == "0" || d.Old+d.New == "0") {
 			continue
 		}
 		lacking := old
