@@ -72,7 +72,7 @@ func checkRepeatedFlags(root *cobra.Command, args []string) error {
 			i++
 			value = args[i]
 		}
-		if earlier, given := values[name]; given && earlier != value && !strings.HasSuffix(flag.Value.Type(), "Slice") {
+		if earlier, given := values[name]; given && earlier != value && !strings.HasSuffix(flag.Value.Type(), "Slice") && !strings.HasSuffix(flag.Value.Type(), "Array") {
 			return fmt.Errorf("--%s is given twice, and only one can be used", name)
 		}
 		values[name] = value

@@ -9,6 +9,7 @@ import (
 )
 
 func TestGetSetIncrDelete(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	out, _ := o.run(1, "get", "client:42", "flag")
 	testkit.Equal(t, "an absent value", out, "")
@@ -30,6 +31,7 @@ func TestGetSetIncrDelete(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "global", "name", "abc")
 	for want, args := range map[string][]string{
@@ -55,17 +57,19 @@ func TestBadInputChangesNothing(t *testing.T) {
 }
 
 func TestTerminalGetsNoControlCharacters(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	const text = "\x1b[2J\u009b\x7f\u202e\r\n\té"
 	o.prints("", "set", "global", "k\x1b", text)
 	o.prints(text+"\n", "get", "global", "k\x1b")
 	testkit.Equal(t, "get", o.onTerminal(0, "", "get", "global", "k\x1b"), `\x1b[2J\u009b\x7f\u202e\r\n\té`+"\r\n")
 	testkit.Contains(t, o.onTerminal(0, "", "list"), `k\x1b  never    \x1b[2J\u009b\x7f\u202e\r\n\té`)
-	testkit.Contains(t, o.onTerminal(0, "", "export"), `"key":"k\u001b","value":"\u001b[2J\u009b\u007f\u202e\r\n\té"`)
+	testkit.Contains(t, o.onTerminal(0, "", "export"), `"key":"k\u001b","value":"\u001b[2J\u009b\u007f\u202e\r\n\t\u00e9"`)
 	testkit.Contains(t, o.onTerminal(2, "", "import", "\x1b[2J"), `\x1b[2J`)
 }
 
 func TestList(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) VALUES " +
 		"('a_b', '100%', 0, 0), ('axb', 'Soandso', 0, 0), ('A_longer', 'x', 42, 0), ('a_gone', 'x', 0, 1)")
@@ -79,6 +83,7 @@ func TestList(t *testing.T) {
 }
 
 func TestDeletingManyNeedsAConfirmation(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (`key`, zone_id, instance_id) VALUES ('a_1', 0, 0), ('a_2', 0, 0), ('ab', 0, 0), ('a_3', 1, 5), ('a_4', 1, 0)")
 	testkit.Contains(t, o.refuses("delete", "global", "--prefix", "a_"), "2 buckets", "--yes")
@@ -91,6 +96,7 @@ func TestDeletingManyNeedsAConfirmation(t *testing.T) {
 }
 
 func TestCopyStatsPurge(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) VALUES " +
 		"('a.b', 'from', 42, 4000000000), ('both', 'from', 42, 0), ('gone', 'from', 42, 1), ('both', 'to', 43, 0), ('g', '', 0, 0)")
@@ -110,21 +116,20 @@ func TestCopyStatsPurge(t *testing.T) {
 }
 
 func TestTTLOfZeroIsAmbiguous(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "client:50", "epic", "done", "--ttl", "1h")
 	for _, ttl := range []string{"0", "0s", "D0", "0.0", "-1"} {
-		testkit.Contains(t, o.refuses("set", "client:50", "epic", "done", "--ttl", ttl), "ambiguous", "--ttl never")
+		testkit.Contains(t, o.refuses("set", "client:50", "epic", "done", "--ttl", ttl), "ambiguous", "never")
 	}
 	testkit.Contains(t, o.refuses("incr", "client:50", "n", "--ttl", "0"), "ambiguous")
-	_, warning := o.run(0, "set", "client:51", "cooldown", "1", "--ttl", "5M")
-	testkit.Contains(t, warning, "M means minutes")
-	testkit.Equal(t, "minutes left", o.Text("SELECT ROUND((expires - UNIX_TIMESTAMP()) / 300) * 5 FROM data_buckets WHERE character_id = 51"), "5")
-	o.prints("", "delete", "client:51", "cooldown")
+	testkit.Contains(t, o.refuses("set", "client:51", "cooldown", "1", "--ttl", "6M"), "mo for months, or min for minutes")
 	o.prints("", "set", "client:50", "epic", "done", "--ttl", "Never")
 	testkit.Equal(t, "expiry", o.Text("SELECT expires FROM data_buckets"), "0")
 }
 
 func TestAnOldDottedRowPointsToLiteral(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "client:1", "epic1.5", "old", "--literal")
 	for _, name := range []string{"get", "delete"} {
@@ -140,6 +145,7 @@ func TestAnOldDottedRowPointsToLiteral(t *testing.T) {
 }
 
 func TestLongValuesAreCutOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
 	o, long := newOperator(t), strings.Repeat("日本", 3000)
 	o.prints("", "set", "global", "k", long)
 	screen := o.onTerminal(0, "", "list")
@@ -150,6 +156,7 @@ func TestLongValuesAreCutOnlyOnATerminal(t *testing.T) {
 }
 
 func TestNoArgumentIsDropped(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	for want, args := range map[string][]string{
 		"--key is given twice":    {"list", "--key", "a", "--key=b"},

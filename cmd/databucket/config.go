@@ -17,22 +17,22 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"github.com/tailscale/hujson"
 
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 // readConfig returns the DSNs to try for an eqemu_config.json. Its errors never
 // quote the file, which holds passwords.
-func readConfig(path string) ([]string, error) {
+func readConfig(path, tlsMode string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	data, err := io.ReadAll(io.LimitReader(admin.DecodeText(file), admin.MaxLine+1))
+	data, err := io.ReadAll(io.LimitReader(bucketfile.DecodeText(file), bucketfile.MaxLine+1))
 	if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
-	dsns, err := parseConfig(data)
+	dsns, err := parseConfig(data, tlsMode)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -41,8 +41,8 @@ func readConfig(path string) ([]string, error) {
 
 var place = regexp.MustCompile(`line \d+, column \d+`)
 
-func parseConfig(data []byte) ([]string, error) {
-	if len(data) > admin.MaxLine {
+func parseConfig(data []byte, tlsMode string) ([]string, error) {
+	if len(data) > bucketfile.MaxLine {
 		return nil, errors.New("it is over 1 MB, so it is no eqemu_config.json")
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -63,10 +63,10 @@ func parseConfig(data []byte) ([]string, error) {
 	}
 	field := func(name, otherwise string) string {
 		raw := config.Server.Database[name]
-		if admin.IsMissing(raw) {
+		if bucketfile.IsMissing(raw) {
 			return otherwise
 		}
-		text, textErr := admin.TextOf(raw)
+		text, textErr := bucketfile.TextOf(raw)
 		if textErr != nil || !utf8.Valid(raw) {
 			err = fmt.Errorf("server.database.%s must be a string or a number, in UTF-8", name)
 		}
@@ -86,14 +86,14 @@ func parseConfig(data []byte) ([]string, error) {
 	case strings.Contains(cfg.User, ":"):
 		return nil, errors.New("server.database.username has a colon, which a DSN cannot hold")
 	}
+	cfg.TLSConfig = tlsMode
 	dsns := []string{cfg.FormatDSN()}
-	if admin.IsMissing(config.Server.Database["password"]) { // an account may also have none
-		cfg.Passwd = ""
-		dsns, cfg.Passwd = append(dsns, cfg.FormatDSN()), "eq"
+	if tlsMode != "preferred" && tlsMode != "false" { // a certificate names a host, and a socket has none
+		return dsns, nil
 	}
 	// To EQEmu's client library, localhost and no host mean the Unix socket. A
 	// file that says localhost may be for a server that has only its port.
-	cfg.Net, cfg.Addr = "unix", findSocket()
+	cfg.Net, cfg.Addr, cfg.TLSConfig = "unix", findSocket(), ""
 	switch {
 	case cfg.Addr != "" && host == "":
 		return []string{cfg.FormatDSN()}, nil

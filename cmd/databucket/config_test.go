@@ -12,6 +12,7 @@ import (
 )
 
 func TestConnectsByConfig(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "global", "k", "v")
 	cfg, err := mysql.ParseDSN(o.DSN)
@@ -28,7 +29,7 @@ func TestConnectsByConfig(t *testing.T) {
 
 func TestParseConfig(t *testing.T) {
 	parse := func(fields string) ([]string, error) {
-		return parseConfig([]byte(`{"server": {"database": {"host": "::1", "username": "eq", "db": "p/q"` + fields + "}}}"))
+		return parseConfig([]byte(`{"server": {"database": {"host": "::1", "username": "eq", "db": "p/q"`+fields+"}}}"), "preferred")
 	}
 	for raw, want := range map[string]string{`"a@b:/?(c)"`: "a@b:/?(c)", "12345": "12345", "null": "eq", "\"\" /* none */ // yet\n": ""} {
 		dsns, err := parse(`, "password": ` + raw)
@@ -43,7 +44,7 @@ func TestParseConfig(t *testing.T) {
 		_, err := parse(fields)
 		testkit.Fails(t, err, want)
 	}
-	_, err := parseConfig([]byte(`{"database": {}}`))
+	_, err := parseConfig([]byte(`{"database": {}}`), "false")
 	testkit.Fails(t, err, "no server.database")
 }
 
@@ -52,13 +53,13 @@ func TestConfigIsReadAsEQEmuReadsIt(t *testing.T) {
 	t.Setenv("MYSQL_UNIX_PORT", socket)
 	for fields, want := range map[string]string{
 		``: "[eq:eq@unix(SOCKET)/eq]",
-		`"host": "localhost", "password": "a//b"`: "[eq:a//b@tcp(localhost:3306)/eq eq:a//b@unix(SOCKET)/eq]",
-		`"host": "db", "username": "me",`:         "[me:eq@tcp(db:3306)/eq me@tcp(db:3306)/eq]",
+		`"host": "localhost", "password": "a//b"`: "[eq:a//b@tcp(localhost:3306)/eq?tls=preferred eq:a//b@unix(SOCKET)/eq]",
+		`"host": "db", "username": "me",`:         "[me:eq@tcp(db:3306)/eq?tls=preferred]",
 	} {
-		dsns, err := parseConfig([]byte("// mine\n{\"server\": /* } */ {\"database\": {" + fields + "}}} and so on } // end"))
+		dsns, err := parseConfig([]byte("// mine\n{\"server\": /* } */ {\"database\": {"+fields+"}}} and so on } // end"), "preferred")
 		testkit.Must(t, err)
 		testkit.Equal(t, "DSNs", strings.ReplaceAll(fmt.Sprint(dsns), socket, "SOCKET"), want)
 	}
-	_, err := parseConfig([]byte(`{"server": {"database": {"db": "peq"}}`))
+	_, err := parseConfig([]byte(`{"server": {"database": {"db": "peq"}}`), "false")
 	testkit.Fails(t, err, "not valid JSON")
 }

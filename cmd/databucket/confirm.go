@@ -17,9 +17,9 @@ func (a *app) addDryRun(cmd *cobra.Command) {
 }
 
 // wouldDo ends a dry run. In JSON it has the fields of a real one.
-func (a *app) wouldDo(action string, counts map[string]int64) error {
+func (a *app) wouldDo(action string, planned counts) error {
 	object := map[string]any{"dry_run": true}
-	for name, n := range counts {
+	for name, n := range planned {
 		object[name] = n
 	}
 	return result(a, escape("would "+action+" in "+a.admin.Where+"; this was a dry run"), object)
@@ -31,13 +31,23 @@ func (a *app) confirm(ctx context.Context, action, done string) error {
 	if a.yes {
 		return nil
 	}
-	action += " in " + a.admin.Where
 	if !isTerminal(os.Stdin) {
-		return fmt.Errorf("this would %s; give --yes to go ahead", action)
+		return fmt.Errorf("this would %s in %s; give --yes to go ahead", action, a.admin.Where)
 	}
-	fmt.Fprintf(os.Stderr, "This will %s. Go ahead? [y/N] ", escape(action))
-	answer, _ := bufio.NewReader(interruptible(ctx, os.Stdin)).ReadString('\n') // no answer is no
-	answer = strings.ToLower(strings.TrimSpace(answer))
+	return unlessYes(a.prompt(ctx, action, "Go ahead? [y/N]"), done)
+}
+
+// prompt returns a line from the terminal, in lower case.
+func (a *app) prompt(ctx context.Context, action, question string) string {
+	fmt.Fprintf(os.Stderr, "This will %s. %s ", escape(action+" in "+a.admin.Where), question)
+	if a.answers == nil {
+		a.answers = bufio.NewReader(interruptible(ctx, os.Stdin))
+	}
+	answer, _ := a.answers.ReadString('\n') // no answer is no
+	return strings.ToLower(strings.TrimSpace(answer))
+}
+
+func unlessYes(answer, done string) error {
 	if answer != "y" && answer != "yes" {
 		return errors.New("not confirmed, so nothing was " + done)
 	}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) copyScope() *cobra.Command {
@@ -15,8 +17,7 @@ func (a *app) copyScope() *cobra.Command {
 		},
 	}
 	overwrite := cmd.Flags().Bool("overwrite", false, overwriteHelp)
-	a.addDryRun(cmd)
-	a.addLabelFlags(cmd)
+	a.addChangeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		to, err := a.connectScope(cmd, args[1])
 		if err != nil {
@@ -26,13 +27,12 @@ func (a *app) copyScope() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plan, err := a.admin.PlanCopy(cmd.Context(), from, to, *overwrite, a.progress.stages("checking"))
-		if err != nil {
-			return err
-		}
-		defer closePlan(plan)
 		// By ids, so that no other player's history keeps a name that must be erased.
-		return a.store(cmd, []string{from.String(), to.String()}, plan, *overwrite)
+		j := storing([]string{from.String(), to.String()}, "copied", *overwrite)
+		j.plan = func(_ admin.Target, progress admin.Progress) (*admin.Plan, error) {
+			return a.admin.PlanCopy(cmd.Context(), from, to, *overwrite, progress)
+		}
+		return a.carryOut(cmd, j)
 	}
 	return cmd
 }

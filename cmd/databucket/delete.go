@@ -2,11 +2,9 @@ package main
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
 )
 
@@ -23,9 +21,8 @@ func (a *app) delete() *cobra.Command {
 	prefix := flags.String("prefix", "", "delete the scope's buckets whose keys start with this text")
 	all := flags.Bool("all", false, "delete all the scope's buckets")
 	instance := flags.Uint16("instance", 0, "delete the buckets of a zone instance")
-	a.addPlayerKeys(cmd)
-	a.addDryRun(cmd)
-	a.addLabelFlags(cmd)
+	a.addPlayerFlags(cmd)
+	a.addChangeFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("prefix", "all", "instance")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -48,58 +45,44 @@ func (a *app) delete() *cobra.Command {
 			return err
 		}
 		if len(args) == 2 {
-			d.Key = args[1]
-		}
-		if d.Key != "" && d.Target.One() && !a.dryRun {
-			return a.deleteOne(cmd, args, d.Target.Scope, key{d.Key, *literal})
-		}
-		plan, err := a.admin.PlanDelete(cmd.Context(), d, a.progress.stages("counting"))
-		if err != nil {
-			return err
-		}
-		defer closePlan(plan)
-		if d.Key == "" {
+			d.Key, d.Target = args[1], choosing(d.Target, args[1])
+		} else {
 			args = []string{"the buckets " + d.String()}
 		}
-		return a.deleteMany(cmd, args, plan, d.String())
+		j := deleting(args, func(*admin.Plan) string { return d.String() })
+		j.target, j.plan = d.Target, func(t admin.Target, progress admin.Progress) (*admin.Plan, error) {
+			d.Target = t
+			return a.admin.PlanDelete(cmd.Context(), d, progress)
+		}
+		if d.Key == "" || !d.Target.One() {
+			return a.carryOut(cmd, j)
+		}
+		return a.deleteOne(cmd, j, key{d.Key, *literal})
 	}
 	return cmd
 }
 
-func (a *app) deleteOne(cmd *cobra.Command, args []string, scope databucket.Scope, k key) error {
-	ctx, existed := cmd.Context(), false
-	err := a.operate(cmd, args, func(store *databucket.Store) (err error) {
-		existed, err = store.Delete(ctx, scope, k.text, k.deleteOptions()...)
-		return err
-	})
-	if err != nil {
-		return err
+// deleteOne asks nothing, and prints nothing.
+func (a *app) deleteOne(cmd *cobra.Command, j job, k key) error {
+	j.asks, j.single = never, true
+	j.outcome = func(_ *admin.Plan, done admin.Result) (string, counts) { return "", counts{"deleted": done.Deleted} }
+	err := a.carryOut(cmd, j)
+	if errors.Is(err, admin.ErrAbsent) {
+		return a.absent(cmd.Context(), j.target.Scope, k)
 	}
-	if !existed {
-		return a.absent(ctx, scope, k)
+	if err == nil {
+		a.warnOfLiteral(cmd.Context(), j.target.Scope, k)
 	}
-	a.warnOfOwner(ctx, scope, false)
-	a.warnOfLiteral(ctx, scope, k)
-	if a.json {
-		return writeJSON(os.Stdout, map[string]int{"deleted": 1})
-	}
-	return nil
+	return err
 }
 
-func (a *app) deleteMany(cmd *cobra.Command, args []string, plan *admin.Plan, which string) error {
-	if err := a.introduce(plan); err != nil {
-		return err
+// deleting returns a job that lacks only its plan. which says whose the buckets are.
+func deleting(args []string, which func(*admin.Plan) string) job {
+	return job{
+		args: args, done: "deleted",
+		action: func(p *admin.Plan) string { return "delete " + p.Deletes.Describe(which(p)) },
+		outcome: func(_ *admin.Plan, done admin.Result) (string, counts) {
+			return "deleted " + count(done.Deleted, "bucket"), counts{"deleted": done.Deleted}
+		},
 	}
-	action := "delete " + plan.Deletes.Describe(which)
-	if a.dryRun {
-		return a.wouldDo(action, map[string]int64{"deleted": plan.Deletes.N})
-	}
-	if err := a.confirm(cmd.Context(), action, "deleted"); err != nil {
-		return err
-	}
-	done, err := a.applyPlan(cmd, args, plan)
-	if err != nil {
-		return err
-	}
-	return result(a, "deleted "+count(done.Deleted, "bucket"), map[string]int64{"deleted": done.Deleted})
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 const checkHelp = "exit with status 2 if there is a problem, for cron"
@@ -22,7 +22,7 @@ func (a *app) doctor() *cobra.Command {
 	}
 	check := cmd.Flags().Bool("check", false, checkHelp)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := a.connect(cmd); err != nil && !errors.Is(err, databucket.ErrSchema) {
+		if err := a.connect(cmd); err != nil {
 			return err
 		}
 		a.progress.start("examining", nil)
@@ -35,7 +35,9 @@ func (a *app) doctor() *cobra.Command {
 		for _, f := range findings {
 			switch {
 			case a.json:
-				err = errors.Join(err, writeJSON(os.Stdout, f))
+				err = errors.Join(err, bucketfile.WriteJSON(os.Stdout, f))
+			case f.Warning:
+				err = errors.Join(err, t.row("note", f.Check, f.Found))
 			case f.OK:
 				err = errors.Join(err, t.row("ok", f.Check, f.Found))
 			default:

@@ -35,6 +35,7 @@ func (o operator) diagnoses(want map[string]string) {
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.diagnoses(nil)
 	o.Do("ALTER TABLE data_buckets DROP INDEX idx_character_expires, CONVERT TO CHARACTER SET utf8mb4 COLLATE utf8mb4_turkish_ci")
@@ -48,11 +49,12 @@ func TestDoctor(t *testing.T) {
 		"no key": "1 row (id 7)", "clock skew": "ahead of the database",
 	})
 	out, _ := o.run(0, "doctor")
-	testkit.Contains(t, out, "PROBLEM  expired backlog", "remedy: run `databucket purge`")
+	testkit.Contains(t, out, "PROBLEM  expired backlog", "run `databucket purge`")
 	testkit.Equal(t, "the table", o.dump()+o.Text("SHOW CREATE TABLE data_buckets"), before)
 }
 
 func TestMigrateCreatesTheTable(t *testing.T) {
+	t.Parallel()
 	o := operator{testkit.Empty(t), t}
 	o.diagnoses(map[string]string{"era": "no table"})
 	o.run(0, "migrate", "--dry-run")
@@ -62,6 +64,7 @@ func TestMigrateCreatesTheTable(t *testing.T) {
 }
 
 func TestMigrateEachEra(t *testing.T) {
+	t.Parallel()
 	for era := range testkit.Eras {
 		t.Run(era, func(t *testing.T) {
 			o := operator{testkit.Old(t, era, "utf8mb4_general_ci"), t}
@@ -83,6 +86,7 @@ func TestMigrateEachEra(t *testing.T) {
 }
 
 func TestMigrateNamesItsBlockers(t *testing.T) {
+	t.Parallel()
 	o := operator{testkit.Old(t, "2018", "utf8mb4_general_ci"), t}
 	o.Do("INSERT INTO data_buckets (id, `key`) VALUES (1, 'k'), (2, 'K')")
 	o.diagnoses(map[string]string{"era": "2018", "indexes": "keys", "migration": "id 1 and 2", "duplicates": "id 1 = 2"})
@@ -94,6 +98,7 @@ func TestMigrateNamesItsBlockers(t *testing.T) {
 }
 
 func TestDoctorWatchesTheIDs(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (id, `key`) VALUES (7, 'a'), (3000000000, 'b')")
 	o.diagnoses(map[string]string{"ids": "69% of the 32 bits"})
@@ -111,6 +116,7 @@ func TestDoctorWatchesTheIDs(t *testing.T) {
 }
 
 func TestMigrateWarnsFirstAndAsks(t *testing.T) {
+	t.Parallel()
 	o := operator{testkit.Old(t, "2023", "utf8mb4_general_ci"), t}
 	out, _ := o.run(0, "migrate", "--dry-run")
 	testkit.Contains(t, out, "Zones of 2023", "block every zone's writes")

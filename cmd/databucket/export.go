@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 func (a *app) export() *cobra.Command {
@@ -26,15 +26,24 @@ func (a *app) export() *cobra.Command {
 		ValidArgsFunction: completeScope,
 	}
 	output := a.addOutputFlags(cmd)
-	a.addPlayerKeys(cmd)
+	a.addPlayerFlags(cmd)
+	a.addChosenKeys(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		t, err := a.connectTarget(cmd, args)
 		if err != nil {
 			return err
 		}
+		unchosen, err := a.admin.Unchosen(cmd.Context(), admin.Query{Target: t})
+		if err != nil {
+			return err
+		}
+		a.noteUnchosen(unchosen)
+		if t.Player != nil {
+			a.progress.warn(t.Player.Doubts...)
+		}
 		var done admin.Exported
 		err = output(func(file *os.File) (err error) {
-			done, err = a.exportTo(cmd.Context(), file, t.WithAccount())
+			done, err = a.exportTo(cmd.Context(), file, t)
 			return err
 		})
 		if done.Ownerless > 0 {
@@ -60,6 +69,9 @@ func (a *app) exportTo(ctx context.Context, file *os.File, t admin.Target) (admi
 		if err != nil {
 			return err
 		}
+		if a.names && t.Player != nil && b.Scope == databucket.Global() {
+			name = t.Player.NameFor(b.Key)
+		}
 		return out.Write(b, name)
 	}, func(why string) { a.progress.note("not exported: %s", why) })
 	if err = errors.Join(err, out.Flush()); err != nil {
@@ -77,14 +89,7 @@ type bucketWriter interface {
 // newBucketFile writes what import reads: CSV, or else JSON.
 func (a *app) newBucketFile(w io.Writer, forEditing bool) bucketWriter {
 	if a.csv {
-		return admin.NewBucketCSV(w, admin.CSVColumns{Name: a.names, Was: forEditing})
+		return bucketfile.NewSheet(w, bucketfile.Columns{Name: a.names, Was: forEditing})
 	}
-	return jsonBuckets{bufio.NewWriterSize(w, 1<<16)}
+	return bucketfile.NewJSONLines(w)
 }
-
-type jsonBuckets struct{ out *bufio.Writer }
-
-func (j jsonBuckets) Write(b databucket.Bucket, name string) error {
-	return writeRecord(j.out, b, name)
-}
-func (j jsonBuckets) Flush() error { return j.out.Flush() }

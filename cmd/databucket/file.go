@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 func hasCSVExtension(path string) bool { return strings.EqualFold(filepath.Ext(path), ".csv") }
@@ -22,11 +24,23 @@ func (a *app) addOutputFlags(cmd *cobra.Command) func(write func(*os.File) error
 		if a.csv && a.json {
 			return errors.New("give --csv or --json, not both")
 		}
-		if *path == "-" {
-			return write(os.Stdout)
+		marked := func(file *os.File) error {
+			// Excel needs the mark to read UTF-8, and a program at the end of a pipe does not expect it.
+			if info, err := file.Stat(); a.csv && err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+				if _, err := file.WriteString(bucketfile.BOM); err != nil {
+					return err
+				}
+			}
+			return write(file)
 		}
-		a.csv = a.csv || hasCSVExtension(*path) && !a.json && !cmd.Flags().Changed("csv")
-		if err := writeWhole(*path, write); err != nil {
+		if *path == "-" {
+			return marked(os.Stdout)
+		}
+		if hasCSVExtension(*path) && a.json {
+			return errors.New("import reads FILE.csv as CSV; give --json a name such as FILE.jsonl")
+		}
+		a.csv = a.csv || hasCSVExtension(*path) && !cmd.Flags().Changed("csv")
+		if err := writeWhole(*path, marked); err != nil {
 			return fmt.Errorf("%q was not written: %w", *path, err)
 		}
 		return nil

@@ -13,6 +13,8 @@ import (
 
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
+	"github.com/databucket/databucket/internal/when"
 )
 
 func (a *app) historyCommands() *cobra.Command {
@@ -28,15 +30,18 @@ func (a *app) historyCommands() *cobra.Command {
 	var check bool
 	thenStatus := func(name, short string, change func(*history.History, context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: name, Short: short, Args: takes(0, 0), RunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.connect(cmd)
+			h, err := a.connectHistory(cmd)
+			if err == nil {
+				err = a.admin.CheckTable(cmd.Context())
+			}
 			if err == nil && change != nil {
 				a.progress.start("working", nil)
-				err = change(a.admin.History, cmd.Context())
+				err = change(h, cmd.Context())
 			}
 			if err != nil {
 				return err
 			}
-			return a.printStatus(cmd.Context(), check)
+			return a.printStatus(cmd.Context(), h, check)
 		}}
 	}
 	status := thenStatus("status", "Say since when history has no gaps, and its size", nil)
@@ -48,8 +53,8 @@ func (a *app) historyCommands() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printStatus(ctx context.Context, check bool) error {
-	s, err := a.admin.History.Status(ctx)
+func (a *app) printStatus(ctx context.Context, h *history.History, check bool) error {
+	s, err := h.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -62,7 +67,7 @@ func (a *app) printStatus(ctx context.Context, check bool) error {
 		Bytes    int64    `json:"bytes"`
 	}{Enabled: !s.Since.IsZero(), Problems: append([]string{}, s.Problems...), Warnings: s.Warnings, Records: s.Records, Bytes: s.Bytes}
 	if object.Enabled {
-		object.Since = admin.ExactTime(s.Since)
+		object.Since = when.Exact(s.Since)
 	}
 	if s.Outdated {
 		object.Warnings = append(object.Warnings, admin.OutdatedHistory+"; run `databucket history enable`")
@@ -92,17 +97,18 @@ func (a *app) operations() *cobra.Command {
 		if cmd.Flags().Changed("top") && *top < 1 {
 			return errors.New("--top needs a number above 0")
 		}
-		if err := a.connect(cmd); err != nil {
+		h, err := a.connectHistory(cmd)
+		if err != nil {
 			return err
 		}
-		t := &table{header: []string{"ID", "WHEN", "AUTHOR", "RECORDS", "COMMAND", "REASON"}}
+		t := &table{header: []string{"ID", "WHEN", "AUTHOR", "RECORDS", "UNDONE", "COMMAND", "REASON"}}
 		const pageSize = 100
 		for cursor, shown := int64(0), 0; ; {
 			limit := pageSize
 			if *top > 0 {
 				limit = min(limit, *top-shown)
 			}
-			page, err := a.admin.History.Operations(cmd.Context(), cursor, limit)
+			page, err := h.Operations(cmd.Context(), cursor, limit)
 			for _, op := range page {
 				err, cursor = errors.Join(err, a.printOperation(t, op)), op.Cursor
 			}
@@ -119,9 +125,9 @@ func (a *app) operations() *cobra.Command {
 
 func (a *app) printOperation(t *table, op history.Operation) error {
 	if !a.json {
-		return t.row(strconv.FormatInt(op.ID, 10), op.At.Format(time.DateTime), op.Author, humanize.Comma(op.Records), op.Command, op.Reason)
+		return t.row(strconv.FormatInt(op.ID, 10), op.At.Format(time.DateTime), op.Author, humanize.Comma(op.Records), humanize.Comma(op.Undone), op.Command, op.Reason)
 	}
-	return writeJSON(os.Stdout, struct {
+	return bucketfile.WriteJSON(os.Stdout, struct {
 		ID      int64  `json:"id"`
 		At      string `json:"at"`
 		Who     string `json:"who"`
@@ -129,14 +135,15 @@ func (a *app) printOperation(t *table, op history.Operation) error {
 		Reason  string `json:"reason"`
 		Command string `json:"command"`
 		Records int64  `json:"records"`
-	}{op.ID, admin.ExactTime(op.At), op.Who, op.Author, op.Reason, op.Command, op.Records})
+		Undone  int64  `json:"undone"`
+	}{op.ID, when.Exact(op.At), op.Who, op.Author, op.Reason, op.Command, op.Records, op.Undone})
 }
 
 func (a *app) prune() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "prune --older-than AGE",
 		Short:   "Delete old records, in small steps",
-		Long:    "Delete old records, in small steps. On a terminal it asks before it keeps less than a day.",
+		Long:    "Delete old records, in small steps. To keep less than a day it asks, or needs --yes.",
 		Example: "  databucket history prune --older-than 30d\n  databucket history prune --older-than 6mo --dry-run",
 		Args:    takes(0, 0),
 	}
@@ -144,7 +151,11 @@ func (a *app) prune() *cobra.Command {
 	a.addDryRun(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		now, err := a.connectClock(cmd)
+		h, err := a.connectHistory(cmd)
+		if err != nil {
+			return err
+		}
+		now, err := h.Now(ctx)
 		if err != nil {
 			return err
 		}
@@ -153,23 +164,23 @@ func (a *app) prune() *cobra.Command {
 			return err
 		}
 		kept := now.Sub(before)
-		if asks := kept < 24*time.Hour && isTerminal(os.Stdin) && !a.yes; asks || a.dryRun {
-			n, err := a.admin.History.Count(ctx, before)
+		if asks := kept < 24*time.Hour && !a.yes; asks || a.dryRun {
+			n, err := h.Count(ctx, before)
 			if err != nil {
 				return err
 			}
 			if a.dryRun {
-				return a.wouldDo("delete "+count(n, "record"), map[string]int64{"deleted": n})
+				return a.wouldDo("delete "+count(n, "record"), counts{"deleted": n})
 			}
 			if err := a.confirm(ctx, fmt.Sprintf("delete %s for good, and keep only the last %s of history", count(n, "record"), kept.Round(time.Second)), "pruned"); err != nil {
 				return err
 			}
 		}
-		n, err := a.admin.History.Prune(ctx, before, a.progress.count("pruning", "record").Store)
+		n, err := h.Prune(ctx, before, a.progress.count("pruning", "record").Store)
 		if err != nil {
 			return fmt.Errorf("stopped after %s; run it again to finish: %w", count(n, "record"), err)
 		}
-		return result(a, "deleted "+count(n, "record"), map[string]int64{"deleted": n})
+		return result(a, "deleted "+count(n, "record"), counts{"deleted": n})
 	}
 	return cmd
 }

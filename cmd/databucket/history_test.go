@@ -27,6 +27,7 @@ func undoLine(t *testing.T, message string) []string {
 }
 
 func TestAPetition(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	testkit.Contains(t, o.refuses("log"), "not enabled")
 	o.prints("history is off\n", "history", "status")
@@ -50,6 +51,7 @@ func TestAPetition(t *testing.T) {
 }
 
 func TestRestoringAWindow(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	o.run(0, "history", "enable")
 	from := o.now()
@@ -60,9 +62,9 @@ func TestRestoringAWindow(t *testing.T) {
 	const values = "SELECT GROUP_CONCAT(value ORDER BY id) FROM data_buckets WHERE `key` = 'tokens'"
 
 	restore := []string{"restore", "client:*", "--key", "tokens", "--at", from, "--until", until}
-	testkit.Contains(t, o.dry(restore...), "leave: changed again  client:2", "would restore 1 bucket")
-	out, message := o.run(0, append(restore, "--yes")...)
-	testkit.Contains(t, out, "restored 1 bucket; left the 1 bucket above")
+	testkit.Contains(t, o.dry(restore...), "leave: ", "client:2", "would restore 1 bucket")
+	out, message := o.run(2, append(restore, "--yes")...)
+	testkit.Contains(t, out+message, "restored 1 bucket", "left the 1 bucket above")
 	testkit.Equal(t, "values", o.Text(values), "9,101,x,2,99,5")
 
 	o.run(0, append(undoLine(t, message), "--yes")...)
@@ -70,7 +72,7 @@ func TestRestoringAWindow(t *testing.T) {
 
 	testkit.Contains(t, o.dry("history", "prune", "--older-than", until), "would delete 2 records")
 	o.prints("deleted 0 records\n", "history", "prune", "--older-than", "30d")
-	o.prints("deleted 2 records\n", "history", "prune", "--older-than", until)
+	o.prints("deleted 2 records\n", "history", "prune", "--older-than", until, "--yes")
 	testkit.Contains(t, o.refuses(append(restore, "--yes")...), "pruned")
 	o.Do("DROP TRIGGER databucket_history_delete")
 	o.diagnoses(map[string]string{"history": "databucket_history_delete"})
@@ -81,6 +83,7 @@ func TestRestoringAWindow(t *testing.T) {
 }
 
 func TestLogFollowsUntilCtrlC(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.run(0, "history", "enable")
 	cmd := o.command("log", "--follow", "--json")
@@ -99,6 +102,7 @@ func TestLogFollowsUntilCtrlC(t *testing.T) {
 }
 
 func TestTheChangeInLongValuesShows(t *testing.T) {
+	t.Parallel()
 	same := strings.Repeat("x", 100)
 	old, next := fromDifference(same+"1"+same, same+"2"+same, 18)
 	testkit.Equal(t, "cut", cut(old, 18)+" "+cut(next, 18), "…xxxxxx1xxxxxxxxx… …xxxxxx2xxxxxxxxx…")

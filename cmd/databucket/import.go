@@ -1,7 +1,8 @@
 package main
 
 import (
-	"bufio"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 const overwriteHelp = "replace buckets that exist"
@@ -31,109 +33,111 @@ func (a *app) importFile() *cobra.Command {
 	scope := flags.String("scope", "", "only the buckets of this scope, which may be client:* or player:NAME")
 	addTextFlag(cmd, &o.Key, "key", "only the rows with this `KEY`; in CSV with no key column, the key of every row")
 	value := flags.String("value", "", "in CSV with no value column, the value of every row")
-	as := flags.String("as", "", "store one owner's buckets under this scope")
+	as := flags.String("as", "", "store one owner's buckets under this scope, or one player's under player:NAME")
 	flags.BoolVar(&o.Replace, "replace", false, "ask, and leave each owner in the file with exactly the file's buckets")
 	flags.BoolVar(&o.CSV, "csv", false, "the file is CSV, as FILE.csv and --value imply")
-	a.addPlayerKeys(cmd)
-	a.addDryRun(cmd)
-	a.addLabelFlags(cmd)
+	a.addPlayerFlags(cmd)
+	a.addChangeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if !flags.Changed("scope") {
-			*scope = "*"
-		}
+		ctx, path := cmd.Context(), args[0]
 		if flags.Changed("value") {
 			o.Value = value
 		}
-		o.Only, err = a.connectTarget(cmd, []string{*scope})
+		if !flags.Changed("csv") {
+			o.CSV = hasCSVExtension(path) || o.Value != nil
+		}
+		if err = a.connect(cmd); err == nil && flags.Changed("scope") {
+			o.Only, err = a.resolve(ctx, *scope)
+		}
 		if err == nil && flags.Changed("as") {
-			o.As, err = a.connectScope(cmd, *as)
-		}
-		if err != nil {
-			return err
-		}
-		var plan *admin.Plan
-		err = readFile(cmd.Context(), args[0], func(r io.Reader) (err error) {
-			progress, buffered := a.progress.stages("checking"), bufio.NewReader(r)
-			if !flags.Changed("csv") && (hasCSVExtension(args[0]) || o.Value != nil) {
-				// An earlier release's export -o FILE.csv wrote JSON.
-				start, _ := buffered.Peek(1) // the next read meets its error again
-				o.CSV = string(start) != "{"
+			if o.As, err = a.resolve(ctx, *as); err == nil && o.As == (admin.Target{}) {
+				err = errors.New("--as needs one owner or player")
 			}
-			plan, err = a.admin.PlanImport(cmd.Context(), buffered, o, progress)
+		}
+		if err = cmp.Or(err, a.checkPlayerFlags(o.Only, o.As)); err != nil {
 			return err
-		})
-		if err != nil {
-			return fmt.Errorf("nothing was imported: %w", err)
 		}
-		defer closePlan(plan)
-		if args = []string{filepath.Base(args[0])}; o.Replace {
-			return a.replace(cmd, args, plan)
+		j := storing([]string{filepath.Base(path)}, "imported", o.Overwrite)
+		if o.Replace {
+			j = replacing(j.args)
 		}
-		if plan.Overwritten > 0 {
-			plan.Warnings = append(plan.Warnings, fmt.Sprintf("this overwrites %s, also any that players have changed since the file was written; "+
-				"to write only your edits, edit a file from `list --csv`", count(plan.Overwritten, "live bucket")))
+		j.target, j.plan = choosing(o.Only, o.Key), func(t admin.Target, progress admin.Progress) (plan *admin.Plan, err error) {
+			o.Only = t
+			err = readFile(ctx, path, func(r io.Reader) (err error) {
+				plan, err = a.admin.PlanImport(ctx, r, o, progress)
+				return err
+			})
+			if err != nil {
+				return nil, fmt.Errorf("nothing was imported: %w%s", err, importRemedy(err))
+			}
+			plan.Warnings = append(plan.Warnings, importWarnings(plan, o)...)
+			return plan, nil
 		}
-		return a.store(cmd, args, plan, o.Overwrite)
+		return a.carryOut(cmd, j)
 	}
 	return cmd
 }
 
-// store applies the plan of an import or a copy.
-func (a *app) store(cmd *cobra.Command, args []string, plan *admin.Plan, overwrite bool) error {
-	if err := a.introduce(plan); err != nil {
-		return err
+func importRemedy(err error) string {
+	switch {
+	case errors.Is(err, bucketfile.ErrNoKeyColumn):
+		return "; add the column, or give --key"
+	case errors.Is(err, bucketfile.ErrNoValueColumn):
+		return "; add the column, or give --value"
+	case errors.Is(err, bucketfile.ErrValueUnused):
+		return "; leave out --value"
 	}
-	counts := struct {
-		Written   int64 `json:"written"`
-		Unchanged int64 `json:"unchanged"`
-		Expired   int64 `json:"expired"`
-		Left      int64 `json:"left,omitempty"`
-	}{plan.Writes.N, plan.Unchanged + plan.Existing + plan.Unedited, plan.Expired, plan.Conflicts}
-	if a.dryRun {
-		action, object := "write "+plan.Writes.Describe(""), map[string]int64{"written": counts.Written, "unchanged": counts.Unchanged, "expired": counts.Expired}
-		if counts.Left > 0 {
-			action, object["left"] = action+" and leave the "+count(counts.Left, "conflict")+" above", counts.Left
-		}
-		return a.wouldDo(action, object)
-	}
-	done, err := a.applyPlan(cmd, args, plan)
-	if err != nil {
-		return err
-	}
-	counts.Written, counts.Unchanged, counts.Left = done.Written, counts.Unchanged+done.Unchanged, done.Left
-	text := "wrote " + count(done.Written, "bucket")
-	switch n := counts.Unchanged - plan.Unedited; {
-	case n == 0:
-	case overwrite || plan.HasWas:
-		text += "; " + humanize.Comma(n) + " had that value already"
-	default:
-		text += "; left alone " + humanize.Comma(n) + " that existed (see --overwrite)"
-	}
-	if plan.Unedited > 0 {
-		text += "; skipped " + count(plan.Unedited, "unedited row")
-	}
-	if counts.Expired > 0 {
-		text += "; skipped " + humanize.Comma(counts.Expired) + " that had expired"
-	}
-	return resultLeaving(a, text, counts, done.Left, "conflict")
+	return ""
 }
 
-func (a *app) replace(cmd *cobra.Command, args []string, plan *admin.Plan) error {
-	if err := a.introduce(plan); err != nil {
-		return err
+func importWarnings(p *admin.Plan, o admin.ImportOptions) (warnings []string) {
+	if p.Dotted > 0 {
+		warnings = append(warnings, count(p.Dotted, "key")+" with a dot will be stored as written, not nested; read such a key with --literal")
 	}
-	owners := count(plan.Owners, "owner")
-	action := fmt.Sprintf("write %s and delete %s of %s", plan.Writes.Describe(""), plan.Deletes.Describe(""), owners)
-	if a.dryRun {
-		return a.wouldDo(action, map[string]int64{"written": plan.Writes.N, "deleted": plan.Deletes.N})
+	if p.HasWas && o.Overwrite {
+		warnings = append(warnings, "the file has a was column, which decides what is overwritten")
 	}
-	if err := a.confirm(cmd.Context(), action, "imported"); err != nil {
-		return err
+	if p.Overwritten > 0 && !o.Replace {
+		warnings = append(warnings, "this overwrites "+count(p.Overwritten, "live bucket")+", also any that players have changed since the file was written; "+
+			"to write only your edits, edit a file from `list --csv`")
 	}
-	done, err := a.applyPlan(cmd, args, plan)
-	if err != nil {
-		return err
+	return warnings
+}
+
+// storing returns the job of an import or a copy, which lacks only its plan.
+func storing(args []string, done string, overwrite bool) job {
+	return job{
+		args: args, asks: ifOverwrite, done: done, noun: "conflict",
+		action: func(p *admin.Plan) string { return "write " + p.Writes.Describe("") },
+		outcome: func(p *admin.Plan, done admin.Result) (string, counts) {
+			text := "wrote " + count(done.Written, "bucket")
+			switch n := done.Unchanged + p.Existing; {
+			case n == 0:
+			case overwrite || p.HasWas:
+				text += "; " + humanize.Comma(n) + " had that value already"
+			default:
+				text += "; left alone " + humanize.Comma(n) + " that existed (see --overwrite)"
+			}
+			if p.Unedited > 0 {
+				text += "; skipped " + count(p.Unedited, "unedited row")
+			}
+			if p.Expired > 0 {
+				text += "; skipped " + humanize.Comma(p.Expired) + " that had expired"
+			}
+			return text, counts{"written": done.Written, "unchanged": done.Unchanged + p.Existing + p.Unedited, "expired": p.Expired}.withLeft(done)
+		},
 	}
-	return result(a, fmt.Sprintf("wrote %s and deleted %s of %s", count(done.Written, "bucket"), count(done.Deleted, "bucket"), owners),
-		map[string]int64{"written": done.Written, "deleted": done.Deleted})
+}
+
+func replacing(args []string) job {
+	return job{
+		args: args, done: "imported",
+		action: func(p *admin.Plan) string {
+			return fmt.Sprintf("write %s and delete %s of %s", p.Writes.Describe(""), p.Deletes.Describe(""), count(p.Owners, "owner"))
+		},
+		outcome: func(p *admin.Plan, done admin.Result) (string, counts) {
+			return fmt.Sprintf("wrote %s and deleted %s of %s", count(done.Written, "bucket"), count(done.Deleted, "bucket"), count(p.Owners, "owner")),
+				counts{"written": done.Written, "deleted": done.Deleted}.withLeft(done)
+		},
+	}
 }

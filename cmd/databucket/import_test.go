@@ -19,6 +19,7 @@ const liveRows = "SELECT HEX(`key`), SHA2(COALESCE(value, ''), 256), COALESCE(ex
 	"FROM data_buckets WHERE COALESCE(expires, 0) <> 1 ORDER BY id"
 
 func TestExportThenImportReproducesOddBuckets(t *testing.T) {
+	t.Parallel()
 	from, to := newOperator(t), newOperator(t)
 	for i, key := range []string{"plain", "a.b", ".", "it's %_\\", "space ", "é😀\ufffd", "\x00\n", strings.Repeat("日", 100)} {
 		from.Do("INSERT INTO data_buckets (`key`, value, expires, npc_id) VALUES (?, ?, ?, ?)", key, key+"<&>\u2028", uint32(1<<32-1), i)
@@ -33,12 +34,13 @@ func TestExportThenImportReproducesOddBuckets(t *testing.T) {
 }
 
 func TestExportReportsWhatItCannotRepresent(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("ALTER TABLE data_buckets MODIFY value mediumtext")
 	o.Do("INSERT INTO data_buckets (id, `key`, value, account_id, character_id, bot_id) VALUES " +
 		"(1, 'two', '', 0, 1, 1), (2, 'null', '', NULL, 0, 0), (3, NULL, '', 0, 0, 0), (4, 'huge', REPEAT('x', 65536), 0, 0, 0), (5, 'good', '日', 0, 0, 0)")
 	out, message := o.run(2, "export")
-	testkit.Equal(t, "export", out, `{"scope":"global","key":"good","value":"日","expires":0}`+"\n")
+	testkit.Equal(t, "export", out, `{"scope":"global","key":"good","value":"\u65e5","expires":0}`+"\n")
 	testkit.Contains(t, message, "row 1,", "row 2,", "row 3,", `global "huge"`, "left out the 4 rows")
 	_, message = o.run(0, "export", "client:1")
 	testkit.Contains(t, message, "1 row of no scope")
@@ -48,6 +50,7 @@ func TestExportReportsWhatItCannotRepresent(t *testing.T) {
 }
 
 func TestImportTakesFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	const lines = "\r\n" + `{"scope": "global", "key": "é", "value": 7.10, "expires": "4000000000"}` + "\r\n \r\n" +
 		`{"Value": 18446744073709551617, "key": 5, "scope": "bot:7", "expires": null}` + "\r\n" +
 		"\ufeff" + `{"scope":"bot:7","key":"5","value":"18446744073709551617"}` + "\r\n" +
@@ -56,12 +59,13 @@ func TestImportTakesFilesAsPeopleSaveThem(t *testing.T) {
 	testkit.Must(t, err)
 	for _, content := range []string{lines, "\ufeff" + lines, utf16} {
 		o := newOperator(t)
-		o.prints(`{"written":2,"unchanged":1,"expired":1}`+"\n", "import", o.file(content), "--json")
+		o.prints(`{"expired":1,"unchanged":1,"written":2}`+"\n", "import", o.file(content), "--json")
 		testkit.Equal(t, "rows", o.Text("SELECT `key`, value, expires, bot_id FROM data_buckets ORDER BY id"), "é|7.10|4000000000|0\n5|18446744073709551617|0|7")
 	}
 }
 
 func TestImportLeavesExistingBucketsAlone(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "global", "k", "old")
 	file := o.file(`{"scope":"global","key":"K","value":"new"}`)
@@ -72,6 +76,7 @@ func TestImportLeavesExistingBucketsAlone(t *testing.T) {
 }
 
 func TestImportNamesEachBadLineAndWritesNothing(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("ALTER TABLE data_buckets CONVERT TO CHARACTER SET latin1")
 	var file strings.Builder
@@ -110,6 +115,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return copy(p, strings.Repeat("x", len(p))), nil }
 
 func TestImportRefusesAnEndlessLine(t *testing.T) {
+	t.Parallel()
 	cmd := newOperator(t).command("import", "-")
 	cmd.Stdin = io.MultiReader(strings.NewReader("\n"), endless{})
 	out, _ := cmd.CombinedOutput()
@@ -118,6 +124,7 @@ func TestImportRefusesAnEndlessLine(t *testing.T) {
 }
 
 func TestLongWorkShowsProgressAndStopsAtCtrlC(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	cmd, temp := o.command("import", "-"), t.TempDir()
 	cmd.Env = append(cmd.Env, "TMPDIR="+temp)
@@ -144,6 +151,7 @@ func TestLongWorkShowsProgressAndStopsAtCtrlC(t *testing.T) {
 }
 
 func TestExportLeavesAWholeFileOrNone(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "client:1", "k", "v")
 	o.prints("", "set", "bot:1", "k", "v")
@@ -168,6 +176,7 @@ func TestExportLeavesAWholeFileOrNone(t *testing.T) {
 }
 
 func TestImportChoosesAndReplaces(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	file := o.file(`{"scope":"client:1","key":"a","value":"1"}
 		{"scope":"client:2","key":"a","value":"2"}
@@ -190,6 +199,7 @@ func TestImportChoosesAndReplaces(t *testing.T) {
 }
 
 func TestImportOfAnotherFormatSaysSoBriefly(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	message := o.refuses("import", o.file("scope,key,value\n"+strings.Repeat("client:1,k,v\n", 3000)))
 	testkit.Contains(t, message, "line 1:", "3,001 bad lines, of which 3 are shown", `{"scope":"client:42"`)

@@ -27,20 +27,6 @@ func (k key) row() string {
 	return k.text
 }
 
-func (k key) readOptions() []databucket.ReadOption {
-	if k.literal {
-		return []databucket.ReadOption{databucket.Literal()}
-	}
-	return nil
-}
-
-func (k key) deleteOptions() []databucket.DeleteOption {
-	if k.literal {
-		return []databucket.DeleteOption{databucket.Literal()}
-	}
-	return nil
-}
-
 const literalHint = "an old row has that very key, dots and all; give --literal to reach it"
 
 // hasLiteralTwin reports whether a nested key is also the key of a row. That is
@@ -49,8 +35,8 @@ func (a *app) hasLiteralTwin(ctx context.Context, scope databucket.Scope, k key)
 	if !k.nested() {
 		return false
 	}
-	_, ok, _ := a.admin.Store.Get(ctx, scope, k.text, databucket.Literal())
-	return ok
+	b, _ := a.admin.Lookup(ctx, scope, k.text, false)
+	return b.Exists
 }
 
 func (a *app) warnOfLiteral(ctx context.Context, scope databucket.Scope, k key) {
@@ -71,7 +57,7 @@ func (a *app) checkNoTwin(ctx context.Context, scope databucket.Scope, k key) er
 	if !a.hasLiteralTwin(ctx, scope, k) {
 		return nil
 	}
-	if _, exists, err := a.admin.Store.Get(ctx, scope, k.text); exists || err != nil {
+	if b, err := a.admin.Lookup(ctx, scope, k.text, true); b.Exists || err != nil {
 		a.warnOfLiteral(ctx, scope, k)
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestLargeExportAndImport(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"all.jsonl", "all.csv"} {
 		t.Run(name, func(t *testing.T) { exportAndImport(t, name) })
 	}
@@ -44,6 +45,7 @@ func exportAndImport(t *testing.T, name string) {
 }
 
 func TestLargeRestore(t *testing.T) {
+	t.Parallel()
 	digits, players := 3, "30"
 	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
 		digits, players = 6, "3000"

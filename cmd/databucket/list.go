@@ -10,6 +10,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/when"
 )
 
 func (a *app) list() *cobra.Command {
@@ -17,7 +18,7 @@ func (a *app) list() *cobra.Command {
 		Use:   "list [SCOPE]",
 		Short: "List the live buckets of a scope, or of all",
 		Long: "List the live buckets of a scope, or of all. On a terminal long values are cut; get gives one in full.\n" +
-			"With --csv it is a sheet to edit: import then writes only the values that you changed.",
+			"With --csv it is a sheet to edit: import then writes only what you changed.",
 		Example: "  databucket list player:Soandso\n  databucket list global --prefix boss_ -o bosses.csv\n" +
 			"  databucket list 'client:*' --key tokens --top 10 --living --names\n  databucket list --contains Soandso --json",
 		Args:              takes(0, 1),
@@ -32,7 +33,7 @@ func (a *app) list() *cobra.Command {
 	flags.BoolVar(&q.Living, "living", false, "leave out owners that are deleted or gone, by EQEmu's tables")
 	top := flags.Int("top", 0, "with --key, only so many of the largest whole numbers")
 	output := a.addOutputFlags(cmd)
-	a.addPlayerKeys(cmd)
+	a.addPlayerFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("prefix", "key")
 	cmd.MarkFlagsMutuallyExclusive("contains", "top")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -43,14 +44,14 @@ func (a *app) list() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		q.Target = t.WithAccount()
+		q.Target = choosing(t, q.Key).Shown()
 		return output(func(file *os.File) error { return a.listTo(cmd.Context(), file, q, *top) })
 	}
 	return cmd
 }
 
 func (a *app) listTo(ctx context.Context, file *os.File, q admin.Query, top int) error {
-	var out bucketWriter = bucketTable{a, &table{out: file, header: a.named(0, "NAME", "SCOPE", "KEY", "EXPIRES", "VALUE"), values: 1}, time.Now()}
+	var out bucketWriter = bucketTable{a, &table{out: file, header: a.named(0, "NAME", "SCOPE", "KEY", "EXPIRES", "VALUE"), values: 1}, a.admin.Now()}
 	if a.csv || a.json {
 		out = a.newBucketFile(file, true)
 	}
@@ -100,7 +101,7 @@ type bucketTable struct {
 }
 
 func (t bucketTable) Write(b databucket.Bucket, name string) error {
-	return t.table.row(t.app.named(0, name, b.Scope.String(), b.Key, admin.HumanExpiry(b.Expires, t.now), b.Value)...)
+	return t.table.row(t.app.named(0, name, b.Scope.String(), b.Key, when.HumanExpiry(b.Expires, t.now), b.Value)...)
 }
 
 func (t bucketTable) Flush() error { return t.table.flush() }

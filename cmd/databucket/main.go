@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 // version is set by a release's build, with -ldflags "-X main.version=v1.2.3".
@@ -23,14 +25,16 @@ var version string
 
 // An app is one run of the command.
 type app struct {
-	dsn, config    string
-	timeout        time.Duration
-	json, csv, yes bool
-	dryRun         bool
-	names          bool
-	playerKeys     []string
-	author, reason string
+	dsn, config, tls string
+	timeout          time.Duration
+	json, csv, yes   bool
+	dryRun           bool
+	names            bool
+	author, reason   string
 
+	playerKeys, formerNames, chosenKeys []string
+
+	answers  *bufio.Reader // nil until a question is asked
 	maxConns int
 	admin    *admin.Admin // nil until it is connected
 	namer    *admin.Namer // nil until a name is needed
@@ -38,7 +42,10 @@ type app struct {
 	undoWith string // the flags of undo that take back what was written
 }
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	cobra.MousetrapHelpText = "" // or on Windows, a shortcut to serve would exit at once
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -71,7 +78,7 @@ func run(args []string) int {
 }
 
 func (a *app) explain(ctx context.Context, err error, args []string) {
-	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
+	if bad, ok := errors.AsType[*bucketfile.BadLines](err); ok {
 		for _, line := range bad.Lines {
 			a.progress.note("%s", line)
 		}
@@ -112,6 +119,7 @@ The exit status is 0 on success, 1 for an absent bucket and 2 for an error.`,
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.dsn, "dsn", "", "the database, as user:password@tcp(host:port)/name (default $DATABUCKET_DSN)")
 	flags.StringVar(&a.config, "config", "", "take the database from this eqemu_config.json")
+	flags.StringVar(&a.tls, "tls", "preferred", "with --config: preferred, off, verify, or the PEM file of the authority that signed the server's certificate")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to wait for the database; migrate, doctor and stats then take as long as they need")
 	flags.BoolVar(&a.json, "json", false, "print JSON, one object a line")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing many buckets")

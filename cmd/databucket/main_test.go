@@ -119,6 +119,7 @@ func (o operator) onTerminal(status int, input string, args ...string) string {
 }
 
 func TestHelpNeedsNoDatabase(t *testing.T) {
+	t.Parallel()
 	o := operator{t: t}
 	for _, name := range strings.Fields("migrate doctor stats get set incr delete purge list export import copy rename history log restore undo erase") {
 		help, _ := o.run(0, name, "--help")
@@ -139,6 +140,7 @@ func TestAStampedVersion(t *testing.T) {
 }
 
 func TestNoErrorShowsAPassword(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	wrong := `nobody:hun"ter2@` + o.DSN[strings.LastIndex(o.DSN, "@")+1:]
 	for _, args := range [][]string{

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/migrations"
 )
 
@@ -35,7 +34,7 @@ func (a *app) migrate() *cobra.Command {
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would change, and what older zones would then miss")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := a.connect(cmd); err != nil && !errors.Is(err, databucket.ErrSchema) {
+		if err := a.connect(cmd); err != nil {
 			return err
 		}
 		a.progress.start("inspecting", nil)
@@ -51,6 +50,9 @@ func (a *app) migrate() *cobra.Command {
 		}
 		for _, name := range plan.NewTables {
 			m.Steps = append(m.Steps, "create the "+name+" table")
+		}
+		if plan.LostLockRows > 0 {
+			m.Steps = append(m.Steps, "put back the "+count(int64(plan.LostLockRows), "row")+" that databucket_locks has lost")
 		}
 		m.Applied = !*dryRun && len(m.Blockers) == 0
 		if m.Applied {

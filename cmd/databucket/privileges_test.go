@@ -12,26 +12,29 @@ import (
 
 // These are the privileges that docs/servers.md lists.
 func TestDocumentedPrivilegesAreEnough(t *testing.T) {
-	admin := testkit.Connect(t, testkit.Private(t))
+	t.Parallel()
+	root := testkit.Connect(t, testkit.Private(t))
 	user := func(name, onBuckets, onOurs string) operator {
-		admin.Do("CREATE USER " + name + "@'127.0.0.1' IDENTIFIED BY 'secret'")
-		admin.Do("GRANT " + onBuckets + " ON data_buckets TO " + name + "@'127.0.0.1'")
+		root.Do("CREATE USER " + name + "@'127.0.0.1' IDENTIFIED BY 'secret'")
+		root.Do("GRANT " + onBuckets + " ON data_buckets TO " + name + "@'127.0.0.1'")
 		if onOurs != "" {
-			admin.Do("GRANT " + onOurs + " ON databucket_version TO " + name + "@'127.0.0.1'")
-			admin.Do("GRANT " + onOurs + " ON databucket_holds TO " + name + "@'127.0.0.1'")
-			admin.Do("GRANT " + onOurs + " ON databucket_receipts TO " + name + "@'127.0.0.1'")
-			admin.Do("GRANT " + onOurs + " ON databucket_upgrade_from_2018 TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT " + onOurs + " ON databucket_version TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT " + onOurs + " ON databucket_holds TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT " + onOurs + " ON databucket_receipts TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT SELECT, INSERT, CREATE ON databucket_locks TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT SELECT, INSERT, CREATE, ALTER, DROP ON databucket_locks_new TO " + name + "@'127.0.0.1'")
+			root.Do("GRANT " + onOurs + " ON databucket_upgrade_from_2018 TO " + name + "@'127.0.0.1'")
 		}
-		cfg, err := mysql.ParseDSN(admin.DSN)
+		cfg, err := mysql.ParseDSN(root.DSN)
 		testkit.Must(t, err)
 		cfg.User, cfg.Passwd = name, "secret"
-		o := operator{admin, t}
+		o := operator{root, t}
 		o.DSN = cfg.FormatDSN()
 		return o
 	}
-	admin.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_version")
-	admin.Do("CREATE TABLE data_buckets (" + testkit.Eras["2018"] + ") CHARSET utf8mb4")
-	admin.Do("INSERT INTO data_buckets (`key`, value) VALUES ('character-42-flag', '1')")
+	root.Do("DROP TABLE data_buckets, databucket_holds, databucket_receipts, databucket_locks, databucket_version")
+	root.Do("CREATE TABLE data_buckets (" + testkit.Eras["2018"] + ") CHARSET utf8mb4")
+	root.Do("INSERT INTO data_buckets (`key`, value) VALUES ('character-42-flag', '1')")
 	reader, zone := user("reader", "SELECT", ""), user("zone", "SELECT, INSERT, UPDATE, DELETE", "")
 	migrator := user("migrator", "SELECT, INSERT, UPDATE, CREATE, ALTER", "SELECT, INSERT, DELETE, CREATE, DROP")
 
@@ -49,7 +52,7 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 		zone.run(0, args...)
 	}
 
-	admin.Do("GRANT SELECT, INSERT, UPDATE ON databucket_holds TO zone@'127.0.0.1'")
+	root.Do("GRANT SELECT, INSERT, UPDATE ON databucket_holds TO zone@'127.0.0.1'")
 	store, err := databucket.Open(t.Context(), zone.DSN)
 	testkit.Must(t, err)
 	defer store.Close()
@@ -57,10 +60,10 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	testkit.Must(t, errors.Join(store.Acquire(t.Context(), client), store.Acquire(t.Context(), client),
 		store.Set(t.Context(), client, "k", "v"), store.SetMany(t.Context(), client, map[string]string{"k": "w"})))
 
-	operator{admin, t}.withPlayers().run(0, "history", "enable")
-	admin.Do("GRANT SELECT ON character_data TO zone@'127.0.0.1'")
-	admin.Do("GRANT SELECT ON bot_data TO zone@'127.0.0.1'")
-	admin.Do("GRANT DELETE ON databucket_holds TO zone@'127.0.0.1'")
-	admin.Do("GRANT SELECT, INSERT, DELETE ON databucket_history TO zone@'127.0.0.1'")
+	operator{root, t}.withPlayers().run(0, "history", "enable")
+	root.Do("GRANT SELECT ON character_data TO zone@'127.0.0.1'")
+	root.Do("GRANT SELECT ON bot_data TO zone@'127.0.0.1'")
+	root.Do("GRANT DELETE ON databucket_holds TO zone@'127.0.0.1'")
+	root.Do("GRANT SELECT, INSERT, DELETE ON databucket_history TO zone@'127.0.0.1'")
 	zone.prints("erased 1 bucket, 1 history record and 1 hold\n", "erase", "player:42", "--yes")
 }

@@ -18,7 +18,7 @@ import (
 type progress struct {
 	mu    sync.Mutex
 	timer *time.Timer // nil while no work is shown
-	dirty bool        // the terminal's last line is ours
+	width int         // of our line on the terminal, or 0
 }
 
 // start replaces the work that is shown. status may be nil.
@@ -39,8 +39,8 @@ func (p *progress) start(what string, status func() string) {
 			line += ", " + status()
 		}
 		p.erase()
-		p.dirty = isTerminal(os.Stderr)
-		if p.dirty {
+		if isTerminal(os.Stderr) {
+			p.width = len(line)
 			fmt.Fprint(os.Stderr, line)
 			timer.Reset(time.Second)
 		} else {
@@ -84,10 +84,11 @@ func (p *progress) stop() {
 	p.erase()
 }
 
+// erase uses spaces, because a Windows console shows an escape sequence as text.
 func (p *progress) erase() {
-	if p.dirty {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
-		p.dirty = false
+	if p.width > 0 {
+		fmt.Fprint(os.Stderr, "\r"+strings.Repeat(" ", p.width)+"\r")
+		p.width = 0
 	}
 }
 

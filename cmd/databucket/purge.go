@@ -1,11 +1,9 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) purge() *cobra.Command {
@@ -18,48 +16,28 @@ func (a *app) purge() *cobra.Command {
 		Args:    takes(0, 0),
 	}
 	orphans := cmd.Flags().Bool("orphans", false, "instead, ask and delete the buckets of characters, bots and accounts that are gone for good")
-	a.addDryRun(cmd)
-	a.addLabelFlags(cmd)
+	a.addChangeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		switch err := a.connect(cmd); {
-		case err != nil:
-			return err
-		case *orphans:
-			return a.purgeOrphans(cmd)
-		case !a.dryRun:
-			return a.purgeExpired(cmd)
-		}
-		n, err := a.admin.CountExpired(cmd.Context())
-		if err != nil {
+		if err := a.connect(cmd); err != nil {
 			return err
 		}
-		return a.wouldDo("delete "+count(n, "expired row"), map[string]int64{"deleted": n})
+		if *orphans {
+			j := deleting([]string{"--orphans"}, func(p *admin.Plan) string { return "of " + count(p.Owners, "missing owner") })
+			j.plan = func(_ admin.Target, progress admin.Progress) (*admin.Plan, error) {
+				return a.admin.PlanOrphans(cmd.Context(), progress)
+			}
+			return a.carryOut(cmd, j)
+		}
+		return a.carryOut(cmd, job{
+			asks: never,
+			plan: func(admin.Target, admin.Progress) (*admin.Plan, error) {
+				return a.admin.PlanPurge(cmd.Context(), a.dryRun)
+			},
+			action: func(p *admin.Plan) string { return "delete " + count(p.Deletes.N, "expired row") },
+			outcome: func(_ *admin.Plan, done admin.Result) (string, counts) {
+				return "deleted " + count(done.Deleted, "expired row"), counts{"deleted": done.Deleted}
+			},
+		})
 	}
 	return cmd
-}
-
-func (a *app) purgeExpired(cmd *cobra.Command) error {
-	var n int64
-	err := a.operate(cmd, nil, func(store *databucket.Store) (err error) {
-		a.progress.start("deleting", func() string { return count(int64(store.Stats().Queries), "step") })
-		n, err = store.Purge(cmd.Context())
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("stopped after at least %s; run it again to finish: %w", count(n, "expired row"), err)
-	}
-	return result(a, "deleted "+count(n, "expired row"), map[string]int64{"deleted": n})
-}
-
-func (a *app) purgeOrphans(cmd *cobra.Command) error {
-	plan, err := a.admin.PlanOrphans(cmd.Context(), a.progress.stages("looking"))
-	if err != nil {
-		return err
-	}
-	defer closePlan(plan)
-	if plan.Deletes.N == 0 {
-		a.progress.warn(plan.Warnings...)
-		return result(a, "no bucket's owner is gone", map[string]int64{"deleted": 0})
-	}
-	return a.deleteMany(cmd, []string{"--orphans"}, plan, "of "+count(plan.Owners, "missing owner"))
 }

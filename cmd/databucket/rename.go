@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/databucket/databucket/internal/admin"
 )
 
 func (a *app) rename() *cobra.Command {
@@ -17,9 +19,8 @@ func (a *app) rename() *cobra.Command {
 		ValidArgsFunction: completeScope,
 	}
 	literal := cmd.Flags().Bool("literal", false, "allow dots in OLD and NEW, as ordinary characters")
-	a.addDryRun(cmd)
-	a.addPlayerKeys(cmd)
-	a.addLabelFlags(cmd)
+	a.addPlayerFlags(cmd)
+	a.addChangeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, from, to := cmd.Context(), key{args[1], *literal}, key{args[2], *literal}
 		if from.nested() || to.nested() {
@@ -29,28 +30,22 @@ func (a *app) rename() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plan, err := a.admin.PlanRename(ctx, t, from.text, to.text, a.progress.stages("checking"))
-		if err != nil {
-			return err
+		j := job{
+			args: args, target: t.Choose(from.text), done: "renamed",
+			plan: func(t admin.Target, progress admin.Progress) (*admin.Plan, error) {
+				return a.admin.PlanRename(ctx, t, from.text, to.text, progress)
+			},
+			action: func(p *admin.Plan) string {
+				return fmt.Sprintf("rename %s of %s from %q to %q", count(p.Writes.N, "bucket"), t, from.text, to.text)
+			},
+			outcome: func(_ *admin.Plan, done admin.Result) (string, counts) {
+				return "renamed " + count(done.Written, "bucket"), counts{"renamed": done.Written, "left": done.Left}
+			},
 		}
-		defer closePlan(plan)
-		if err := a.introduce(plan); err != nil {
-			return err
+		if t.One() {
+			j.asks = never
 		}
-		action := fmt.Sprintf("rename %s of %s from %q to %q", count(plan.Writes.N, "bucket"), t, from.text, to.text)
-		if a.dryRun {
-			return a.wouldDo(action, map[string]int64{"renamed": plan.Writes.N, "left": plan.Conflicts})
-		}
-		if !t.One() {
-			if err := a.confirm(ctx, action, "renamed"); err != nil {
-				return err
-			}
-		}
-		done, err := a.applyPlan(cmd, args, plan)
-		if err != nil {
-			return err
-		}
-		return resultLeaving(a, "renamed "+count(done.Written, "bucket"), map[string]int64{"renamed": done.Written, "left": done.Left}, done.Left, "bucket")
+		return a.carryOut(cmd, j)
 	}
 	return cmd
 }

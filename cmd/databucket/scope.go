@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -10,24 +10,12 @@ import (
 	"github.com/databucket/databucket/internal/admin"
 )
 
-// addPlayerKeys is for the commands whose SCOPE may be player:NAME.
-func (a *app) addPlayerKeys(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&a.playerKeys, "player-keys", nil, "with player:NAME, the `PATTERNS` of its global keys, such as '{id}-*,*_{name}'")
-}
-
 // connectTarget connects, and reads a SCOPE that may be many owners. With no arguments it is everything.
-func (a *app) connectTarget(cmd *cobra.Command, args []string) (admin.Target, error) {
-	if cmd.Flags().Changed("player-keys") && len(a.playerKeys) == 0 {
-		return admin.Target{}, errors.New("--player-keys is empty; for a player with no global keys, give client:NAME")
+func (a *app) connectTarget(cmd *cobra.Command, args []string) (t admin.Target, err error) {
+	if err = a.connect(cmd); err == nil && len(args) > 0 {
+		t, err = a.resolve(cmd.Context(), args[0])
 	}
-	if err := a.connect(cmd); err != nil {
-		return admin.Target{}, err
-	}
-	text := "*"
-	if len(args) > 0 {
-		text = args[0]
-	}
-	return a.admin.Resolve(cmd.Context(), text, a.playerKeys...)
+	return t, cmp.Or(err, a.checkPlayerFlags(t))
 }
 
 // connectScope is connectTarget for one owner.
@@ -49,23 +37,6 @@ func (a *app) nameOf(ctx context.Context, scope databucket.Scope) (string, error
 		a.namer = a.admin.NewNamer()
 	}
 	return a.namer.Name(ctx, scope)
-}
-
-// warnOfOwner is for a change to one bucket, which stores it or deletes it.
-func (a *app) warnOfOwner(ctx context.Context, scope databucket.Scope, stores bool) {
-	w := a.admin.NewWarner()
-	w.Add(ctx, scope, stores)
-	a.progress.warn(w.Warnings(ctx)...)
-}
-
-// listGlobalKeys shows what a player's patterns matched, since a number in a key may be an instance's.
-func (a *app) listGlobalKeys(keys []string) {
-	if len(keys) > 0 {
-		a.progress.note("these global keys seem to name the player; if one does not, choose others with --player-keys:")
-	}
-	for _, key := range keys {
-		a.progress.note("  global %q", key)
-	}
 }
 
 // completeScope is the shell completion of a command that takes a scope first.

@@ -19,6 +19,7 @@ func (o operator) withPlayers() operator {
 }
 
 func TestNames(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	testkit.Contains(t, o.refuses("get", "client:Soandso", "k"), "character_data", "give the id")
 	o.withPlayers()
@@ -36,6 +37,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestListingManyOwners(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	o.shows("SCOPE NAME KEY EXPIRES VALUE\nclient:2 Other tokens never 10\nclient:1 Soandso tokens never 9\n", "list", "client:*", "--key", "tokens", "--top", "2", "--names")
 	o.shows("SCOPE KEY EXPIRES VALUE\nbot:7 tokens never 99\nclient:2 tokens never 10\n", "list", "--key", "tokens", "--top", "2")
@@ -51,6 +53,7 @@ func TestListingManyOwners(t *testing.T) {
 const keysByOwner = "SELECT GROUP_CONCAT(character_id + bot_id + account_id, `key` ORDER BY character_id + bot_id + account_id, `key`) FROM data_buckets"
 
 func TestDeletingOfManyOwners(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	testkit.Contains(t, o.dry("delete", "client:*", "--all"), `would delete 5 buckets of client:* ("event_a", "tokens") in the database "databucket_`)
 	testkit.Contains(t, o.dry("delete", "client:1", "tokens"), "would delete 1 bucket")
@@ -67,6 +70,7 @@ func TestDeletingOfManyOwners(t *testing.T) {
 }
 
 func TestRenameNeverOverwrites(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	o.Do("UPDATE data_buckets SET expires = 4000000000 WHERE character_id = 2")
 	testkit.Contains(t, o.dry("rename", "client:*", "tokens", "event_a"), "would rename 3 buckets")
@@ -81,6 +85,7 @@ func TestRenameNeverOverwrites(t *testing.T) {
 }
 
 func TestRenameCanChangeOnlyTheCase(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (id, `key`, value, character_id, expires) VALUES (7, 'epicflag', '1', 1, 0), (8, 'held', NULL, 1, 1)")
 	for _, keys := range [][2]string{{"epicflag", "EpicFlag"}, {"epicflag", "ÉpicFlag"}, {"epicflag", "held"}} {
@@ -91,6 +96,7 @@ func TestRenameCanChangeOnlyTheCase(t *testing.T) {
 }
 
 func TestLivingLeavesOutTheDeleted(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	testkit.Contains(t, o.refuses("list", "--living"), "character_data")
 	o.withPlayers().Do("UPDATE data_buckets SET value = '500' WHERE character_id IN (3, 4)")
@@ -99,6 +105,7 @@ func TestLivingLeavesOutTheDeleted(t *testing.T) {
 }
 
 func TestEveryQueryHasOurSessionSettings(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.Do("INSERT INTO data_buckets (`key`, character_id) SELECT 'k', n + 1 FROM " + testkit.Numbers(3) + " WHERE n < 150")
 	dsn := "--dsn=" + testkit.WithParams(o.DSN, "sql_select_limit=100")
@@ -108,6 +115,7 @@ func TestEveryQueryHasOurSessionSettings(t *testing.T) {
 }
 
 func TestALockedTableOfNamesDoesNotOutlastTheTimeout(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	backup, err := o.Conn(t.Context())
 	testkit.Must(t, err)

@@ -32,6 +32,7 @@ func (a *app) serve() *cobra.Command {
 	key := flags.String("tls-key", "", "the certificate's private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	addURLFlag(cmd)
+	a.addPlayerKeys(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if _, _, err := net.SplitHostPort(*listen); err != nil { // to net.Listen, "" is every interface
 			return fmt.Errorf("--listen: want a host and port, such as %s: %w", defaultListen, err)
@@ -53,6 +54,9 @@ func (a *app) serve() *cobra.Command {
 		}
 		a.maxConns = 8
 		if err := a.connect(cmd); err != nil {
+			return err
+		}
+		if err := a.admin.FillOld(cmd.Context()); err != nil {
 			return err
 		}
 		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", *listen)

@@ -52,6 +52,7 @@ func fetch(t *testing.T, client *http.Client, method, address string) (int, stri
 }
 
 func TestServeLetsInTheStaffUntilTheyAreRemoved(t *testing.T) {
+	t.Parallel()
 	// httptest has a certificate for loopback, and a client that trusts it.
 	model := httptest.NewTLSServer(http.NotFoundHandler())
 	defer model.Close()

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 	"github.com/databucket/databucket/internal/staff"
 	"github.com/databucket/databucket/internal/web"
+	"github.com/databucket/databucket/internal/when"
 )
 
 func (a *app) staff() *cobra.Command {
@@ -30,7 +31,7 @@ func (a *app) roster(cmd *cobra.Command) (*staff.Roster, error) {
 	if err := a.connect(cmd); err != nil {
 		return nil, err
 	}
-	return staff.New(a.admin.DB, time.Now), nil
+	return a.admin.Roster(time.Now), nil
 }
 
 func (a *app) staffAdd() *cobra.Command {
@@ -112,12 +113,12 @@ func (a *app) staffList() *cobra.Command {
 			}
 			for _, m := range members {
 				const layout = "2006-01-02 15:04 MST"
-				object, signedIn := map[string]string{"name": m.Name, "role": m.Role.String(), "added": admin.ExactTime(m.Added)}, "never"
+				object, signedIn := map[string]string{"name": m.Name, "role": m.Role.String(), "added": when.Exact(m.Added)}, "never"
 				if !m.SignedIn.IsZero() {
-					object["signed_in"], signedIn = admin.ExactTime(m.SignedIn), m.SignedIn.Format(layout)
+					object["signed_in"], signedIn = when.Exact(m.SignedIn), m.SignedIn.Format(layout)
 				}
 				if a.json {
-					err = errors.Join(err, writeJSON(os.Stdout, object))
+					err = errors.Join(err, bucketfile.WriteJSON(os.Stdout, object))
 				} else {
 					err = errors.Join(err, t.row(m.Name, m.Role.String(), m.Added.Format(layout), signedIn))
 				}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 )
 
 // A statsRow is an admin.Total in JSON.
@@ -81,7 +82,7 @@ func (a *app) printStats(ctx context.Context, by admin.Grouping, top int) error 
 			r.Owner, r.Owners, cells = t.Scope.String(), nil, a.named(0, r.Name, t.Scope.String())
 		}
 		if a.json {
-			return writeJSON(os.Stdout, r)
+			return bucketfile.WriteJSON(os.Stdout, r)
 		}
 		return out.row(append(cells, humanize.Comma(t.Live), humanize.Comma(t.Expiring), humanize.Comma(t.Expired), humanize.Bytes(uint64(t.Bytes)))...)
 	}

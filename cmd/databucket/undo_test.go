@@ -15,6 +15,7 @@ import (
 )
 
 func TestEachWriteIsAnOperationThatCanBeUndone(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t).withPlayers()
 	_, message := o.run(0, "set", "global", "k", "v", "--by", "Ann", "--reason", "history is off")
 	testkit.Equal(t, "message", message, "")
@@ -44,6 +45,7 @@ func TestEachWriteIsAnOperationThatCanBeUndone(t *testing.T) {
 }
 
 func TestUndoingABadScriptFromAFile(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"bad.csv", "bad.jsonl"} {
 		o := newOperator(t)
 		o.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('tokens', '10', 1), ('tokens', '10', 2), ('tokens', '10', 3), ('tokens', '10', 4)")
@@ -83,18 +85,20 @@ func TestUndoingABadScriptFromAFile(t *testing.T) {
 }
 
 func TestUndoNeedsToBeToldWhat(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.run(0, "history", "enable")
 	for want, args := range map[string][]string{
 		"say what to undo": {"client:1"}, "'*' is every": {"--since", "1h"}, "no SCOPE": {"global", "--file", "f"}, "want an id": {"--operation", "0"},
 		"1234": {"--operation", "1234"}, "it is empty": {"*", "--since", "1h", "--who", ""}, "must be after": {"*", "--since", "1h", "--until", "2h"},
-		"no id column": {"--file", o.file("scope,key\nglobal,k\n")}, "no record 99": {"--file", o.file(`{"id":99}`)}, "none of the others": {"--file", "f", "--key", "k"},
+		"no id column": {"--file", o.file("scope,key\nglobal,k\n")}, "left the 1 change": {"--file", o.file(`{"id":99}`)}, "none of the others": {"--file", "f", "--key", "k"},
 	} {
 		testkit.Contains(t, o.refuses(append([]string{"undo", "--yes"}, args...)...), want)
 	}
 }
 
 func TestLogNarrowsAndShowsPaths(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.prints("", "set", "client:1", "pop.flags.air", "1")
 	o.prints("", "set", "client:1", "pop.name", "unchanged")
@@ -125,6 +129,7 @@ func TestLogNarrowsAndShowsPaths(t *testing.T) {
 }
 
 func TestPruneGuardsHistory(t *testing.T) {
+	t.Parallel()
 	o := newOperator(t)
 	o.run(0, "history", "enable")
 	o.Do("INSERT INTO data_buckets (`key`) VALUES ('a'), ('b'), ('c')")
@@ -133,7 +138,8 @@ func TestPruneGuardsHistory(t *testing.T) {
 	o.prints("deleted 0 records\n", "history", "prune", "--older-than", "6mo")
 	testkit.Contains(t, o.onTerminal(0, "", "history", "prune", "--older-than", "3 months"), "deleted 1 record")
 	testkit.Contains(t, o.onTerminal(2, "n\n", "history", "prune", "--older-than", "6m"), "delete 2 records for good", "last 6m0s", "nothing was pruned")
-	o.prints("deleted 2 records\n", "history", "prune", "--older-than", "6m")
+	testkit.Contains(t, o.refuses("history", "prune", "--older-than", "6m"), "last 6m0s", "give --yes")
+	o.prints("deleted 2 records\n", "history", "prune", "--older-than", "6m", "--yes")
 	o.Do("DROP TRIGGER databucket_history_delete")
 	o.run(0, "history", "status")
 	o.run(2, "history", "status", "--check")

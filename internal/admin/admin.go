@@ -1,69 +1,109 @@
 // Package admin does an operator's work on a database, for the command and for
-// the page. It prints nothing. A change is first a [Plan], which can be shown,
-// and is then applied as one operation that history can undo.
+// the page, which only ask and print.
+//
+// Every change has one shape. A method such as [Admin.PlanDelete] or [Admin.PlanUndo]
+// works out a [Plan], and changes nothing. [Plan.Changes] is its preview. [Plan.Apply]
+// makes it as one operation that history can undo, and gives a [Result].
 package admin
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/staff"
 )
 
-// ErrAbsent reports that there is no bucket to read or change.
-var ErrAbsent = errors.New("no such bucket")
-
-// A Config says how to [Open].
+// A Config says how to [Dial].
 type Config struct {
 	DSN      string
 	Timeout  time.Duration // of one statement
 	MaxConns int           // 0 means 4
+	// PlayerKeys are the operator's patterns for a player's global keys, such as {id}-*.
+	PlayerKeys []string
 }
 
 // An Admin is the way to one database. It is safe for concurrent use.
 type Admin struct {
-	Store   *databucket.Store // for reads; nil if the table is unusable
-	History *history.History
-	DB      *sqlconn.Client
-	Where   string // the database and its address, for questions
+	Where string // the database and its address, for questions
+	old
 
 	config    Config
 	pool      *sqlconn.Pool
+	db        *sqlconn.Client
 	server    sqlconn.Server
-	collation string // of the key column
-	schemaErr error  // why Store is nil
+	collation string        // of the key column
+	skew      time.Duration // of the database's clock, against ours
+
+	mu      sync.Mutex
+	store   *databucket.Store // nil until it is needed
+	history *history.History  // likewise
 }
 
-// Open connects. With [databucket.ErrSchema] it also returns an Admin, which
-// can only examine and migrate the table.
-func Open(ctx context.Context, config Config) (*Admin, error) {
-	config.MaxConns = cmp.Or(config.MaxConns, 4)
+// Dial connects to a database whose table may be of any era, or missing.
+func Dial(ctx context.Context, config Config) (_ *Admin, err error) {
+	if err := checkPatterns(config.PlayerKeys); err != nil {
+		return nil, refusal(err)
+	}
 	a := &Admin{config: config}
-	a.Store, a.schemaErr = a.openStore(ctx)
-	if a.schemaErr != nil && !errors.Is(a.schemaErr, databucket.ErrSchema) {
-		return nil, a.schemaErr
+	if a.pool, a.server, err = sqlconn.Dial(ctx, a.poolConfig(cmp.Or(config.MaxConns, 4))); err != nil {
+		return nil, err
 	}
-	var err error
-	if a.pool, a.server, err = sqlconn.Dial(ctx, a.poolConfig(config.MaxConns)); err == nil {
-		a.DB, a.Where = a.pool.NewClient(), "the "+a.server.Name
-		a.collation, err = layout.KeyCollation(ctx, a.DB)
-	}
-	if err == nil {
-		a.History, err = history.Open(ctx, config.DSN, config.Timeout)
+	a.db, a.Where = a.pool.NewClient(), "the "+a.server.Name
+	if a.collation, err = layout.KeyCollation(ctx, a.db); err == nil {
+		a.skew, _, err = measureSkew(ctx, a.db)
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
-	return a, a.schemaErr
+	return a, nil
 }
+
+// measureSkew returns how far the database's clock is ahead of ours, and by how much that may be wrong.
+func measureSkew(ctx context.Context, db *sqlconn.Client) (skew, doubt time.Duration, err error) {
+	sent := time.Now()
+	seconds, err := sqlconn.Select[float64](ctx, db, "SELECT @@timestamp")
+	if err != nil {
+		return 0, 0, err
+	}
+	doubt = time.Since(sent) / 2
+	return time.UnixMicro(int64(seconds[0] * 1e6)).Sub(sent.Add(doubt)), doubt, nil
+}
+
+// Now is the time by the database's clock, which decides what has expired.
+func (a *Admin) Now() time.Time { return time.Now().Add(a.skew) }
+
+// CheckTable returns [databucket.ErrSchema] if zones could not use the table.
+// So does every method that reads or changes buckets.
+func (a *Admin) CheckTable(ctx context.Context) (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.store == nil {
+		a.store, err = a.openStore(ctx)
+	}
+	return err
+}
+
+// OpenHistory connects at its first call. [Admin.Close] closes what it returns.
+func (a *Admin) OpenHistory(ctx context.Context) (_ *history.History, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.history == nil {
+		a.history, err = history.Open(ctx, a.config.DSN, a.config.Timeout)
+	}
+	return a.history, err
+}
+
+// Roster returns the staff who may use the page.
+func (a *Admin) Roster(now func() time.Time) *staff.Roster { return staff.New(a.db, now) }
 
 func (a *Admin) openStore(ctx context.Context, more ...databucket.Option) (*databucket.Store, error) {
 	return databucket.Open(ctx, a.config.DSN,
@@ -90,15 +130,15 @@ func (a *Admin) patiently(ctx context.Context, work func(*sqlconn.Pool) error) e
 }
 
 // Close ends the connections.
-func (a *Admin) Close() (err error) {
-	if a.Store != nil {
-		err = a.Store.Close()
+func (a *Admin) Close() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	err := a.pool.Close()
+	if a.store != nil {
+		err = errors.Join(err, a.store.Close())
 	}
-	if a.pool != nil {
-		err = errors.Join(err, a.pool.Close())
-	}
-	if a.History != nil {
-		err = errors.Join(err, a.History.Close())
+	if a.history != nil {
+		err = errors.Join(err, a.history.Close())
 	}
 	return err
 }
@@ -127,29 +167,7 @@ func (a *Admin) fold(key string) string {
 	}, key)
 }
 
-// isPlaceholder matches the rows with which a transaction locks an absent key. They are no buckets.
-const isPlaceholder = "(value IS NULL AND expires <=> 1)"
+// isExpired matches the rows that have expired.
+const isExpired = "(COALESCE(expires, 0) BETWEEN 1 AND UNIX_TIMESTAMP() - 1)"
 
-// isExpired matches the rows that have expired by this machine's clock, as a store's reads do.
-func isExpired() string {
-	return fmt.Sprintf("(COALESCE(expires, 0) BETWEEN 1 AND %d)", time.Now().Unix()-1)
-}
-
-func hasExpired(expires time.Time) bool {
-	return !expires.IsZero() && expires.Unix() < time.Now().Unix()
-}
-
-// UnixExpiry spells an expiry as the table does, with 0 for never.
-func UnixExpiry(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.Unix()
-}
-
-func expiryTime(unix int64) time.Time {
-	if unix == 0 {
-		return time.Time{}
-	}
-	return time.Unix(unix, 0)
-}
+func hasExpired(expires, now time.Time) bool { return !expires.IsZero() && expires.Unix() < now.Unix() }

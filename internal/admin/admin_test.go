@@ -26,7 +26,7 @@ func newFixture(t *testing.T, statements ...string) fixture {
 	for _, statement := range statements {
 		db.Do(statement)
 	}
-	a, err := Open(t.Context(), Config{DSN: db.DSN, Timeout: time.Minute})
+	a, err := Dial(t.Context(), Config{DSN: db.DSN, Timeout: time.Minute})
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, a.Close()) })
 	return fixture{a, db, t}
@@ -55,6 +55,7 @@ func (f fixture) rows() string {
 func value(text string) State { return State{Exists: true, Value: text} }
 
 func TestPagesHaveEachBucketOnce(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "CREATE TABLE bot_data (bot_id int PRIMARY KEY, name text, owner_id int)", "INSERT INTO bot_data VALUES (1, 'B', 1)",
 		"INSERT INTO data_buckets (`key`, value, character_id, bot_id, zone_id, instance_id, expires) VALUES ('k', 'a', 2, 0, 0, 0, 0), ('k', 'b', 1, 0, 0, 0, 0), "+
 			"('J', 'c', 1, 0, 0, 0, 0), ('k', 'd', 0, 1, 0, 0, 0), ('k', 'e', 0, 0, 9, 2, 0), ('k', 'f', 0, 0, 9, 1, 0), ('k', 'g', 0, 0, 0, 0, 0), ('x_1', 'h', 0, 0, 0, 0, 0), "+
@@ -62,7 +63,7 @@ func TestPagesHaveEachBucketOnce(t *testing.T) {
 	player, err := f.Resolve(t.Context(), "player:1")
 	testkit.Must(t, err)
 	for want, q := range map[string]Query{
-		"abcdefghijl!": {}, "gbadfe": {Key: "K"}, "cb": {Target: One(databucket.Client(1))}, "cbdih": {Target: player},
+		"abcdefghijl!": {}, "gbadfe": {Key: "K"}, "cb": {Target: One(databucket.Client(1))}, "cbdih": {Target: player.Shown()},
 		"bd": {Target: player, Key: "k"}, "ijl": {Prefix: "1"}, "hijl!": {Contains: "X"},
 	} {
 		for limit := 1; limit <= 4; limit++ {
@@ -90,11 +91,12 @@ func TestPagesHaveEachBucketOnce(t *testing.T) {
 }
 
 func TestAPlanWritesOnlyWhatItsPreviewSaw(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, expires) VALUES ('a', '1', 4000000000), ('b', '1', 0), ('c', '1', 0), ('d', '1', 0), "+
 		`('pop', '{"air":"0","fire":"0"}', 0), ('held', NULL, 1), ('text', 'x', 0)`)
 	g := databucket.Global()
 	plan := f.keep(f.PlanEdits(t.Context(),
-		Edit{Scope: g, Key: "A", New: value("2"), KeepExpiry: true, Was: new(value("1"))},
+		Edit{Scope: g, Key: "A", New: value("2"), KeepExpiry: true, Was: &State{Exists: true, Value: "1", Expires: time.Unix(4000000000, 0)}},
 		Edit{Scope: g, Key: "b", New: value("2"), Was: new(value("0"))},
 		Edit{Scope: g, Key: "c", New: value("2")},
 		Edit{Scope: g, Key: "d"},
@@ -112,7 +114,7 @@ func TestAPlanWritesOnlyWhatItsPreviewSaw(t *testing.T) {
 	f.sql.Do("UPDATE data_buckets SET value = '9' WHERE `key` IN ('c', 'd')")
 	f.sql.Do("UPDATE data_buckets SET value = '{\"air\":\"0\",\"fire\":\"1\"}' WHERE `key` = 'pop'")
 	f.sql.Do("INSERT INTO data_buckets (`key`, value) VALUES ('NEW', '9')")
-	testkit.Contains(t, f.apply(plan), "3 written, 0 deleted, 5 left", "b=1: "+Conflict, "c=9: "+ChangedSince, "d=9: "+ChangedSince, "new=9: "+ChangedSince)
+	testkit.Contains(t, f.apply(plan), "3 written, 0 deleted, 5 left", "c=9: "+ChangedSince, "d=9: "+ChangedSince, "new=9: "+ChangedSince)
 	testkit.Equal(t, "rows", f.rows(), `a=2 b=1 c=9 d=9 pop={"air":"1","fire":"1"} held=2 text=x NEW=9`)
 	testkit.Equal(t, "expiry", f.sql.Text("SELECT expires FROM data_buckets WHERE id = 1"), "4000000000")
 	_, err := plan.Apply(t.Context(), Label{}, nil, nil)
@@ -120,6 +122,7 @@ func TestAPlanWritesOnlyWhatItsPreviewSaw(t *testing.T) {
 }
 
 func TestKeysThatOnlyTheServerHoldsEqual(t *testing.T) {
+	t.Parallel()
 	for _, collation := range []string{"utf8mb4 COLLATE utf8mb4_general_ci", "latin1 COLLATE latin1_swedish_ci", "utf8mb3 COLLATE utf8mb3_unicode_ci", "utf8mb4 COLLATE utf8mb4_bin"} {
 		f := newFixture(t, "ALTER TABLE data_buckets CONVERT TO CHARACTER SET "+collation)
 		f.apply(f.keep(f.PlanImport(t.Context(), strings.NewReader("scope,key,value\nglobal,é,1\nglobal,e,2\n"), ImportOptions{CSV: true}, nil)))
@@ -134,6 +137,7 @@ func TestKeysThatOnlyTheServerHoldsEqual(t *testing.T) {
 }
 
 func TestAnOrphanWhoseOwnerReturnsIsSpared(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "CREATE TABLE character_data (id int PRIMARY KEY, name text)", "INSERT INTO character_data VALUES (1, 'A')",
 		"INSERT INTO data_buckets (`key`, value, character_id) VALUES ('k', '2', 2), ('k', '3', 3)")
 	plan := f.keep(f.PlanOrphans(t.Context(), nil))
@@ -143,8 +147,11 @@ func TestAnOrphanWhoseOwnerReturnsIsSpared(t *testing.T) {
 }
 
 func TestOperationsAtOnceKeepTheirOwnLabels(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t)
-	testkit.Must(t, f.History.Enable(t.Context()))
+	h, err := f.OpenHistory(t.Context())
+	testkit.Must(t, err)
+	testkit.Must(t, h.Enable(t.Context()))
 	var group sync.WaitGroup
 	for id := uint64(1); id <= 6; id++ {
 		plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: databucket.Client(id), Key: "k", New: value("v")}))
@@ -155,10 +162,10 @@ func TestOperationsAtOnceKeepTheirOwnLabels(t *testing.T) {
 		})
 	}
 	group.Wait()
-	testkit.Must(t, f.Store.Set(t.Context(), databucket.Client(7), "k", "v"))
+	testkit.Must(t, f.store.Set(t.Context(), databucket.Client(7), "k", "v"))
 	var got []string
 	for id := uint64(1); id <= 7; id++ {
-		for r, err := range f.History.Log(t.Context(), One(databucket.Client(id)).Filter()) {
+		for r, err := range h.Log(t.Context(), One(databucket.Client(id)).Filter()) {
 			testkit.Must(t, err)
 			got = append(got, r.Author)
 		}
@@ -167,6 +174,7 @@ func TestOperationsAtOnceKeepTheirOwnLabels(t *testing.T) {
 }
 
 func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('k', n % 10), '', 1 + n DIV 10 FROM "+testkit.Numbers(4), "ANALYZE TABLE data_buckets")
 	s := snapshotSections(One(databucket.Client(43)))[0]
 	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM data_buckets WHERE "+s.where+" ORDER BY id"), "|ref|", "|idx_character_expires|")
@@ -176,20 +184,22 @@ func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
 }
 
 func TestErasingAlsoTakesWhatCameAfterThePreview(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('a', '2', 2)")
 	target, err := f.Resolve(t.Context(), "player:1")
 	testkit.Must(t, err)
-	e, err := f.PlanErase(t.Context(), target.Player, nil)
+	e, err := f.PlanErasure(t.Context(), target, nil)
 	testkit.Must(t, err)
-	f.keep(e.Plan, nil)
+	f.keep(e, nil)
 	f.sql.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('later', '1', 1)")
-	done, err := e.Apply(t.Context(), Label{}, nil)
+	done, err := e.Apply(t.Context(), Label{}, nil, nil)
 	testkit.Must(t, err)
-	testkit.Equal(t, "erased", done, Erased{Buckets: 2})
+	testkit.Equal(t, "erased", done, Result{Deleted: 2})
 	testkit.Equal(t, "rows", f.rows(), "a=2")
 }
 
 func TestAnInstanceLeavesNoRow(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id, instance_id) VALUES ('no zone', '', 1, 5), ('other', '', 1, 0)")
 	testkit.Equal(t, "result", f.apply(f.keep(f.PlanDelete(t.Context(), Deletion{Instance: 5}, nil))), "0 written, 1 deleted, 0 left")
 	testkit.Equal(t, "rows", f.rows(), "other=")
@@ -197,6 +207,7 @@ func TestAnInstanceLeavesNoRow(t *testing.T) {
 
 // With only the key's part of the index, a change to one owner would wait for every holder of that key.
 func TestAPlanLocksOnlyItsOwnRows(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT 'k', '0', n + 1 FROM "+testkit.Numbers(2))
 	zone, err := f.sql.BeginTx(t.Context(), nil)
 	testkit.Must(t, err)
@@ -210,6 +221,7 @@ func TestAPlanLocksOnlyItsOwnRows(t *testing.T) {
 
 // Given most of a small table's ids, a server would rather scan it.
 func TestAPlanOnASmallTableWaitsForNoOtherOwner(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('a', '1', 1), ('b', '1', 1), ('c', '1', 1), ('a', '1', 2), (NULL, '1', 1)",
 		"INSERT INTO databucket_holds (kind, owner, token) VALUES ('client', 1, 1), ('client', 2, 1), ('bot', 1, 1), ('bot', 2, 1), ('bot', 3, 1)",
 		"CREATE TABLE bot_data (bot_id int PRIMARY KEY, owner_id int)", "INSERT INTO bot_data VALUES (1, 1), (2, 1), (3, 1)")
@@ -223,20 +235,22 @@ func TestAPlanOnASmallTableWaitsForNoOtherOwner(t *testing.T) {
 	testkit.Equal(t, "import", f.apply(f.keep(f.PlanImport(t.Context(), sheet, ImportOptions{CSV: true, Overwrite: true}, nil))), "3 written, 0 deleted, 0 left")
 	target, err := f.Resolve(t.Context(), "player:1")
 	testkit.Must(t, err)
-	e, err := f.PlanErase(t.Context(), target.Player, nil)
+	e, err := f.PlanErasure(t.Context(), target, nil)
 	testkit.Must(t, err)
-	f.keep(e.Plan, nil)
-	done, err := e.Apply(t.Context(), Label{}, nil)
+	f.keep(e, nil)
+	done, err := e.Apply(t.Context(), Label{}, nil, nil)
 	testkit.Must(t, err)
-	testkit.Equal(t, "erased", done, Erased{Buckets: 4, Holds: 4})
+	testkit.Equal(t, "erased", done, Result{Deleted: 4, Holds: 4})
 	testkit.Must(t, zone.Rollback())
 }
 
-func TestAnEditedRowWhoseExpiryTheGameHasRenewed(t *testing.T) {
+func TestASheetWithNoCheckNeverChangesAnExpiry(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, expires) VALUES ('a', '1', 4000000009), ('b', '1', 4000000009), ('c', '1', 4000000009)")
-	sheet := "scope,key,value,expires,was\nglobal,a,2,4000000000,1\nglobal,b,2,1000000000,1\nglobal,c,2,4000000009,1\nglobal,added,2,1000000000,\n"
+	sheet := "scope,key,value,expires,was\nglobal,a,2,4000000000,1\nglobal,b,1,1000000000,1\nglobal,c,2,4000000009,1\nglobal,added,2,1000000000,\nglobal,d,5,0,5\n"
 	plan := f.keep(f.PlanImport(t.Context(), strings.NewReader(sheet), ImportOptions{CSV: true}, nil))
-	testkit.Contains(t, strings.Join(plan.Warnings, "\n"), "for 1 edited row, the bucket has another expiry now")
-	testkit.Equal(t, "result", f.apply(plan), "2 written, 0 deleted, 1 left\nglobal b=1: "+rowExpired)
+	testkit.Contains(t, strings.Join(plan.Warnings, "\n"), `in 1 row ("d") the value equals its was`)
+	testkit.Equal(t, "result", f.apply(plan), "2 written, 0 deleted, 2 left")
 	testkit.Equal(t, "expired", plan.Expired, 1)
+	testkit.Equal(t, "rows", f.sql.Text("SELECT GROUP_CONCAT(value ORDER BY id), MIN(expires), MAX(expires) FROM data_buckets"), "2,1,2|4000000009|4000000009")
 }

@@ -43,8 +43,16 @@ func (a *Admin) PlanDelete(ctx context.Context, d Deletion, progress Progress) (
 		} else {
 			// The id will be used again, so not even a row with two owners may stay.
 			p.Deletes.N += odd
-			p.finish = func(ctx context.Context, store *databucket.Store) (int64, error) {
-				return store.DeleteInstance(ctx, d.Instance)
+			p.run = func(run *application, ctx context.Context) error {
+				if err := run.writeSteps(ctx); err != nil {
+					return err
+				}
+				return run.deleteWith(ctx, func(store *databucket.Store) (int64, error) { return store.DeleteInstance(ctx, d.Instance) })
+			}
+		}
+		if d.Key == "" {
+			if p.Unchosen, err = a.Unchosen(ctx, Query{Target: d.Target, Prefix: d.Prefix}); err != nil {
+				return err
 			}
 		}
 		switch _, path := splitPath(d.Key); {
@@ -78,7 +86,7 @@ func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress
 		if err != nil {
 			return 0, err
 		}
-		s := deleting(b, d.Force)
+		s := p.admin.deleting(b, d.Force)
 		if path != "" {
 			s.Path, s.Now = path, (&draft{stored: s.Now}).state(path)
 		}
@@ -100,16 +108,16 @@ func (a *Admin) PlanOrphans(ctx context.Context, progress Progress) (*Plan, erro
 		p.recheck = a.spareReturnedOwners
 		for _, kind := range namedKinds {
 			d := directories[kind]
-			some, err := d.owners(ctx, a.DB, "TRUE LIMIT 1")
-			if err != nil && !sqlconn.ServerError(err, sqlconn.NoTable) {
+			some, err := d.owners(ctx, a.db, "TRUE LIMIT 1")
+			if err != nil && !cannotRead(err) {
 				return err
 			}
 			if len(some) == 0 { // as it would be in the wrong database, or halfway through a restore
-				p.Warnings = append(p.Warnings, fmt.Sprintf("%s is missing or empty, so no %s counts as gone", d.table, kind))
+				p.warn("%s is missing or empty, so no %s counts as gone", d.table, kind)
 				continue
 			}
-			gone, err := sqlconn.Select[owners.Row](ctx, a.DB, fmt.Sprintf("SELECT DISTINCT %s FROM data_buckets WHERE %s AND NOT %s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s) ORDER BY %[1]s",
-				owners.Columns, owners.Selection{Kind: kind}.Where(), isPlaceholder, d.table, d.id, ownerColumns[kind]))
+			gone, err := sqlconn.Select[owners.Row](ctx, a.db, fmt.Sprintf("SELECT DISTINCT %s FROM data_buckets WHERE %s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s) ORDER BY %[1]s",
+				owners.Columns, owners.Selection{Kind: kind}.Where(), d.table, d.id, ownerColumns[kind]))
 			if err != nil {
 				return err
 			}
@@ -143,13 +151,21 @@ func (a *Admin) spareReturnedOwners(ctx context.Context, steps []step) error {
 	return err
 }
 
-// CountExpired returns how many rows a purge would delete. Placeholders are among them.
-func (a *Admin) CountExpired(ctx context.Context) (n int64, err error) {
-	err = a.patiently(ctx, func(pool *sqlconn.Pool) error {
-		n, err = number(ctx, pool.NewClient(), "SELECT COUNT(*) FROM data_buckets WHERE expires < UNIX_TIMESTAMP() AND "+isExpired())
-		return err
+// PlanPurge plans to delete the rows that have expired. No zone can read them, so
+// it lists no change, and counts them only if it is asked to.
+func (a *Admin) PlanPurge(ctx context.Context, count bool) (*Plan, error) {
+	return a.plan(ctx, Target{}, func(p *planner) (err error) {
+		p.run = func(run *application, ctx context.Context) error {
+			return run.deleteWith(ctx, func(store *databucket.Store) (int64, error) { return store.Purge(ctx) })
+		}
+		if !count {
+			return nil
+		}
+		return a.patiently(ctx, func(pool *sqlconn.Pool) error {
+			p.Deletes.N, err = number(ctx, pool.NewClient(), "SELECT COUNT(*) FROM data_buckets WHERE expires BETWEEN 1 AND UNIX_TIMESTAMP() - 1")
+			return err
+		})
 	})
-	return n, err
 }
 
 // number runs a query that gives one.

@@ -1,10 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,24 +13,32 @@ import (
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-// ErrNoSuchName reports a name that no owner has.
-var ErrNoSuchName = errors.New("no such name")
-
 // A directory is one of EQEmu's tables of owners.
 type directory struct {
 	table, id string
-	// fields has an expression for the fields of an owner that the table knows.
-	fields map[string]string
+	fields    []field
 }
 
+// A field is an expression for one of an owner's fields, and the columns that it needs.
+type field struct{ name, expression, columns string }
+
+var nameField = field{"name", "COALESCE(name, '')", "name"}
+
 var directories = map[databucket.Kind]directory{
-	databucket.KindClient: {"character_data", "id", map[string]string{
-		"name": "COALESCE(name, '')", "parent": "COALESCE(account_id, 0)", "ingame": "COALESCE(ingame, 0) <> 0", "deleted": "deleted_at IS NOT NULL",
+	databucket.KindClient: {"character_data", "id", []field{
+		nameField,
+		{"parent", "COALESCE(account_id, 0)", "account_id"},
+		{"deleted", "deleted_at IS NOT NULL", "deleted_at"},
+		// ingame is cleared at a player's first zone change. EQEmu's own test is last_login, which each save renews.
+		{"ingame", "COALESCE(ingame, 0) <> 0", "ingame"},
+		{"saved", "COALESCE(last_login, 0) > UNIX_TIMESTAMP() - 600", "last_login"},
 	}},
-	databucket.KindBot:     {"bot_data", "bot_id", map[string]string{"name": "COALESCE(name, '')", "parent": "COALESCE(owner_id, 0)"}},
-	databucket.KindAccount: {"account", "id", map[string]string{"name": "COALESCE(name, '')"}},
-	databucket.KindZone: {"instance_list", "id", map[string]string{
-		"parent": "zone", "started": "start_time", "deleted": "never_expires = 0 AND start_time + duration < UNIX_TIMESTAMP()",
+	databucket.KindBot:     {"bot_data", "bot_id", []field{nameField, {"parent", "COALESCE(owner_id, 0)", "owner_id"}}},
+	databucket.KindAccount: {"account", "id", []field{nameField}},
+	databucket.KindZone: {"instance_list", "id", []field{
+		{"parent", "zone", "zone"},
+		{"started", "start_time", "start_time"},
+		{"deleted", "never_expires = 0 AND start_time + duration < UNIX_TIMESTAMP()", "never_expires start_time duration"},
 	}},
 }
 
@@ -46,45 +53,71 @@ var ownerColumns = map[databucket.Kind]string{
 
 // An owner is a row of a directory.
 type owner struct {
-	ID      uint64
-	Name    string
-	Parent  uint64 // a character's account, a bot's character, or an instance's zone
-	InGame  bool
-	Deleted bool  // a character that can be undeleted, or an instance whose time is over
-	Started int64 // when an instance began
+	ID            uint64
+	Name          string
+	Parent        uint64 // a character's account, a bot's character, or an instance's zone
+	InGame, Saved bool
+	Deleted       bool  // a character or bot that can be undeleted, or an instance whose time is over
+	Started       int64 // when an instance began
 }
+
+func (o owner) playing() bool { return o.InGame || o.Saved }
+
+func (o owner) livingName() string { return livingName(o.Name) }
+
+// deletedSuffix is what EQEmu adds to the name of a character or bot that it deletes.
+var deletedSuffix = regexp.MustCompile(`(?i)-deleted-\d+$`)
+
+func livingName(name string) string { return deletedSuffix.ReplaceAllString(name, "") }
 
 // The numbers of the servers' errors that have a meaning here.
 const (
 	errNoColumn        = 1054
-	errTableDenied     = 1142
 	errColumnDenied    = 1143
 	errCollationsMixed = 1267
 	errCannotConvert   = 3854
 	errCannotCoerce    = 3988
 )
 
-var columnInError = regexp.MustCompile(`column '(\w+)'`)
+// cannotRead reports a table or a column that is not there, or not for this account.
+// The server does not tell an account with grants on single tables which it is.
+func cannotRead(err error) bool {
+	return sqlconn.MissingTable(err) || sqlconn.ServerError(err, errNoColumn, errColumnDenied)
+}
 
-// owners returns the rows that meet a condition. A field whose column the table
-// lacks is zero, because games that are not EQEmu have only some of them.
+// cannotHold reports text that a column cannot hold, so that no row has it.
+func cannotHold(err error) bool {
+	return sqlconn.ServerError(err, errCollationsMixed, errCannotConvert, errCannotCoerce)
+}
+
+// owners returns the rows that meet a condition. A field whose columns cannot be
+// read is zero, because older servers and other games have only some of them.
 func (d directory) owners(ctx context.Context, db *sqlconn.Client, where string, args ...any) ([]owner, error) {
-	fields := maps.Clone(d.fields)
-	for {
-		query := "SELECT " + d.id + " AS id"
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			query += ", " + fields[name] + " AS " + name
-		}
-		found, err := sqlconn.Select[owner](ctx, db, query+" FROM "+d.table+" WHERE "+where, args...)
-		if !sqlconn.ServerError(err, errNoColumn, errColumnDenied) {
-			return found, err
-		}
-		before, column := len(fields), columnInError.FindStringSubmatch(err.Error())
-		maps.DeleteFunc(fields, func(_, expression string) bool { return column != nil && strings.Contains(expression, column[1]) })
-		if len(fields) == before {
-			return nil, err
-		}
+	found, err := d.read(ctx, db, where, args)
+	if !sqlconn.ServerError(err, errNoColumn, errColumnDenied, sqlconn.TableDenied) {
+		return found, err
 	}
+	columns, columnsErr := sqlconn.Select[string](ctx, db,
+		"SELECT LOWER(column_name) FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?", d.table)
+	if len(columns) == 0 {
+		return nil, cmp.Or(columnsErr, err)
+	}
+	d.fields = slices.DeleteFunc(slices.Clone(d.fields), func(f field) bool {
+		return slices.ContainsFunc(strings.Fields(f.columns), func(column string) bool { return !slices.Contains(columns, column) })
+	})
+	return d.read(ctx, db, where, args)
+}
+
+func (d directory) read(ctx context.Context, db *sqlconn.Client, where string, args []any) ([]owner, error) {
+	query := "SELECT " + d.id + " AS id"
+	for _, f := range d.fields {
+		query += ", " + f.expression + " AS " + f.name
+	}
+	found, err := sqlconn.Select[owner](ctx, db, query+" FROM "+d.table+" WHERE "+where, args...)
+	for i, o := range found {
+		found[i].Deleted = o.Deleted || deletedSuffix.MatchString(o.Name)
+	}
+	return found, err
 }
 
 // directoryID returns the id under which a directory has a scope's owner, or 0 if none can.
@@ -112,8 +145,8 @@ func (a *Admin) lookUp(ctx context.Context, scopes ...databucket.Scope) (map[dat
 	for kind, all := range byKind {
 		d := directories[kind]
 		for part := range slices.Chunk(all, 1000) {
-			rows, err := d.owners(ctx, a.DB, d.id+" IN "+idList(part, directoryID))
-			if sqlconn.ServerError(err, sqlconn.NoTable) {
+			rows, err := d.owners(ctx, a.db, d.id+" IN "+idList(part, directoryID))
+			if cannotRead(err) {
 				break
 			}
 			if err != nil {
@@ -141,80 +174,4 @@ func idList[T any](items []T, id func(T) uint64) string {
 		texts[i] = strconv.FormatUint(id(item), 10)
 	}
 	return "(" + strings.Join(texts, ", ") + ")"
-}
-
-// Names returns the names of those owners that have one.
-func (a *Admin) Names(ctx context.Context, scopes ...databucket.Scope) (map[databucket.Scope]string, error) {
-	named := slices.DeleteFunc(slices.Clone(scopes), func(s databucket.Scope) bool { return !slices.Contains(namedKinds, s.Kind()) })
-	found, err := a.lookUp(ctx, named...)
-	names := map[databucket.Scope]string{}
-	for scope, o := range found {
-		if o != nil {
-			names[scope] = o.Name
-		}
-	}
-	return names, err
-}
-
-// HasNames reports whether the database has EQEmu's table of characters.
-func (a *Admin) HasNames(ctx context.Context) (bool, error) {
-	found, err := a.lookUp(ctx, databucket.Client(1))
-	return len(found) > 0, err
-}
-
-// A Namer looks up one name at a time, and remembers many. It is for one goroutine.
-type Namer struct {
-	admin *Admin
-	known map[databucket.Scope]string
-}
-
-// mostRemembered bounds the maps that spare queries.
-const mostRemembered = 100_000
-
-// NewNamer returns a Namer for one listing.
-func (a *Admin) NewNamer() *Namer { return &Namer{a, map[databucket.Scope]string{}} }
-
-// Name returns an owner's name, or "". A nil Namer knows none.
-func (n *Namer) Name(ctx context.Context, scope databucket.Scope) (string, error) {
-	if n == nil {
-		return "", nil
-	}
-	if name, ok := n.known[scope]; ok {
-		return name, nil
-	}
-	names, err := n.admin.Names(ctx, scope)
-	if err != nil {
-		return "", err
-	}
-	if len(n.known) == mostRemembered {
-		clear(n.known)
-	}
-	n.known[scope] = names[scope]
-	return names[scope], nil
-}
-
-// A nameError reports a name that gives no single owner.
-type nameError struct{ error }
-
-func (e nameError) Unwrap() error { return e.error }
-
-func (a *Admin) findOwner(ctx context.Context, kind databucket.Kind, name string) (databucket.Scope, error) {
-	d := directories[kind]
-	rows, err := d.owners(ctx, a.DB, "name = ? ORDER BY "+d.id+" LIMIT 10", name)
-	var found []string
-	for _, o := range rows {
-		found = append(found, fmt.Sprintf("%s:%d", kind, o.ID))
-	}
-	switch {
-	case sqlconn.ServerError(err, sqlconn.NoTable):
-		err = nameError{errors.New("names need EQEmu's " + d.table + " table, which this database lacks; give the id")}
-	case err != nil && !sqlconn.ServerError(err, errCollationsMixed, errCannotConvert, errCannotCoerce): // the column cannot hold such a name
-	case len(found) == 0:
-		err = nameError{fmt.Errorf("%s has %w", d.table, ErrNoSuchName)}
-	case len(found) > 1:
-		err = nameError{errors.New("that is the name of " + strings.Join(found, ", ") + "; give the id")}
-	default:
-		return databucket.ParseScope(found[0])
-	}
-	return databucket.Scope{}, fmt.Errorf("%s %.70q: %w", kind, name, err)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/words"
 	"github.com/databucket/databucket/migrations"
 )
 
@@ -29,6 +30,8 @@ type Finding struct {
 	OK     bool   `json:"ok"`
 	Found  string `json:"found"`
 	Remedy string `json:"remedy,omitempty"`
+	// Warning marks what is OK, because it may be meant, and yet is worth a look.
+	Warning bool `json:"warning,omitempty"`
 }
 
 // An examination is one run of [Admin.Doctor].
@@ -39,19 +42,28 @@ type examination struct {
 	db       *sqlconn.Client
 	columns  map[string]layout.Column
 	findings []Finding
+	// schemaErr says why zones cannot use the table, or is nil.
+	schemaErr error
 }
 
 func (e *examination) report(check, found string, problem bool, remedy string) {
 	if !problem {
 		remedy = ""
 	}
-	e.findings = append(e.findings, Finding{check, !problem, found, remedy})
+	e.findings = append(e.findings, Finding{Check: check, OK: !problem, Found: found, Remedy: remedy})
+}
+
+func (e *examination) note(check, found string) {
+	e.findings = append(e.findings, Finding{Check: check, OK: true, Found: found, Warning: true})
 }
 
 // Doctor looks for problems in a table of any era. It reads the whole table a few
 // times. Its only write is the one with which history's status is tried, and that is rolled back.
 func (a *Admin) Doctor(ctx context.Context) ([]Finding, error) {
-	e := &examination{Admin: a, ctx: ctx}
+	e := &examination{Admin: a, ctx: ctx, schemaErr: a.CheckTable(ctx)}
+	if e.schemaErr != nil && !errors.Is(e.schemaErr, databucket.ErrSchema) {
+		return nil, e.schemaErr
+	}
 	err := a.patiently(ctx, func(pool *sqlconn.Pool) error {
 		e.pool, e.db = pool, pool.NewClient()
 		return e.run()
@@ -90,23 +102,47 @@ func (e *examination) run() error {
 		e.report("indexes", "all there", false, "")
 	}
 	if len(plan.Blockers) > 0 {
-		e.report("migration", "blocked, first by "+plan.Blockers[0], true, "mend or delete the rows that `databucket migrate --dry-run` names")
+		e.report("migration", "blocked, first by "+plan.Blockers[0], true, "repair or delete the rows that `databucket migrate --dry-run` names")
 	}
 	if e.schemaErr != nil && len(plan.Steps) == 0 {
 		e.report("table", errors.Unwrap(e.schemaErr).Error(), true, "change the table as that says; until then no zone can open it")
 	}
 	for _, table := range plan.NewTables {
-		if len(plan.Steps) == 0 {
+		if len(plan.Steps) == 0 && table != locksTable {
 			e.report(strings.TrimPrefix(table, "databucket_"), "no table for them that this account can see; only "+tableUsers[table]+" needs it, and `databucket migrate` makes it", false, "")
+		}
+	}
+	if len(plan.Steps) == 0 {
+		if err := e.locks(plan); err != nil {
+			return err
 		}
 	}
 	if e.columns, err = layout.Columns(e.ctx, e.db); err != nil {
 		return err
 	}
-	for _, check := range []func() error{e.keyCollation, e.ids, e.rows, e.playerKeys, e.history, e.serverConcerns, e.clock} {
+	for _, check := range []func() error{e.keyCollation, e.ids, e.rows, e.accents, e.playerKeys, e.recording, e.serverConcerns, e.clock} {
 		if err := check(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+const locksTable = "databucket_locks"
+
+func (e *examination) locks(plan migrations.Plan) error {
+	const check, harm, remedy = "locks", ", so Transact, Once and Replace fail", "run `databucket migrate`"
+	switch _, err := number(e.ctx, e.db, "SELECT COUNT(*) FROM "+locksTable+" WHERE FALSE"); {
+	case sqlconn.ServerError(err, sqlconn.NoTable):
+		e.report(check, "there is no "+locksTable+" table"+harm, true, remedy)
+	case cannotRead(err):
+		e.note(check, "not examined: this account may not read "+locksTable)
+	case err != nil:
+		return err
+	case plan.LostLockRows > 0:
+		e.report(check, locksTable+" has lost "+words.Count(int64(plan.LostLockRows), "row")+harm, true, remedy)
+	default:
+		e.report(check, "all there", false, "")
 	}
 	return nil
 }
@@ -116,8 +152,8 @@ var tableUsers = map[string]string{"databucket_holds": "Acquire", "databucket_re
 
 func (e *examination) keyCollation() error {
 	found, cached := cmp.Or(e.columns["key"].Collation, "binary"), true
-	if e.Store != nil { // a store loads nobody if it cannot tell which keys are equal
-		store := e.Store.Fork()
+	if e.schemaErr == nil { // a store loads nobody if it cannot tell which keys are equal
+		store := e.store.Fork()
 		err := store.Load(e.ctx, databucket.Client(1))
 		cached = store.Stats().LoadedOwners > 0
 		if err := errors.Join(err, store.Close()); err != nil {
@@ -168,16 +204,33 @@ func (e *examination) ids() error {
 	return nil
 }
 
-func (e *examination) history() error {
-	s, err := e.History.QuickStatus(e.ctx)
+func (e *examination) recording() error {
+	h, err := e.OpenHistory(e.ctx)
+	if err != nil {
+		return err
+	}
+	s, err := h.QuickStatus(e.ctx)
 	if err == nil && (!s.Since.IsZero() || len(s.Problems) > 0) {
-		s, err = e.History.Status(e.ctx) // whose trial write uses up an id
+		s, err = h.Status(e.ctx) // whose trial write uses up an id
 	}
 	if err != nil {
 		e.report("history", "not examined: "+err.Error(), true, "give this account what that names, and run doctor again")
 		return e.ctx.Err()
 	}
-	e.report("history", DescribeHistory(s), len(s.Problems) > 0, RepairHistory)
+	var gaps []history.Gap
+	if !s.Since.IsZero() && !s.Outdated {
+		if gaps, err = h.Gaps(e.ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(s.Problems) == 0 && s.Since.IsZero():
+		e.note("history", DescribeHistory(s)+"; no change can be undone until `databucket history enable`")
+	case len(s.Problems) == 0 && len(gaps) > 0:
+		e.note("history", DescribeHistory(s)+"; the records before that have "+words.Count(int64(len(gaps)), "gap"))
+	default:
+		e.report("history", DescribeHistory(s), len(s.Problems) > 0, RepairHistory)
+	}
 	if s.Outdated {
 		e.report("history version", OutdatedHistory, true, "run `databucket history enable`")
 	}
@@ -190,28 +243,28 @@ func (e *examination) history() error {
 // What to tell an operator about history.
 const (
 	RepairHistory   = "run `databucket history enable` to repair it, or `databucket history disable`"
-	OutdatedHistory = "its triggers are from an earlier release, so records get no operation, author or reason"
+	OutdatedHistory = "it is in an earlier release's format, so changes are recorded but cannot be read or undone"
 )
 
 // DescribeHistory puts a status in words.
 func DescribeHistory(s history.Status) string {
 	state := "off"
 	if len(s.Problems) > 0 {
-		state = "not whole: " + strings.Join(s.Problems, "; ")
+		state = "not recording every change: " + strings.Join(s.Problems, "; ")
 	} else if !s.Since.IsZero() {
-		state = "on, and whole since " + s.Since.Format(time.RFC3339Nano)
+		state = "on, with no gap since " + s.Since.Format(time.RFC3339Nano)
 	}
 	if s.Bytes == 0 {
 		return state
 	}
-	return fmt.Sprintf("%s; about %s in %s", state, Count(s.Records, "record"), humanize.Bytes(uint64(s.Bytes)))
+	return fmt.Sprintf("%s; about %s in %s", state, words.Count(s.Records, "record"), humanize.Bytes(uint64(s.Bytes)))
 }
 
 func (e *examination) serverConcerns() error {
-	concerns, err := e.DB.Concerns(e.ctx, e.server)
+	concerns, err := e.Admin.db.Concerns(e.ctx, e.server)
 	for _, c := range concerns {
 		if c.Topic == "read_only" { // an operator's own account often has that, and only a zone's must not
-			e.report(c.Topic, "note: "+c.Problem+"; for zones, "+c.Remedy, false, "")
+			e.note(c.Topic, c.Problem+"; for zones, "+c.Remedy)
 		} else {
 			e.report(c.Topic, c.Problem, true, c.Remedy)
 		}
@@ -222,7 +275,7 @@ func (e *examination) serverConcerns() error {
 	return err
 }
 
-// view is the table without placeholders. An older one is read as if it had every owner column.
+// view is the table, of which an older one is read as if it had every owner column.
 func (e *examination) view() string {
 	view := "(SELECT id, `key`, value, expires"
 	for owner := range strings.SplitSeq(owners.Columns, ", ") {
@@ -232,7 +285,7 @@ func (e *examination) view() string {
 		}
 		view += owner
 	}
-	return view + " FROM data_buckets WHERE NOT " + isPlaceholder + ") AS buckets"
+	return view + " FROM data_buckets) AS buckets"
 }
 
 // playerKeys counts the global keys that begin or end with a character's id or
@@ -240,19 +293,19 @@ func (e *examination) view() string {
 func (e *examination) playerKeys() error {
 	const check = "player keys"
 	ids, names := map[string]bool{}, map[string]bool{}
-	err := e.DB.Stream(e.ctx, func(rows *sql.Rows) (bool, error) {
+	err := e.Admin.db.Stream(e.ctx, func(rows *sql.Rows) (bool, error) {
 		var id, name string
 		err := rows.Scan(&id, &name)
 		ids[id], names[e.fold(name)] = true, name != ""
 		return true, err
 	}, "SELECT id, COALESCE(name, '') FROM character_data")
 	known := err == nil
-	if !known && !sqlconn.ServerError(err, sqlconn.NoTable, errTableDenied, errColumnDenied, errNoColumn) {
+	if !known && !cannotRead(err) {
 		e.report(check, "not examined: reading character_data: "+err.Error(), true, "run doctor again when that table can be read")
 		return e.ctx.Err()
 	}
 	namesPlayer := func(word string) bool {
-		return ids[word] || names[e.fold(word)] || !known && shortInteger.MatchString(word) && word != "0"
+		return ids[word] || names[e.fold(word)] || !known && word != "" && digits.FindString(word) == word && word[0] != '0'
 	}
 	var found Sample
 	err = e.db.Stream(e.ctx, func(rows *sql.Rows) (bool, error) {
@@ -263,7 +316,7 @@ func (e *examination) playerKeys() error {
 			found.Add(key)
 		}
 		return true, err
-	}, "SELECT `key` FROM "+e.view()+" WHERE `key` IS NOT NULL AND NOT "+isExpired()+" AND "+One(databucket.Global()).Where())
+	}, "SELECT `key` FROM "+e.view()+" WHERE `key` IS NOT NULL AND NOT "+isExpired+" AND "+One(databucket.Global()).Where())
 	text := "none"
 	if found.N > 0 {
 		which := "in global keys that seem to name a player"
@@ -280,22 +333,23 @@ func (e *examination) rows() error {
 	view := e.view()
 	where := func(condition string) string { return "SELECT id FROM " + view + " WHERE " + condition }
 	duplicates := "SELECT GROUP_CONCAT(id ORDER BY id SEPARATOR ' = ') AS id FROM " + view + " WHERE `key` IS NOT NULL"
-	if e.Store != nil { // the unique index is there, and only a NULL escapes it
+	if e.schemaErr == nil { // the unique index is there, and only a NULL escapes it
 		duplicates += " AND `key` IN (SELECT `key` FROM data_buckets WHERE account_id IS NULL)"
 	}
 	duplicates += " GROUP BY `key`, COALESCE(account_id, 0), character_id, npc_id, bot_id, zone_id, instance_id HAVING COUNT(*) > 1"
 
 	for _, c := range []struct{ check, noun, query, remedy string }{
 		{"NULL accounts", "row", where("account_id IS NULL"),
-			"no zone can see them; after mending any duplicates: UPDATE data_buckets SET account_id = 0 WHERE account_id IS NULL"},
+			"no zone can see them; after repairing any duplicates: UPDATE data_buckets SET account_id = 0 WHERE account_id IS NULL"},
 		{"duplicates", "bucket", duplicates, "keep one row of each: DELETE FROM data_buckets WHERE id = ID"},
 		{"two owners", "row", where(hasTwoOwners), "no scope reaches them; set the wrong owner's column to 0, or delete them by id"},
 		{"no key", "row", where("COALESCE(LENGTH(`key`), 0) = 0"), "no call reaches them; give them a key, or delete them by id"},
-		{"dotted keys", "row", where("LOCATE('.', `key`) > 0 AND NOT " + isExpired()),
+		{"dotted keys", "row", where("LOCATE('.', `key`) > 0 AND NOT " + isExpired),
 			"no nested path reaches them; read each with `get --literal`, `set --literal=false` it anew, and `delete --literal` it"},
-		{"values near the limit", "row", where(fmt.Sprintf("LENGTH(value) >= %d AND NOT %s", databucket.MaxValueSize*9/10, isExpired())),
+		{"values near the limit", "row", where(fmt.Sprintf("LENGTH(value) >= %d AND NOT %s", databucket.MaxValueSize*9/10, isExpired)),
 			"a write past 65,535 bytes fails; split each over several keys"},
-		{"expired backlog", "row", where(isExpired()), "run `databucket purge`, nightly"},
+		// Zones purge every hour, and a nightly job every day. What they have not yet reached is no backlog.
+		{"expired backlog", "row", where("expires BETWEEN 1 AND UNIX_TIMESTAMP() - 2 * 86400"), "these expired over two days ago; run `databucket purge`, nightly"},
 	} {
 		n, err := number(e.ctx, e.db, "SELECT COUNT(*) FROM ("+c.query+") AS found")
 		if err != nil {
@@ -310,7 +364,7 @@ func (e *examination) rows() error {
 			if n > int64(len(ids)) {
 				ids = append(ids, "...")
 			}
-			found = Count(n, c.noun) + " (id " + strings.Join(ids, ", ") + ")"
+			found = words.Count(n, c.noun) + " (id " + strings.Join(ids, ", ") + ")"
 		}
 		e.report(c.check, found, n > 0, c.remedy)
 	}
@@ -318,14 +372,12 @@ func (e *examination) rows() error {
 }
 
 func (e *examination) clock() error {
-	sent := time.Now()
-	seconds, err := sqlconn.Select[float64](e.ctx, e.db, "SELECT @@timestamp")
+	skew, doubt, err := measureSkew(e.ctx, e.db)
 	if err != nil {
 		return err
 	}
-	doubt := time.Since(sent) / 2
-	skew, side := sent.Add(doubt).Sub(time.UnixMicro(int64(seconds[0]*1e6))), "ahead of"
-	if skew < 0 {
+	side := "ahead of"
+	if skew > 0 {
 		side = "behind"
 	}
 	found := fmt.Sprintf("this machine is %s %s the database", skew.Abs().Round(time.Millisecond), side)

@@ -16,8 +16,15 @@ type Edit struct {
 	Nested     bool  // the dots in Key are a path
 	New        State // the zero State deletes
 	KeepExpiry bool  // of a bucket that is live
+	// GuardExpiry leaves a bucket that expires, with [WouldLoseExpiry].
+	GuardExpiry bool
+	// Add, if it is set, is added to whatever number is there when the plan is
+	// applied, in place of New's value. New's expiry is for a counter that it makes.
+	Add *int64
+	// Force also replaces a bucket that changes after the preview.
+	Force bool
 	// Was, if it is set, is what the editor saw. If the bucket holds another value
-	// now, the change is left as a [Conflict].
+	// or expiry now, the change is left as a [Conflict].
 	Was *State
 }
 
@@ -25,17 +32,20 @@ type Edit struct {
 func (a *Admin) PlanEdits(ctx context.Context, edits ...Edit) (*Plan, error) {
 	return a.plan(ctx, Target{}, func(p *planner) error {
 		for _, e := range edits {
-			s := step{Scope: storedScope{e.Scope}, Key: e.Key, New: e.New, KeepExpiry: e.KeepExpiry}
+			s := step{Scope: storedScope{e.Scope}, Key: e.Key, New: e.New, KeepExpiry: e.KeepExpiry, GuardExpiry: e.GuardExpiry, Force: e.Force}
+			if e.Add != nil {
+				s.Adds, s.Delta, s.New.Exists = true, *e.Add, true
+			}
 			if e.Nested {
 				s.Key, s.Path = splitPath(e.Key)
 			}
 			if e.Was != nil {
-				s.Was = &prior{Value: e.Was.Value, Live: e.Was.Exists, Absent: !e.Was.Exists}
+				s.Was = &prior{State: *e.Was}
 			}
 			if err := a.checkStep(s); err != nil {
 				return err
 			}
-			if hasExpired(s.New.Expires) {
+			if hasExpired(s.New.Expires, a.Now()) {
 				return fmt.Errorf("%s %q: %w: it is in the past", e.Scope, e.Key, databucket.ErrInvalidExpiry)
 			}
 			if s.Path != "" {
@@ -60,7 +70,7 @@ func splitPath(key string) (row, path string) {
 // checkStep refuses what the library would refuse to write.
 func (a *Admin) checkStep(s step) error {
 	b := databucket.Bucket{Scope: s.Scope.Scope, Key: s.Key, Value: s.New.Value, Expires: s.New.Expires}
-	if err := a.Store.Check(b); err != nil || s.Path == "" {
+	if err := a.store.Check(b); err != nil || s.Path == "" {
 		return err
 	}
 	switch {
@@ -70,23 +80,23 @@ func (a *Admin) checkStep(s step) error {
 		return fmt.Errorf("%s %.100q: %w: a path has at most %d names, in UTF-8", b.Scope, s.Key+s.Path, databucket.ErrInvalidKey, databucket.MaxPathDepth)
 	}
 	b.Value = s.Path // which becomes part of the value
-	return a.Store.Check(b)
+	return a.store.Check(b)
 }
 
 // PlanCopy plans to give one owner the live buckets of another, with their
 // expiries. Without overwrite, the buckets that exist are left alone.
 func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwrite bool, progress Progress) (*Plan, error) {
 	if from == to {
-		return nil, fmt.Errorf("FROM and TO are both %s", from)
+		return nil, refusal(fmt.Errorf("FROM and TO are both %s", from))
 	}
 	q := Query{Target: One(from)}
-	if err := a.checkCharset(ctx, q, "`key`", "value"); err != nil {
-		return nil, err
-	}
 	return a.plan(ctx, Target{}, func(p *planner) error {
+		if err := a.checkCharset(ctx, q, "`key`", "value"); err != nil {
+			return err
+		}
 		var odd string
 		err := a.eachBucket(ctx, q, progress, "in "+from.String(), func(why string) { odd = why }, func(b databucket.Bucket) error {
-			if err := a.Store.Check(b); err != nil {
+			if err := a.store.Check(b); err != nil {
 				return fmt.Errorf("nothing was copied: %w", err)
 			}
 			b.Scope = to
@@ -105,9 +115,9 @@ func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwri
 // An owner that has the new key is left.
 func (a *Admin) PlanRename(ctx context.Context, t Target, from, to string, progress Progress) (*Plan, error) {
 	if from == "" || to == "" {
-		return nil, fmt.Errorf("%w: it is empty", databucket.ErrInvalidKey)
+		return nil, refusal(fmt.Errorf("%w: it is empty", databucket.ErrInvalidKey))
 	}
-	if err := a.checkKeys(to); err != nil {
+	if err := a.checkKeys(ctx, to); err != nil {
 		return nil, err
 	}
 	return a.plan(ctx, t, func(p *planner) error {
@@ -115,23 +125,4 @@ func (a *Admin) PlanRename(ctx context.Context, t Target, from, to string, progr
 			return p.propose(ctx, step{Scope: storedScope{b.Scope}, Key: from, NewKey: to})
 		})
 	})
-}
-
-// eachBucket visits what [Admin.Buckets] yields. If that is nothing it is [ErrAbsent], followed by which.
-func (a *Admin) eachBucket(ctx context.Context, q Query, progress Progress, which string, odd func(string), visit func(databucket.Bucket) error) error {
-	var seen int64
-	for b, err := range a.Buckets(ctx, q, odd) {
-		if err == nil {
-			err = visit(b)
-		}
-		if err != nil {
-			return err
-		}
-		seen++
-		progress.report("checking", seen)
-	}
-	if seen == 0 {
-		return fmt.Errorf("%w %s", ErrAbsent, which)
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // Exported counts the rows of an export.
@@ -24,9 +25,9 @@ type Exported struct {
 func snapshotSections(t Target) []section {
 	sections := Query{Target: t}.sections()
 	if column := ownerColumns[t.Scope.Kind()]; column != "" {
-		sections[0].where = fmt.Sprintf("%s = %d AND instance_id = %d AND NOT %s", column, t.Scope.ID(), t.Scope.InstanceID(), isExpired())
+		sections[0].where = fmt.Sprintf("%s = %d AND instance_id = %d AND NOT %s", column, t.Scope.ID(), t.Scope.InstanceID(), isExpired)
 	} else if column := ownerColumns[t.Kind]; column != "" {
-		sections[0].where = column + " > 0 AND NOT " + isExpired()
+		sections[0].where = column + " > 0 AND NOT " + isExpired
 	}
 	return sections
 }
@@ -35,8 +36,11 @@ func snapshotSections(t Target) []section {
 // on each row that import could not restore. It reads only the target's rows
 // wherever the table has an index for them.
 func (a *Admin) Export(ctx context.Context, t Target, write func(databucket.Bucket) error, left func(why string)) (done Exported, err error) {
-	if err := a.checkCharset(ctx, Query{Target: t}, "`key`", "value"); err != nil {
+	if err := a.CheckTable(ctx); err != nil {
 		return done, err
+	}
+	if err := a.checkCharset(ctx, Query{Target: t}, "`key`", "value"); err != nil {
+		return done, refusal(err)
 	}
 	var selects []string
 	var args []any
@@ -45,20 +49,21 @@ func (a *Admin) Export(ctx context.Context, t Target, write func(databucket.Buck
 	}
 	var row storedRow
 	fields := row.fields()
-	err = a.DB.Stream(ctx, func(rows *sql.Rows) (bool, error) {
+	err = a.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
 		if err := rows.Scan(fields...); err != nil {
 			return false, err
 		}
 		b, err := row.bucket()
 		if err == nil {
-			err = a.Store.Check(b)
+			err = a.store.Check(b)
 		}
 		switch {
 		case b.Scope == databucket.Scope{} && !t.everything():
 			done.Ownerless++
+		case !t.Has(b.Scope, b.Key):
 		case err != nil:
 			done.Left++
-			left(cause(err))
+			left(words.Cause(err))
 		default:
 			done.Buckets++
 			return true, write(b)
@@ -80,7 +85,7 @@ func (a *Admin) checkCharset(ctx context.Context, q Query, columns ...string) er
 		changes = append(changes, fmt.Sprintf("CAST(CONVERT(%[1]s USING utf8mb4) AS BINARY) <> CAST(CONVERT(CONVERT(%[1]s USING %[2]s) USING utf8mb4) AS BINARY)", column, charset))
 	}
 	for _, s := range q.sections() {
-		ids, err := sqlconn.Select[string](ctx, a.DB, "SELECT id FROM data_buckets WHERE "+s.where+" AND ("+strings.Join(changes, " OR ")+") LIMIT 5", s.args...)
+		ids, err := sqlconn.Select[string](ctx, a.db, "SELECT id FROM data_buckets WHERE "+s.where+" AND ("+strings.Join(changes, " OR ")+") LIMIT 5", s.args...)
 		if err != nil {
 			return err
 		}

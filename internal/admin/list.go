@@ -17,6 +17,8 @@ import (
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/when"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A Query chooses live buckets.
@@ -59,7 +61,7 @@ func (r *storedRow) fields() []any {
 
 // bucket fails for a row that no scope and key can name.
 func (r *storedRow) bucket() (databucket.Bucket, error) {
-	b := databucket.Bucket{Key: r.Key.String, Value: r.Value.String, Expires: expiryTime(r.Expires.Int64)}
+	b := databucket.Bucket{Key: r.Key.String, Value: r.Value.String, Expires: when.FromUnix(r.Expires.Int64)}
 	if _, err := r.Owner(); err != nil {
 		return b, fmt.Errorf("row %d, key %q: %w: %w", r.ID, b.Key, databucket.ErrInvalidScope, err)
 	}
@@ -124,9 +126,9 @@ func holders(kind databucket.Kind) section {
 }
 
 // globalsOf reads the global keys that name a player.
-func globalsOf(p *Player) section {
+func globalsOf(t Target) section {
 	s := ofOwner(databucket.Global())
-	condition, args := p.keyCondition()
+	condition, args := t.keyCondition()
 	// No index finds the end of a key. Sorting an expression keeps the server from
 	// walking the index of all keys: it reads only the rows that have no character.
 	s.from, s.where, s.args, s.order = "data_buckets", s.where+" AND "+condition, args, "CONCAT(`key`)"
@@ -139,7 +141,7 @@ func (q Query) sections() (sections []section) {
 		for _, scope := range t.playerScopes() {
 			sections = append(sections, ofOwner(scope))
 		}
-		sections = append(sections, globalsOf(t.Player))
+		sections = append(sections, globalsOf(t))
 	case t.One():
 		sections = append(sections, ofOwner(t.Scope))
 	case q.Key != "":
@@ -162,20 +164,21 @@ func (q Query) sections() (sections []section) {
 		if q.Prefix != "" {
 			s.where, s.args = s.where+" AND `key`"+sqlconn.HasPrefix, append(s.args, sqlconn.Prefix(q.Prefix))
 		}
-		if q.expiredToo { // but not the placeholder with which Store.Replace locks an empty scope
-			s.where += " AND NOT (`key` <=> '' AND " + isPlaceholder + ")"
-		} else {
-			s.where += " AND NOT " + isExpired()
+		if !q.expiredToo {
+			s.where += " AND NOT " + isExpired
 		}
 	}
 	return sections
 }
 
 // checkKeys refuses text that no key of the table can have. Empty text passes.
-func (a *Admin) checkKeys(keys ...string) error {
+func (a *Admin) checkKeys(ctx context.Context, keys ...string) error {
+	if err := a.CheckTable(ctx); err != nil {
+		return err
+	}
 	for _, key := range keys {
-		if err := a.Store.Check(databucket.Bucket{Scope: databucket.Global(), Key: cmp.Or(key, "-")}); err != nil {
-			return keyError{err}
+		if err := a.store.Check(databucket.Bucket{Scope: databucket.Global(), Key: cmp.Or(key, "-")}); err != nil {
+			return refusal(keyError{err})
 		}
 	}
 	return nil
@@ -184,7 +187,7 @@ func (a *Admin) checkKeys(keys ...string) error {
 // A keyError leaves out the scope under which a key was tried.
 type keyError struct{ error }
 
-func (e keyError) Error() string { return strings.TrimPrefix(cause(e.error), "global ") }
+func (e keyError) Error() string { return strings.TrimPrefix(words.Cause(e.error), "global ") }
 func (e keyError) Unwrap() error { return e.error }
 
 // Page returns up to limit buckets, from a cursor that is "" at first. A player's
@@ -194,13 +197,13 @@ func (a *Admin) Page(ctx context.Context, q Query, cursor string, limit int) (pa
 	if cursor != "" {
 		text, err := base64.RawURLEncoding.DecodeString(cursor)
 		if err != nil || json.Unmarshal(text, &at) != nil || at.Section < 0 {
-			return page, errors.New("that is no cursor of a list; start at its first page")
+			return page, refusal(errors.New("that is no cursor of a list; start at its first page"))
 		}
 	}
 	if limit < 1 {
 		return page, fmt.Errorf("a page cannot have %d buckets", limit)
 	}
-	if err := a.checkKeys(q.Key, q.Prefix); err != nil {
+	if err := a.checkKeys(ctx, q.Key, q.Prefix); err != nil {
 		return page, err
 	}
 	if err := a.checkLiving(ctx, q); err != nil {
@@ -247,7 +250,7 @@ func (a *Admin) readSection(ctx context.Context, s section, at position, limit i
 		condition, args := s.after(at)
 		s.where, s.args = s.where+" AND "+condition, append(slices.Clip(s.args), args...)
 	}
-	rows, err := sqlconn.Select[storedRow](ctx, a.DB, "SELECT "+rowColumns+" FROM "+s.from+" WHERE "+s.where+" ORDER BY "+s.order+" LIMIT "+strconv.Itoa(limit), s.args...)
+	rows, err := sqlconn.Select[storedRow](ctx, a.db, "SELECT "+rowColumns+" FROM "+s.from+" WHERE "+s.where+" ORDER BY "+s.order+" LIMIT "+strconv.Itoa(limit), s.args...)
 	if slices.ContainsFunc(rows, func(r storedRow) bool { return r.ID == at.ID && r.Key.String == string(at.Key) }) {
 		return nil, errors.New("the connection's character set cannot spell a stored key")
 	}
@@ -264,7 +267,7 @@ func (a *Admin) filter(ctx context.Context, q Query, rows []storedRow) (func(dat
 	found, err := a.lookUp(ctx, scopes...)
 	text := strings.ToLower(q.Contains)
 	return func(b databucket.Bucket) bool {
-		return !isDead(found, b.Scope) && (text == "" || strings.Contains(strings.ToLower(b.Key), text) || strings.Contains(strings.ToLower(b.Value), text))
+		return q.Target.Has(b.Scope, b.Key) && !isDead(found, b.Scope) && (text == "" || strings.Contains(strings.ToLower(b.Key), text) || strings.Contains(strings.ToLower(b.Value), text))
 	}, err
 }
 
@@ -280,7 +283,7 @@ func (a *Admin) checkLiving(ctx context.Context, q Query) error {
 	if has, err := a.HasNames(ctx); has || err != nil {
 		return err
 	}
-	return errors.New("only EQEmu's character_data table says who is living, and this database lacks it")
+	return refusal(errors.New("only EQEmu's character_data table says who is living, and this database lacks it"))
 }
 
 // Buckets yields all the pages of a query, and holds no connection in between.
@@ -306,6 +309,19 @@ func (a *Admin) Buckets(ctx context.Context, q Query, odd func(string)) iter.Seq
 			}
 		}
 	}
+}
+
+// Lookup reads one bucket. With nested, the dots in key are a path, and the expiry is that of its row.
+func (a *Admin) Lookup(ctx context.Context, scope databucket.Scope, key string, nested bool) (State, error) {
+	if err := a.CheckTable(ctx); err != nil {
+		return State{}, err
+	}
+	options := []databucket.ReadOption{databucket.Fresh()}
+	if !nested {
+		options = append(options, databucket.Literal())
+	}
+	b, ok, err := a.store.Lookup(ctx, scope, key, options...)
+	return State{Exists: ok, Value: b.Value, Expires: b.Expires}, refusal(err)
 }
 
 func compareScopes(a, b databucket.Scope) int {

@@ -1,13 +1,12 @@
 package admin
 
 import (
-	"bufio"
 	"context"
-	"encoding/gob"
 	"errors"
-	"io"
 	"iter"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
@@ -22,274 +21,253 @@ type State = history.State
 type Change struct {
 	Scope    databucket.Scope
 	Key      string
-	Now, New State
 	NewKey   string // of a rename
-	Left     string // why it is not written, or ""
+	Now, New State
+	Writes   bool    // all or a part of it is made
+	Left     string  // why all or a part of it is not, or ""
+	Note     string  // how it is made, or why it needs nothing
+	Undoes   *Source // in an undo
+}
+
+// A Source is the history record that a change takes back.
+type Source struct {
+	ID, Operation       int64
+	At                  time.Time
+	Who, Author, Reason string
+	Old, New            State
+	Outcome             history.Outcome
 }
 
 // The reasons for which a [Change] is left.
 const (
-	Conflict     = "it no longer holds the value that was edited"
-	ChangedSince = "it changed after the preview"
-	KeyTaken     = "it has the new key already"
-	rowExpired   = "the time in its expires cell has passed"
-	ownerIsBack  = "its owner is there again"
+	Conflict        = "it is no longer as it was when it was edited"
+	ChangedSince    = "it changed after the preview"
+	KeyTaken        = "it has the new key already"
+	WouldLoseExpiry = "it expires, and this would make it permanent"
+	rowExpired      = "the time in its expires cell has passed"
+	blankCell       = "its value's cell is empty; type ' alone to store empty text"
+	expiryInDoubt   = "its expiry stays, because with no check cell nothing shows whether you or the game changed that; take a new sheet from list"
+	ownerIsBack     = "its owner is there again"
 )
 
 // A Plan is a change that has been worked out and not yet made. Its steps are in
 // a temporary file, so it may be of any size, and it holds no connection. Close it.
+// An undo counts history records, where the others count buckets.
 type Plan struct {
-	Writes, Deletes Sample // a rename is a write
-	Unchanged       int64  // buckets that are as wanted already
-	Existing        int64  // buckets that differ, and that it may not overwrite
-	Overwritten     int64  // those of Writes that replace another value, with no check of what that is
-	Unedited        int64  // rows of a file whose value equals their was
-	HasWas          bool   // the file has a was column
-	Expired         int64  // rows of a file that have expired
-	Conflicts       int64  // changes that are left
+	Writes, Deletes Sample // a rename is a write, and so is all that an undo or a restore does
+	Left            int64  // changes that are left, wholly or in part
+	Unchanged       int64  // changes that need nothing
 	Owners          int64  // only if it goes owner by owner
-	// GlobalKeys are the keys that a player's patterns matched. Show them all: a match is a likelihood.
-	GlobalKeys []string
-	Warnings   []string
+
+	Existing    int64 // buckets that differ, and that it may not overwrite
+	Overwritten int64 // those of Writes that replace another value, with no check of what that is
+	Unedited    int64 // rows of a sheet that were not edited
+	Expired     int64 // rows of a file that have expired
+	Dotted      int64 // rows of a file whose key has a dot, which does not nest
+	HasWas      bool  // the file is a sheet for editing
+
+	NeedsSubtract int64 // those of Left that an undo with Subtract could take back
+	Repeated      int64 // buckets of a restore that lose more than one change
+	Records       int64 // that an erasure deletes from history
+	Irreversible  bool
+
+	// Taken are the global keys of a player that it changes. Show them all: a match is a likelihood.
+	Taken []string
+	// Unchosen are the global keys that may be the player's, and that it leaves.
+	Unchosen []GlobalKey
+	// Playing are the owners that are in the game. See [InGameAdvice].
+	Playing  []databucket.Scope
+	Warnings []string
+
+	Conflicts int64 // is Left
 
 	admin   *Admin
-	file    scratch.File
+	value   string // see Result.Value
+	steps   scratch.Spool[step]
 	applied atomic.Bool
+	// run makes the changes. Unless a planner replaces it, it is [application.writeSteps].
+	run func(*application, context.Context) error
+	// free, if set, closes what run needs.
+	free func() error
+	// rule changes rows in memory, at the preview and again when they are locked.
+	rule func(*step, *rowSet) outcome
 	// wholeOwners keeps each owner's steps in one transaction.
 	wholeOwners bool
 	// recheck, if set, may leave some steps just before they are applied.
 	recheck func(context.Context, []step) error
-	// finish, if set, deletes the rows that no step can name.
-	finish func(context.Context, *databucket.Store) (int64, error)
 }
 
-// A Result is what [Plan.Apply] did.
+// Total counts the changes that it makes.
+func (p *Plan) Total() int64 { return p.Writes.N + p.Deletes.N }
+
+// Expected is the result if nothing changes before the plan is applied.
+func (p *Plan) Expected() Result {
+	return Result{Written: p.Writes.N, Deleted: p.Deletes.N, Unchanged: p.Unchanged, Left: p.Left, Records: p.Records, Value: p.value}
+}
+
+// Changes yields what the plan would do, and what it leaves. It may be called
+// any number of times, from any goroutine, until the plan is closed.
+func (p *Plan) Changes() iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		for s, err := range p.steps.All() {
+			if (s.visible() || err != nil) && !yield(s.change(), err) {
+				return
+			}
+		}
+	}
+}
+
+// Close frees the plan.
+func (p *Plan) Close() error {
+	if p.free == nil {
+		return p.steps.Close()
+	}
+	return errors.Join(p.steps.Close(), p.free())
+}
+
+// A Label says who makes a change and why. Each of its history records carries it.
+type Label struct {
+	Author, Reason string
+	Action         string // what was done, in a few words; a long one is cut
+}
+
+// A Result is what [Plan.Apply] did. It counts as its plan does.
 type Result struct {
 	Operation        int64 // 0 if there is nothing to undo, or history is off
 	Written, Deleted int64
-	Unchanged        int64 // planned, and then found to need nothing
-	Left             int64 // the plan's Conflicts, and those that came since
+	Unchanged, Left  int64  // the plan's, and those that came since
+	Records, Holds   int64  // that an erasure deleted
+	Value            string // that the last bucket to be written holds, such as an increment's sum
 }
 
-// A planner makes a plan.
-type planner struct {
+// Total counts the changes that were made.
+func (r Result) Total() int64 { return r.Written + r.Deleted }
+
+// An application is one run of [Plan.Apply].
+type application struct {
 	*Plan
-	out     *bufio.Writer
-	steps   *gob.Encoder
-	warner  *Warner
-	player  bool   // the target is a player
-	pending []step // not yet compared with the table
-	size    int
-
-	// These count the unedited rows that may be edits which were made the wrong way.
-	uneditedAbsent, uneditedExpiry int64
-	// editedExpiry has the edited rows that change an expiry. No column says if the editor or the game changed it.
-	editedExpiry int64
-	// oddStay counts the rows that should go and will not, because no scope and key can name them.
-	oddStay int64
-}
-
-// plan calls fill to add the steps of a change to a target.
-func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (*Plan, error) {
-	file, err := scratch.New()
-	if err != nil {
-		return nil, err
-	}
-	p := &planner{Plan: &Plan{admin: a, file: file}, out: bufio.NewWriterSize(file, 1<<16), warner: a.NewWarner(), player: t.Player != nil}
-	p.steps = gob.NewEncoder(p.out)
-	if err = fill(p); err == nil {
-		err = p.comparePending(ctx)
-	}
-	if err = errors.Join(err, p.out.Flush()); err != nil {
-		return nil, errors.Join(err, p.Close())
-	}
-	if p.oddStay > 0 {
-		p.Warnings = append(p.Warnings, Count(p.oddStay, "row")+" with no scope or no key will stay; see `databucket doctor`")
-	}
-	p.Warnings = append(p.Warnings, p.warner.Warnings(ctx)...)
-	return p.Plan, nil
-}
-
-// propose takes a step whose bucket has not been read.
-func (p *planner) propose(ctx context.Context, s step) error {
-	p.pending, p.size = append(p.pending, s), p.size+s.size()
-	if len(p.pending) < batchSteps && p.size < batchBytes {
-		return nil
-	}
-	return p.comparePending(ctx)
-}
-
-func (p *planner) comparePending(ctx context.Context) error {
-	steps := p.pending
-	p.pending, p.size = p.pending[:0], 0
-	rows, err := p.admin.readRows(ctx, p.admin.DB, steps, "")
-	if err != nil {
-		return err
-	}
-	for i := range steps {
-		if err := p.compare(ctx, steps[i], rows); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// compare tries a step on rows in memory, as Apply will on the table's.
-func (p *planner) compare(ctx context.Context, s step, rows *rowSet) error {
-	s.Now = rows.of(s.Scope.Scope, s.Key).state(s.Path)
-	if s.unedited {
-		p.Unedited++
-		if !s.Now.Exists && !hasExpired(s.New.Expires) {
-			p.uneditedAbsent++
-		} else if s.Now.Exists && s.Now.Value == s.New.Value && !s.KeepExpiry && !sameState(s.Now, s.New) {
-			p.uneditedExpiry++
-		}
-		return nil
-	}
-	switch s.apply(rows) {
-	case written:
-		if s.Was != nil && s.Now.Exists && !s.Now.Expires.Equal(s.New.Expires) {
-			p.editedExpiry++
-		}
-	case unchanged:
-		p.Unchanged++
-		return nil
-	case existing:
-		p.Existing++
-		return nil
-	}
-	if s.Left == "" && s.Now.Exists && s.New.Exists && s.Was == nil && s.NewKey == "" {
-		p.Overwritten++
-	}
-	return p.add(ctx, s)
-}
-
-// add takes a step that has its bucket's state.
-func (p *planner) add(ctx context.Context, s step) error {
-	switch {
-	case s.Left != "":
-		p.Conflicts++
-	case s.New.Exists:
-		p.Writes.Add(s.Key + s.Path)
-	case s.Now.Exists:
-		p.Deletes.Add(s.Key + s.Path)
-	}
-	if s.Left == "" && (s.New.Exists || s.Now.Exists) {
-		p.warner.Add(ctx, s.Scope.Scope, s.New.Exists && s.NewKey == "")
-		if p.player && s.Scope.Scope == databucket.Global() {
-			p.GlobalKeys = append(p.GlobalKeys, s.Key)
-		}
-	}
-	return p.steps.Encode(&s)
-}
-
-func (p *Plan) allSteps() iter.Seq2[step, error] {
-	return func(yield func(step, error) bool) {
-		steps := gob.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(p.file, 0, 1<<62), 1<<16))
-		for {
-			var s step
-			err := steps.Decode(&s)
-			if errors.Is(err, io.EOF) || !yield(s, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
-// Changes yields what the plan would do, and what it leaves.
-func (p *Plan) Changes() iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
-		for s, err := range p.allSteps() {
-			if visible := s.Now.Exists || s.New.Exists || s.Left != ""; (visible || err != nil) && !yield(s.change(), err) {
-				return
-			}
-		}
-	}
+	op       history.Operation
+	progress Progress
+	left     func(Change)
+	result   Result
+	seen     int64
 }
 
 // Apply makes the changes as one operation, in small transactions, so that zones
 // never wait long. Unless the plan was forced, a bucket that has changed since the
-// preview is left. It calls left, unless that is nil, on each change that it
-// leaves. After an error the result says how far it got. A plan applies only once.
+// preview is left. It calls left, unless that is nil, on each change that it leaves
+// and the preview did not. After an error the result says how far it got. A plan applies only once.
 func (p *Plan) Apply(ctx context.Context, l Label, progress Progress, left func(Change)) (Result, error) {
-	op, err := p.admin.Begin(ctx, l)
-	if err != nil {
-		return Result{}, err
+	op, err := p.admin.begin(ctx, l)
+	if err == nil && p.applied.Swap(true) {
+		err = errors.New("this plan has been applied already")
 	}
-	result, err := p.applyAs(ctx, op, progress, left)
-	result.Operation = p.admin.Recorded(ctx, op)
-	return result, err
+	if err != nil {
+		return Result{}, refusal(err)
+	}
+	run := &application{Plan: p, op: op, progress: progress, left: left, result: Result{Unchanged: p.Unchanged, Left: p.Left, Value: p.value}}
+	err = p.run(run, ctx)
+	if !p.Irreversible {
+		run.result.Operation = p.admin.recorded(ctx, op)
+	}
+	return run.result, refusal(err)
 }
 
-func (p *Plan) applyAs(ctx context.Context, op history.Operation, progress Progress, left func(Change)) (result Result, err error) {
-	if p.applied.Swap(true) {
-		return result, errors.New("this plan has been applied already")
+// count takes a step as it turned out. leftBefore says that the preview left a part of it.
+func (a *application) count(s step, leftBefore bool) {
+	switch {
+	case s.Writes && s.deletes():
+		a.result.Deleted++
+	case s.Writes:
+		a.result.Written++
+	case s.Left == "" && s.visible():
+		a.result.Unchanged++
 	}
-	config := p.admin.poolConfig(1)
-	config.Wrap = op.Connector
+	if s.Left == "" {
+		a.result.Value = s.New.Value
+	}
+	if s.Left != "" && !leftBefore {
+		if a.result.Left++; a.left != nil {
+			a.left(s.change())
+		}
+	}
+	a.seen++
+	a.progress.report("writing", a.seen)
+}
+
+// begin starts an operation. It writes nothing.
+func (a *Admin) begin(ctx context.Context, l Label) (history.Operation, error) {
+	const longestAction = 200
+	action := []rune(l.Action)
+	if len(action) > longestAction {
+		action = append(action[:longestAction-3], []rune("...")...)
+	}
+	h, err := a.OpenHistory(ctx)
+	if err != nil {
+		return history.Operation{}, err
+	}
+	return h.Begin(ctx, l.Author, l.Reason, string(action))
+}
+
+// recorded returns an operation's id, or 0 if it has left nothing to undo. It
+// answers after ctx has ended too, because interrupted work must be undone as well.
+func (a *Admin) recorded(ctx context.Context, op history.Operation) int64 {
+	if op.ID == 0 {
+		return 0
+	}
+	// An account that may not read the records cannot tell whether history is on, and cannot undo.
+	_, err := a.history.Operation(context.WithoutCancel(ctx), op.ID)
+	if errors.Is(err, history.ErrNotFound) || cannotRead(err) {
+		return 0
+	}
+	return op.ID
+}
+
+// deleteWith runs one of the library's own deletions. Its store has connections
+// of its own, so the operation's label cannot reach any other write.
+func (a *application) deleteWith(ctx context.Context, deletion func(*databucket.Store) (int64, error)) error {
+	store, err := a.admin.openStore(ctx, databucket.WithConnector(a.op.Connector))
+	if err != nil {
+		return err
+	}
+	n, err := deletion(store)
+	a.result.Deleted += n
+	return errors.Join(err, store.Close())
+}
+
+// writeSteps applies the plan's own steps.
+func (a *application) writeSteps(ctx context.Context) error { return a.write(ctx, a.Plan) }
+
+// write applies the steps of a plan, in batches.
+func (a *application) write(ctx context.Context, p *Plan) (err error) {
+	if p.steps.Len() == 0 {
+		return nil
+	}
+	config := a.admin.poolConfig(1)
+	config.Wrap = a.op.Connector
 	pool, _, err := sqlconn.Dial(ctx, config)
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer func() { err = errors.Join(err, pool.Close()) }()
-	db := pool.NewClient()
-	var batch []step
-	var size int
-	flush := func() error {
-		err := p.applyBatch(ctx, db, batch, &result, left)
-		progress.report("writing", result.Written+result.Deleted+result.Unchanged+result.Left)
-		batch, size = batch[:0], 0
-		return err
+	db, size := pool.NewClient(), 0
+	full := func(batch []step, next step) bool {
+		last := batch[len(batch)-1]
+		size += last.size()
+		return (len(batch) >= batchSteps || size >= batchBytes) && (!p.wholeOwners || next.Scope != last.Scope)
 	}
-	for s, err := range p.allSteps() {
-		if err == nil && (len(batch) >= batchSteps || size >= batchBytes) && (!p.wholeOwners || s.Scope != batch[len(batch)-1].Scope) {
-			err = flush()
+	return p.steps.EachRun(full, func(batch []step) error {
+		size = 0
+		batch = slices.DeleteFunc(batch, func(s step) bool { return s.Left != "" })
+		if p.recheck != nil {
+			if err := p.recheck(ctx, batch); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return result, err
+		done, err := p.commit(ctx, db, batch)
+		for _, s := range done {
+			a.count(s, false)
 		}
-		batch, size = append(batch, s), size+s.size()
-	}
-	if err := flush(); err != nil || p.finish == nil {
-		return result, err
-	}
-	err = p.admin.withStore(ctx, op, func(store *databucket.Store) error {
-		n, err := p.finish(ctx, store)
-		result.Deleted += n
 		return err
 	})
-	return result, err
 }
-
-func (p *Plan) applyBatch(ctx context.Context, db *sqlconn.Client, steps []step, result *Result, left func(Change)) error {
-	if p.recheck != nil {
-		if err := p.recheck(ctx, steps); err != nil {
-			return err
-		}
-	}
-	steps, outcomes, err := p.admin.write(ctx, db, steps)
-	if err != nil {
-		return err
-	}
-	for i, s := range steps {
-		switch outcomes[i] {
-		case written:
-			result.Written++
-		case deleted:
-			result.Deleted++
-		case refused:
-			result.Left++
-			if left != nil {
-				left(s.change())
-			}
-		default:
-			if s.New.Exists {
-				result.Unchanged++
-			}
-		}
-	}
-	return nil
-}
-
-// Close frees the plan.
-func (p *Plan) Close() error { return p.file.Close() }

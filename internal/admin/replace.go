@@ -5,12 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/scratch"
+	"github.com/databucket/databucket/internal/when"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // An ownerFile sorts a file's buckets by owner, and keeps only their places in memory.
@@ -26,10 +30,11 @@ type span struct{ start, size int64 }
 type filedBucket struct {
 	Key, Value string
 	Expires    int64
+	Blank      bool
 }
 
 func (f *ownerFile) add(_ context.Context, s step) error {
-	line, err := json.Marshal(filedBucket{s.Key, s.New.Value, UnixExpiry(s.New.Expires)})
+	line, err := json.Marshal(filedBucket{s.Key, s.New.Value, when.Unix(s.New.Expires), s.GuardValue})
 	if err != nil {
 		return err
 	}
@@ -40,7 +45,7 @@ func (f *ownerFile) add(_ context.Context, s step) error {
 }
 
 // stepsOf returns the steps that store an owner's live buckets.
-func (f *ownerFile) stepsOf(scope databucket.Scope, force bool) (steps []step, err error) {
+func (f *ownerFile) stepsOf(scope databucket.Scope, force bool, now time.Time) (steps []step, err error) {
 	for _, at := range f.spans[scope] {
 		var b filedBucket
 		line := make([]byte, at.size)
@@ -48,8 +53,8 @@ func (f *ownerFile) stepsOf(scope databucket.Scope, force bool) (steps []step, e
 		if err := errors.Join(readErr, json.Unmarshal(line, &b)); err != nil {
 			return nil, err
 		}
-		s := storing(databucket.Bucket{Scope: scope, Key: b.Key, Value: b.Value, Expires: expiryTime(b.Expires)})
-		if s.Force = force; !hasExpired(s.New.Expires) {
+		s := storing(databucket.Bucket{Scope: scope, Key: b.Key, Value: b.Value, Expires: when.FromUnix(b.Expires)})
+		if s.Force, s.GuardValue = force, b.Blank; !hasExpired(s.New.Expires, now) {
 			steps = append(steps, s)
 		}
 	}
@@ -71,8 +76,21 @@ func (m *importer) replace(ctx context.Context, r io.Reader) (err error) {
 	if m.chosen == 0 {
 		return errors.New(m.whyEmpty() + ", so it replaces nothing")
 	}
-	for _, scope := range slices.SortedFunc(maps.Keys(f.spans), compareScopes) {
-		steps, err := f.stepsOf(scope, m.options.Force)
+	scopes := slices.Collect(maps.Keys(f.spans))
+	if t := m.target; t.Player != nil { // who may have had no bot's bucket and no global key when the file was written
+		scopes = append(scopes, t.Player.Client, databucket.Global())
+		if m.options.As.Player == nil {
+			scopes = append(scopes, t.Player.Bots...)
+		}
+		stored, err := m.admin.Unchosen(ctx, Query{Target: t})
+		if err != nil {
+			return err
+		}
+		m.Unchosen = append(m.Unchosen, slices.DeleteFunc(stored, func(k GlobalKey) bool { return slices.Contains(m.Unchosen, k) })...)
+	}
+	slices.SortFunc(scopes, compareScopes)
+	for _, scope := range slices.Compact(scopes) {
+		steps, err := f.stepsOf(scope, m.options.Force, m.admin.Now())
 		if err == nil {
 			err = m.replaceOwner(ctx, scope, steps)
 		}
@@ -88,7 +106,7 @@ func (m *importer) replace(ctx context.Context, r io.Reader) (err error) {
 func (m *importer) replaceOwner(ctx context.Context, scope databucket.Scope, wanted []step) error {
 	a, stays := m.admin, map[string]bool{} // by the keys as the table spells them
 	for _, part := range batches(wanted, batchSteps) {
-		rows, err := a.readRows(ctx, a.DB, part, "")
+		rows, err := a.readRows(ctx, a.db, part, "")
 		if err != nil {
 			return err
 		}
@@ -106,15 +124,35 @@ func (m *importer) replaceOwner(ctx context.Context, scope databucket.Scope, wan
 	before := m.Deletes.N
 	for b, err := range a.Buckets(ctx, q, func(string) { m.oddStay++ }) {
 		// Of the global keys, a player has only some.
-		if err == nil && !stays[b.Key] && (m.options.Only.Player == nil || m.options.Only.Has(scope, b.Key)) {
-			err = m.add(ctx, deleting(b, m.options.Force))
+		if err == nil && !stays[b.Key] && (m.target.Player == nil || m.target.Has(scope, b.Key)) {
+			err = m.add(ctx, a.deleting(b, m.options.Force))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if n := m.Deletes.N - before; n > 0 && scope == databucket.Global() && m.options.Only.Player == nil {
-		m.Warnings = append(m.Warnings, "the file has global buckets, so this deletes "+Count(n, "other global bucket")+"; for a file of one player, give --scope player:NAME")
+	n := m.Deletes.N - before
+	if n == 0 || scope != databucket.Global() || !m.target.everything() {
+		return nil
 	}
+	if m.isOnePlayers(ctx, wanted) {
+		return fmt.Errorf("the file is one player's, and this would delete %s; give --scope player:NAME", words.Count(n, "other global bucket"))
+	}
+	m.warn("the file has global buckets, so this deletes %s", words.Count(n, "other global bucket"))
 	return nil
+}
+
+// isOnePlayers reports whether a file's global keys all name one character, who is its only client if it has any.
+func (m *importer) isOnePlayers(ctx context.Context, globals []step) bool {
+	if m.manyOwners || len(globals) == 0 {
+		return false
+	}
+	p, err := m.filesPlayer(ctx)
+	if err != nil {
+		t, found, _ := m.admin.PlayerOf(ctx, databucket.Global(), globals[0].Key) // after a failure, so does what follows
+		if p = t.Player; !found {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(globals, func(s step) bool { return p.ruleFor(s.Key) == nil })
 }

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/jsontree"
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/when"
 )
 
 // A batch is one transaction, and each of its statements fits the server's packet.
@@ -26,13 +28,14 @@ type draft struct {
 	scope   databucket.Scope
 	key     string
 	stored  State // which may have expired
+	now     time.Time
 	changed bool
 	renamed bool
 }
 
 // state returns the live bucket, or a path in it. A path has no expiry of its own.
 func (d *draft) state(path string) State {
-	if !d.stored.Exists || hasExpired(d.stored.Expires) {
+	if !d.stored.Exists || hasExpired(d.stored.Expires, d.now) {
 		return State{}
 	}
 	if path == "" {
@@ -97,6 +100,7 @@ func (a *Admin) readRows(ctx context.Context, from sqlconn.Source, steps []step,
 				d = &draft{scope: name.scope, key: name.key}
 				absent[folded] = d
 			}
+			d.now = a.Now()
 			set.drafts = append(set.drafts, d)
 		}
 		set.byName[name] = d
@@ -128,7 +132,7 @@ func (a *Admin) selectByName(ctx context.Context, from sqlconn.Source, names []r
 			if err := rows.Scan(&n, &row.ID, &row.Key, &row.Value, &row.Expires); err != nil {
 				return err
 			}
-			found[n] = &draft{id: row.ID, scope: names[n].scope, key: row.Key.String, stored: State{Exists: true, Value: row.Value.String, Expires: expiryTime(row.Expires.Int64)}}
+			found[n] = &draft{id: row.ID, scope: names[n].scope, key: row.Key.String, stored: State{Exists: true, Value: row.Value.String, Expires: when.FromUnix(row.Expires.Int64)}}
 			return nil
 		}, query, args...)
 	})
@@ -146,21 +150,22 @@ func batches(steps []step, most int) (parts [][]step) {
 	return parts
 }
 
-// write applies steps in one transaction. It returns them with the reason of each that it left.
-func (a *Admin) write(ctx context.Context, db *sqlconn.Client, planned []step) (steps []step, outcomes []outcome, err error) {
+// commit applies steps in one transaction, and returns them as they turned out.
+func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, planned []step) (steps []step, err error) {
 	if len(planned) == 0 {
-		return nil, nil, nil
+		return nil, nil
 	}
 	most := batchSteps
 	err = db.Transact(ctx, func(tx *sqlconn.Tx) error {
-		steps, outcomes = slices.Clone(planned), nil
+		steps = slices.Clone(planned)
 		for _, part := range batches(steps, most) {
-			rows, err := a.readRows(ctx, tx, part, " FOR UPDATE")
+			rows, err := p.admin.readRows(ctx, tx, part, " FOR UPDATE")
 			if err != nil {
 				return err
 			}
 			for i := range part {
-				outcomes = append(outcomes, part[i].apply(rows))
+				result := p.rule(&part[i], rows)
+				part[i].Writes = result == written || result == deleted
 			}
 			if err = rows.save(ctx, tx); sqlconn.ServerError(err, sqlconn.Duplicate) {
 				// A zone has just made one of the rows, or two new keys are equal, as
@@ -174,7 +179,10 @@ func (a *Admin) write(ctx context.Context, db *sqlconn.Client, planned []step) (
 		}
 		return tx.Commit(ctx)
 	})
-	return steps, outcomes, err
+	if err != nil {
+		return nil, err
+	}
+	return steps, nil
 }
 
 // save writes the drafts. A row is changed in place, because C++ zones hold on to its id.
@@ -184,7 +192,7 @@ func (s *rowSet) save(ctx context.Context, tx *sqlconn.Tx) error {
 	var cases, inserts string
 	var values, expiries, insertArgs []any
 	for _, d := range s.drafts {
-		switch expires := UnixExpiry(d.stored.Expires); {
+		switch expires := when.Unix(d.stored.Expires); {
 		case d.renamed:
 			renamed = append(renamed, d)
 		case !d.changed || !d.stored.Exists && d.id == 0:

@@ -2,13 +2,14 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A NamedOwner is a character, bot or account.
@@ -28,16 +29,16 @@ type Found struct {
 // Search finds up to limit owners of each kind whose name has some text in it,
 // or whose id it is, and as many keys.
 func (a *Admin) Search(ctx context.Context, text string, limit int) (found Found, err error) {
-	text = tidy(text)
+	text = words.Tidy(text)
 	starts, contains := sqlconn.Prefix(text), "%"+sqlconn.Prefix(text)
 	id, _ := strconv.ParseUint(text, 10, 63) // 0 is nobody's
 	// A column that cannot hold the text has no match, and neither has a table that is not there.
 	failed := func(err error) bool {
-		return err != nil && !sqlconn.ServerError(err, sqlconn.NoTable, errCollationsMixed, errCannotConvert, errCannotCoerce)
+		return err != nil && !cannotRead(err) && !cannotHold(err)
 	}
 	for _, kind := range namedKinds {
 		d := directories[kind]
-		rows, err := d.owners(ctx, a.DB, d.id+" = ? OR name"+sqlconn.HasPrefix+" ORDER BY "+d.id+" = ? DESC, name"+sqlconn.HasPrefix+" DESC, name LIMIT ?",
+		rows, err := d.owners(ctx, a.db, d.id+" = ? OR name"+sqlconn.HasPrefix+" ORDER BY "+d.id+" = ? DESC, name"+sqlconn.HasPrefix+" DESC, name LIMIT ?",
 			id, contains, id, starts, limit+1)
 		if failed(err) {
 			return Found{}, fmt.Errorf("reading %s: %w", d.table, err)
@@ -51,10 +52,10 @@ func (a *Admin) Search(ctx context.Context, text string, limit int) (found Found
 	}
 	// The keys that start with it come first, and the index finds those at once.
 	const distinct = "SELECT DISTINCT `key` FROM " + byKey + " WHERE `key`" + sqlconn.HasPrefix
-	keys, err := sqlconn.Select[string](ctx, a.DB, distinct+" ORDER BY `key` LIMIT ?", starts, limit+1)
+	keys, err := sqlconn.Select[string](ctx, a.db, distinct+" ORDER BY `key` LIMIT ?", starts, limit+1)
 	if err == nil && len(keys) <= limit {
 		var more []string
-		more, err = sqlconn.Select[string](ctx, a.DB, distinct+" AND `key` NOT"+sqlconn.HasPrefix+" ORDER BY `key` LIMIT ?", contains, starts, limit+1-len(keys))
+		more, err = sqlconn.Select[string](ctx, a.db, distinct+" AND `key` NOT"+sqlconn.HasPrefix+" ORDER BY `key` LIMIT ?", contains, starts, limit+1-len(keys))
 		keys = append(keys, more...)
 	}
 	if failed(err) {
@@ -66,17 +67,18 @@ func (a *Admin) Search(ctx context.Context, text string, limit int) (found Found
 
 // CountHolders returns how many owners have a live bucket with a key.
 func (a *Admin) CountHolders(ctx context.Context, key string) (int64, error) {
-	if err := a.checkKeys(key); err != nil {
+	if err := a.checkKeys(ctx, key); err != nil {
 		return 0, err
 	}
-	counts, err := sqlconn.Select[int64](ctx, a.DB, "SELECT COUNT(*) FROM "+byKey+" WHERE `key` = ? AND NOT "+isExpired(), key)
+	counts, err := sqlconn.Select[int64](ctx, a.db, "SELECT COUNT(*) FROM "+byKey+" WHERE `key` = ? AND NOT "+isExpired, key)
 	if err != nil {
 		return 0, err
 	}
 	return counts[0], nil
 }
 
-// PlayerOf returns the player whose bucket this seems to be. An account, and a
+// PlayerOf returns the player whose bucket this is, by more than a possible match.
+// An account, and a
 // bot whose character is not known, are returned by themselves.
 func (a *Admin) PlayerOf(ctx context.Context, scope databucket.Scope, key string) (t Target, ok bool, err error) {
 	var candidates []string // ids or names
@@ -92,14 +94,14 @@ func (a *Admin) PlayerOf(ctx context.Context, scope databucket.Scope, key string
 		}
 		candidates = []string{fmt.Sprint(found[scope].Parent)}
 	case databucket.KindGlobal:
-		if first, last := strings.IndexAny(key, "-_"), strings.LastIndexAny(key, "-_"); first >= 0 {
-			candidates = []string{key[:first], key[last+1:]}
-		}
+		// An operator's pattern may have the player anywhere.
+		candidates = strings.FieldsFunc(key, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+		candidates = candidates[:min(len(candidates), 10)]
 	}
 	for _, who := range candidates {
 		t, err := a.Resolve(ctx, "player:"+who)
-		if sqlconn.Unavailable(err) || ctx.Err() != nil {
-			return Target{}, false, errors.Join(err, ctx.Err())
+		if isFailure(err) {
+			return Target{}, false, err
 		}
 		if err == nil && t.Has(scope, key) && (!t.Player.Gone || scope != databucket.Global()) {
 			return t, true, nil

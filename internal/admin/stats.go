@@ -36,6 +36,9 @@ const hasTwoOwners = "((COALESCE(account_id, 0) <> 0) + (character_id <> 0) + (n
 
 // Stats reads the whole table, and calls visit on each total. Unless top is 0, it stops after so many.
 func (a *Admin) Stats(ctx context.Context, by Grouping, top int, visit func(Total) error) error {
+	if err := a.CheckTable(ctx); err != nil {
+		return err
+	}
 	const distinctOwners = "COUNT(DISTINCT COALESCE(account_id, 0), character_id, npc_id, bot_id, zone_id, instance_id)"
 	var t Total
 	var row owners.Row
@@ -54,10 +57,10 @@ func (a *Admin) Stats(ctx context.Context, by Grouping, top int, visit func(Tota
 		return errors.New("there is no such grouping")
 	}
 	query := "SELECT " + columns + ", SUM(NOT over_), SUM(NOT over_ AND COALESCE(expires, 0) > 0), SUM(over_), SUM(size) FROM (SELECT " +
-		owners.Columns + ", " + name + " AS name, expires, " + isExpired() + ` AS over_, COALESCE(LENGTH(value), 0) AS size,
+		owners.Columns + ", " + name + " AS name, expires, " + isExpired + ` AS over_, COALESCE(LENGTH(value), 0) AS size,
 		CASE WHEN account_id IS NULL OR ` + hasTwoOwners + ` THEN 'none' WHEN account_id THEN 'account' WHEN character_id THEN 'client'
 		WHEN npc_id THEN 'npc' WHEN bot_id THEN 'bot' WHEN zone_id THEN 'zone' ELSE 'global' END AS kind
-		FROM data_buckets WHERE NOT ` + isPlaceholder + ") AS buckets GROUP BY " + groups
+		FROM data_buckets) AS buckets GROUP BY ` + groups
 	if top > 0 {
 		query += fmt.Sprint(" LIMIT ", top)
 	}

@@ -1,6 +1,12 @@
 package admin
 
 import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/jsontree"
 )
@@ -13,32 +19,58 @@ type step struct {
 	Path   string // within the row, as in ".flags.air"
 	New    State
 	NewKey string // renames the row, in place of New
+	Adds   bool   // adds Delta to whatever number is there, in place of New's value
+	Delta  int64
 
-	KeepExpiry bool   // of a bucket that is live
-	IfAbsent   bool   // a live bucket is left alone, and that is no conflict
-	Was        *prior // what the bucket must hold
-	Force      bool   // the bucket need not be as it was at the preview
+	KeepValue, KeepExpiry bool // of a bucket that is live
+	GuardExpiry           bool // a bucket that expires is left
+	GuardValue            bool // a bucket that is not empty is left
 
-	Now  State // at the preview
-	Left string
+	IfAbsent bool   // a live bucket is left alone, and that is no conflict
+	IfLive   bool   // and likewise an absent one
+	Was      *prior // what the bucket must hold
+	Force    bool   // the bucket need not be as it was at the preview
 
-	unedited bool // a row of a file that is only compared, and never written
+	Now        State
+	Writes     bool
+	Left, Note string
+	Undoes     *Source
+	FromPast   bool // it is an undo's or a restore's, which history makes
+
+	// A sheet's row that has no check cannot prove that its was, or its expires cell, is not edited.
+	unchecked  bool
+	expiryCell *time.Time
 }
 
-// A prior is the value that an editor saw.
+// A prior is what an editor saw.
 type prior struct {
-	Value  string
-	Absent bool // there may be no bucket
-	Live   bool // there may be a bucket with Value
+	State
+	AnyValue, AnyExpiry bool
+	OrAbsent            bool
+}
+
+// holds compares a bucket, and the expiry of its row.
+func (p *prior) holds(now State, expires time.Time) bool {
+	if !now.Exists {
+		return !p.Exists || p.OrAbsent
+	}
+	return p.Exists && (p.AnyValue || now.Value == p.Value) && (p.AnyExpiry || expires.Equal(p.Expires))
 }
 
 // A storedScope is a scope that a plan's file can hold.
 type storedScope struct{ databucket.Scope }
 
-func (s storedScope) GobEncode() ([]byte, error) { return []byte(s.String()), nil }
+func (s storedScope) GobEncode() ([]byte, error) {
+	if s.Scope == (databucket.Scope{}) { // that of a record with two owners
+		return nil, nil
+	}
+	return []byte(s.String()), nil
+}
 
 func (s *storedScope) GobDecode(text []byte) (err error) {
-	s.Scope, err = databucket.ParseScope(string(text))
+	if len(text) > 0 {
+		s.Scope, err = databucket.ParseScope(string(text))
+	}
 	return err
 }
 
@@ -48,18 +80,22 @@ func storing(b databucket.Bucket) step {
 }
 
 // deleting returns the step that deletes a row which has been read. An expired row goes too, unseen.
-func deleting(b databucket.Bucket, force bool) step {
+func (a *Admin) deleting(b databucket.Bucket, force bool) step {
 	s := step{Scope: storedScope{b.Scope}, Key: b.Key, Force: force}
-	if !hasExpired(b.Expires) {
-		s.Now = storing(b).New
+	if !hasExpired(b.Expires, a.Now()) {
+		s.Now, s.Writes = storing(b).New, true
 	}
 	return s
 }
 
 func (s *step) size() int { return len(s.Key) + len(s.New.Value) + len(s.Now.Value) }
 
+func (s *step) deletes() bool { return !s.New.Exists && !s.FromPast }
+
+func (s *step) visible() bool { return s.Now.Exists || s.New.Exists || s.Left != "" || s.FromPast }
+
 func (s *step) change() Change {
-	return Change{Scope: s.Scope.Scope, Key: s.Key + s.Path, Now: s.Now, New: s.New, NewKey: s.NewKey, Left: s.Left}
+	return Change{Scope: s.Scope.Scope, Key: s.Key + s.Path, NewKey: s.NewKey, Now: s.Now, New: s.New, Writes: s.Writes, Left: s.Left, Note: s.Note, Undoes: s.Undoes}
 }
 
 type outcome uint8
@@ -76,6 +112,11 @@ func sameState(a, b State) bool {
 	return a.Exists == b.Exists && a.Value == b.Value && a.Expires.Equal(b.Expires)
 }
 
+func (s *step) refuse(now State, why string) outcome {
+	s.Now, s.Left = now, why
+	return refused
+}
+
 // apply makes the change in memory.
 func (s *step) apply(rows *rowSet) outcome {
 	if s.Left != "" {
@@ -83,25 +124,14 @@ func (s *step) apply(rows *rowSet) outcome {
 	}
 	r := rows.of(s.Scope.Scope, s.Key)
 	now := r.state(s.Path)
-	refuse := func(why string) outcome {
-		s.Now, s.Left = now, why
-		return refused
-	}
 	if s.NewKey != "" {
-		target := rows.of(s.Scope.Scope, s.NewKey)
-		switch {
-		case !now.Exists:
-			return refuse(ErrAbsent.Error())
-		case target != r && target.state("").Exists || r.key == s.NewKey:
-			return refuse(KeyTaken)
-		case target != r:
-			target.set(State{}) // an expired row may be in the way
-		}
-		r.key, r.renamed, s.New = s.NewKey, true, now
-		return written
+		return s.rename(r, rows.of(s.Scope.Scope, s.NewKey))
 	}
-	if s.KeepExpiry && s.New.Exists && now.Exists {
-		s.New.Expires = now.Expires
+	if s.IfLive && !now.Exists {
+		return unchanged
+	}
+	if err := s.resolve(now); err != nil {
+		return s.refuse(now, err.Error())
 	}
 	switch {
 	case sameState(now, s.New):
@@ -111,16 +141,20 @@ func (s *step) apply(rows *rowSet) outcome {
 		return unchanged
 	case s.IfAbsent && now.Exists:
 		return existing
-	case s.Was != nil && (now.Exists && (!s.Was.Live || now.Value != s.Was.Value) || !now.Exists && !s.Was.Absent):
-		return refuse(Conflict)
-	case !s.Force && (now.Exists != s.Now.Exists || now.Value != s.Now.Value || !s.KeepExpiry && !now.Expires.Equal(s.Now.Expires)):
-		return refuse(ChangedSince)
+	case s.Was != nil && !s.Was.holds(now, r.state("").Expires):
+		return s.refuse(now, Conflict)
+	case s.GuardExpiry && !now.Expires.IsZero():
+		return s.refuse(now, WouldLoseExpiry)
+	case s.GuardValue && now.Value != "":
+		return s.refuse(now, blankCell)
+	case !s.Force && !s.Adds && s.changedSincePreview(now):
+		return s.refuse(now, ChangedSince)
 	}
 	next := s.New
 	if s.Path != "" {
 		var err error
-		if next, err = withPath(r.state(""), s.Path, s.New); err != nil {
-			return refuse(err.Error())
+		if next, err = withPath(r.state(""), s.Path, s.New, s.Adds); err != nil {
+			return s.refuse(now, err.Error())
 		}
 	}
 	r.set(next)
@@ -130,8 +164,50 @@ func (s *step) apply(rows *rowSet) outcome {
 	return deleted
 }
 
+// resolve fills in the parts of the new state that come from the present one.
+func (s *step) resolve(now State) error {
+	if now.Exists && s.New.Exists && (s.KeepExpiry || s.Adds) {
+		s.New.Expires = now.Expires
+	}
+	if now.Exists && s.KeepValue {
+		s.New.Value = now.Value
+	}
+	if !s.Adds {
+		return nil
+	}
+	n, err := strconv.ParseInt(now.Value, 10, 64)
+	switch {
+	case now.Exists && err != nil:
+		return databucket.ErrNotInteger
+	case s.Delta > 0 && n > math.MaxInt64-s.Delta || s.Delta < 0 && n < math.MinInt64-s.Delta:
+		return fmt.Errorf("%d + %d overflows 64 bits", n, s.Delta)
+	}
+	s.New.Exists, s.New.Value = true, strconv.FormatInt(n+s.Delta, 10)
+	return nil
+}
+
+// changedSincePreview looks only at the parts that the step would replace.
+func (s *step) changedSincePreview(now State) bool {
+	return now.Exists != s.Now.Exists || !s.KeepValue && now.Value != s.Now.Value || !s.KeepExpiry && !now.Expires.Equal(s.Now.Expires)
+}
+
+func (s *step) rename(r, target *draft) outcome {
+	now := r.state("")
+	switch {
+	case !now.Exists:
+		return s.refuse(now, ErrAbsent.Error())
+	case target != r && target.state("").Exists || r.key == s.NewKey:
+		return s.refuse(now, KeyTaken)
+	case target != r:
+		target.set(State{}) // an expired row may be in the way
+	}
+	r.key, r.renamed, s.New = s.NewKey, true, now
+	return written
+}
+
 // withPath returns a row with one path stored or deleted, by the library's rules.
-func withPath(row State, path string, leaf State) (State, error) {
+// With keepNumber, a JSON number stays one.
+func withPath(row State, path string, leaf State, keepNumber bool) (State, error) {
 	tree := jsontree.New()
 	if row.Exists {
 		tree = jsontree.Parse(row.Value)
@@ -140,8 +216,10 @@ func withPath(row State, path string, leaf State) (State, error) {
 		if tree.Delete(path); tree.Empty() {
 			return State{}, nil
 		}
-	} else if err := tree.Set(path, leaf.Value, false, databucket.MaxValueSize); err != nil {
-		return row, err
+	} else if err := tree.Set(path, leaf.Value, keepNumber, databucket.MaxValueSize); errors.Is(err, jsontree.ErrTooLarge) {
+		return row, fmt.Errorf("%w: %w", databucket.ErrInvalidValue, err)
+	} else if err != nil {
+		return row, fmt.Errorf("%w: %w", databucket.ErrPathConflict, err)
 	}
 	return State{Exists: true, Value: tree.String(), Expires: row.Expires}, nil
 }

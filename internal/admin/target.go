@@ -1,17 +1,18 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/owners"
+	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A Target is what a SCOPE argument names: one owner, every owner of a kind, or
@@ -20,25 +21,42 @@ type Target struct {
 	owners.Selection
 	Player *Player // in place of the Selection
 
-	withAccount bool
+	least Match // of the player's global keys that it has; see leastMatch
+	// indexed, if set, has all its global keys that no index could find. See [KeyEnds].
+	indexed *[]string
 }
 
 // One returns the target that is a single scope.
 func One(scope databucket.Scope) Target { return Target{Selection: owners.Selection{Scope: scope}} }
 
-// WithAccount adds a player's account. That is for showing: other characters
-// share the account, so it is changed only under its own name.
-func (t Target) WithAccount() Target {
-	t.withAccount = t.Player != nil && t.Player.Account != databucket.Scope{}
+// Shown adds a player's possible matches, and its account, which other characters
+// share. That is for lists and logs, and never for a change.
+func (t Target) Shown() Target {
+	if t.Player != nil {
+		t.least = Possible
+	}
 	return t
 }
+
+// Choose makes some of a player's global keys [Certain]. It passes over a key
+// that has neither the player's id nor a name.
+func (t Target) Choose(keys ...string) Target {
+	if t.Player != nil {
+		p := *t.Player
+		p.chosen = slices.DeleteFunc(slices.Concat(p.chosen, keys), func(key string) bool { return p.ruleFor(key) == nil })
+		t.Player = &p
+	}
+	return t
+}
+
+func (t Target) leastMatch() Match { return cmp.Or(t.least, Likely) }
 
 func (t Target) everything() bool { return t == Target{} }
 
 // playerScopes returns the scopes that a player's target has whole.
 func (t Target) playerScopes() []databucket.Scope {
 	scopes := append([]databucket.Scope{t.Player.Client}, t.Player.Bots...)
-	if t.withAccount {
+	if t.least == Possible && t.Player.Account != (databucket.Scope{}) {
 		scopes = append(scopes, t.Player.Account)
 	}
 	return scopes
@@ -49,7 +67,7 @@ func (t Target) Has(scope databucket.Scope, key string) bool {
 	if t.Player == nil {
 		return t.Selection.Has(scope)
 	}
-	return slices.Contains(t.playerScopes(), scope) || scope == databucket.Global() && t.Player.matcher.MatchString(asUTF8(key))
+	return slices.Contains(t.playerScopes(), scope) || scope == databucket.Global() && t.Player.Match(key) >= t.leastMatch()
 }
 
 func (t Target) String() string {
@@ -62,25 +80,47 @@ func (t Target) String() string {
 	return t.Selection.String()
 }
 
-// Filter chooses its history records.
+// Filter chooses its history records, for showing. A player's global keys are
+// matched there as the table compares keys, and so a few more may be among them.
 func (t Target) Filter() history.Filter {
-	if t.Player != nil {
-		return history.Filter{Player: &history.Player{Scopes: t.playerScopes(), Keys: t.Player.KeyPatterns}}
+	if t.Player == nil {
+		return history.Filter{Scope: t.Scope, Kind: t.Kind}
 	}
-	return history.Filter{Scope: t.Scope, Kind: t.Kind}
+	patterns, keys := t.globals()
+	return history.Filter{Player: &history.Player{Scopes: t.playerScopes(), Keys: patterns, Globals: keys}}
 }
 
-// tidy drops the spaces around a word, and the invisible marks that come with
-// text from a file or a chat, such as a byte-order mark.
-func tidy(text string) string {
-	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) })
+// globals returns patterns and keys that between them have all of a player's global keys.
+func (t Target) globals() (patterns, keys []string) {
+	patterns, keys = t.Player.wildcards(t.leastMatch()), t.Player.chosen
+	if t.indexed == nil {
+		return patterns, keys
+	}
+	return slices.DeleteFunc(patterns, func(pattern string) bool { return pattern[0] == '*' }), slices.Concat(keys, *t.indexed)
+}
+
+// keyCondition is globals in SQL.
+func (t Target) keyCondition() (condition string, args []any) {
+	patterns, keys := t.globals()
+	for _, pattern := range patterns {
+		// Prefix escapes each piece, and ends it with the wildcard that stands for the next *.
+		var like string
+		for piece := range strings.SplitSeq(pattern, "*") {
+			like += sqlconn.Prefix(piece)
+		}
+		condition, args = condition+" OR `key`"+sqlconn.HasPrefix, append(args, strings.TrimSuffix(like, "%"))
+	}
+	for _, key := range keys {
+		condition, args = condition+" OR `key` = ?", append(args, key)
+	}
+	return "(FALSE" + condition + ")", args
 }
 
 // tidyScope forgives letter case, stray spaces, and character for client.
 func tidyScope(text string) string {
 	parts := strings.Split(text, ":")
 	for i := range parts {
-		parts[i] = tidy(parts[i])
+		parts[i] = words.Tidy(parts[i])
 	}
 	parts[0] = strings.ToLower(parts[0])
 	if parts[0] == "character" {
@@ -111,30 +151,21 @@ func parseSelection(text string) (s owners.Selection, name string, err error) {
 	return s, "", err
 }
 
-// Resolve reads a SCOPE, such as client:Soandso, player:42, bot:* or *. Patterns
-// such as {id}-* replace the usual ones for a player's global keys.
-func (a *Admin) Resolve(ctx context.Context, text string, playerKeys ...string) (Target, error) {
-	who, isPlayer := strings.CutPrefix(tidyScope(text), "player:")
-	if isPlayer {
-		text = "client:" + who
-	} else if len(playerKeys) > 0 {
-		return Target{}, errors.New("patterns for a player's keys need player:NAME as the scope")
+// Resolve reads a SCOPE, such as client:Soandso, player:42, bot:* or *. A player's
+// target has the global keys that a change may take: the [Likely] and the [Certain].
+func (a *Admin) Resolve(ctx context.Context, text string) (Target, error) {
+	if strings.HasPrefix(tidyScope(text), "player:") {
+		return a.ResolvePlayer(ctx, text)
 	}
 	s, name, err := parseSelection(text)
 	if err == nil && name != "" {
 		s.Scope, err = a.findOwner(ctx, s.Kind, name)
 		s.Kind = 0
 	}
-	switch {
-	case err != nil:
-		return Target{}, err
-	case !isPlayer:
-		return Target{Selection: s}, nil
-	case !s.One():
-		return Target{}, errors.New("player: needs one name or id; for everyone, give '*'")
+	if err != nil {
+		return Target{}, refusal(err)
 	}
-	p, err := a.player(ctx, s.Scope, playerKeys)
-	return Target{Player: p}, err
+	return Target{Selection: s}, nil
 }
 
 // ResolveOne is [Admin.Resolve] for a single owner.
@@ -147,5 +178,5 @@ func (a *Admin) ResolveOne(ctx context.Context, text string) (databucket.Scope, 
 	case !t.One():
 		err = fmt.Errorf("%s is many owners, and this needs one", t)
 	}
-	return t.Scope, err
+	return t.Scope, refusal(err)
 }

@@ -13,7 +13,10 @@ import (
 // Top returns the n buckets with the query's key that hold the largest whole numbers.
 func (a *Admin) Top(ctx context.Context, q Query, n int) (best []databucket.Bucket, err error) {
 	if q.Key == "" || n < 1 || q.Prefix != "" || q.Contains != "" {
-		return nil, errors.New("the top values need a key and a number above 0, and take no prefix or text")
+		return nil, refusal(errors.New("the top values need a key and a number above 0, and take no prefix or text"))
+	}
+	if err := a.checkKeys(ctx, q.Key); err != nil {
+		return nil, err
 	}
 	if err := a.checkLiving(ctx, q); err != nil {
 		return nil, err
@@ -47,7 +50,7 @@ func (a *Admin) Top(ctx context.Context, q Query, n int) (best []databucket.Buck
 // topOfKind asks for more and more, until enough of them are living.
 func (a *Admin) topOfKind(ctx context.Context, kind databucket.Kind, q Query, n int) ([]databucket.Bucket, error) {
 	for asked := n; ; asked *= 4 {
-		top, err := a.Store.Top(ctx, kind, q.Key, asked)
+		top, err := a.store.Top(ctx, kind, q.Key, asked)
 		if err != nil || !q.Living {
 			return top, err
 		}

@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/words"
 )
+
+// InGameAdvice follows "Soandso is", for the owners in [Plan.Playing].
+const InGameAdvice = "in the game, where a C++ zone's cache can hide or overwrite this change: afterwards, run `#reload data_buckets_cache global` in the game"
 
 // A Warner finds what an operator must know about the owners that a change
 // touches: who is in the game, and who is gone. It is for one goroutine.
@@ -26,15 +29,6 @@ type Warner struct {
 // NewWarner returns a Warner for one change.
 func (a *Admin) NewWarner() *Warner {
 	return &Warner{admin: a, pending: map[databucket.Scope]time.Time{}, gone: map[databucket.Kind][]databucket.Scope{}, flagged: map[databucket.Scope]bool{}}
-}
-
-// Add notes a change to an owner, which stores a bucket or deletes one.
-func (w *Warner) Add(ctx context.Context, scope databucket.Scope, stores bool) {
-	var from time.Time
-	if stores {
-		from = time.Now()
-	}
-	w.AddFrom(ctx, scope, from)
 }
 
 // AddFrom notes that an owner gets back a bucket from a time, or none if that is
@@ -60,14 +54,11 @@ func (w *Warner) examine(ctx context.Context) {
 	var found map[databucket.Scope]*owner
 	var playing map[databucket.Scope]bool
 	for _, kind := range slices.Sorted(maps.Keys(directories)) {
-		// Kind by kind, because an account may be allowed to read only some of the tables.
 		ofKind := slices.DeleteFunc(slices.Clone(scopes), func(s databucket.Scope) bool { return s.Kind() != kind })
-		var err error
-		if found, err = w.admin.lookUp(ctx, ofKind...); err == nil {
-			playing, err = w.admin.inGame(ctx, kind, found)
+		if found, w.failure = w.admin.lookUp(ctx, ofKind...); w.failure == nil {
+			playing, w.failure = w.admin.inGame(ctx, kind, found)
 		}
-		if err != nil && !sqlconn.ServerError(err, errTableDenied, errColumnDenied, errNoColumn, sqlconn.NoTable) {
-			w.failure = err
+		if w.failure != nil {
 			return
 		}
 		for _, scope := range ofKind {
@@ -90,7 +81,7 @@ func (a *Admin) inGame(ctx context.Context, kind databucket.Kind, found map[data
 	var present []*owner
 	for scope, o := range found {
 		if o != nil {
-			present, playing[scope] = append(present, o), o.InGame
+			present, playing[scope] = append(present, o), o.playing()
 		}
 	}
 	if len(present) == 0 || kind != databucket.KindBot && kind != databucket.KindAccount {
@@ -100,29 +91,36 @@ func (a *Admin) inGame(ctx context.Context, kind databucket.Kind, found map[data
 	if kind == databucket.KindBot {
 		column, link = "id", func(o *owner) uint64 { return o.Parent }
 	}
-	ids, err := sqlconn.Select[uint64](ctx, a.DB, "SELECT "+column+" FROM character_data WHERE ingame <> 0 AND "+column+" IN "+idList(present, link))
+	characters, err := directories[databucket.KindClient].owners(ctx, a.db, column+" IN "+idList(present, link))
+	if cannotRead(err) {
+		return playing, nil
+	}
+	linked := map[uint64]bool{}
+	for _, c := range characters {
+		if c.playing() && kind == databucket.KindBot {
+			linked[c.ID] = true
+		} else if c.playing() {
+			linked[c.Parent] = true
+		}
+	}
 	for scope, o := range found {
-		playing[scope] = o != nil && slices.Contains(ids, link(o))
+		playing[scope] = o != nil && linked[link(o)]
 	}
 	return playing, err
 }
 
-// Warnings returns a sentence for each thing found. A failure to look is one of
-// them, since it need not stop the change.
-func (w *Warner) Warnings(ctx context.Context) (warnings []string) {
+// finish returns a sentence for each thing found, but for who is playing. A failure
+// to look is one of them, since it need not stop the change.
+func (w *Warner) finish(ctx context.Context) (warnings []string) {
 	w.examine(ctx)
 	for _, kind := range slices.Sorted(maps.Keys(w.gone)) {
 		scopes := w.gone[kind]
 		if kind == databucket.KindZone {
-			warnings = append(warnings, listScopes(scopes, "is an instance that has", "are instances that have")+
+			warnings = append(warnings, ListOwners(scopes, "is an instance that has", "are instances that have")+
 				" ended, by instance_list: ids are used again, and the next instance with that id gets the buckets")
 		} else {
-			warnings = append(warnings, listScopes(scopes, "is", "are")+" not in "+directories[kind].table)
+			warnings = append(warnings, ListOwners(scopes, "is", "are")+" not in "+directories[kind].table)
 		}
-	}
-	if len(w.playing) > 0 {
-		warnings = append(warnings, listScopes(w.playing, "is", "are")+
-			" in the game, where a C++ zone's cache can hide or overwrite this change: afterwards, run `#reload data_buckets_cache global` in the game")
 	}
 	if w.failure != nil {
 		warnings = append(warnings, fmt.Sprintf("it is not known whether the owners are in the game, or gone: %v", w.failure))
@@ -130,8 +128,8 @@ func (w *Warner) Warnings(ctx context.Context) (warnings []string) {
 	return warnings
 }
 
-// listScopes names the first few, and adds the verb.
-func listScopes(scopes []databucket.Scope, singular, plural string) string {
+// ListOwners names the first few, and adds the verb.
+func ListOwners(scopes []databucket.Scope, singular, plural string) string {
 	if len(scopes) == 1 {
 		return scopes[0].String() + " " + singular
 	}
@@ -142,7 +140,7 @@ func listScopes(scopes []databucket.Scope, singular, plural string) string {
 	}
 	text := strings.Join(names, ", ")
 	if len(scopes) > shown {
-		text += " and " + Count(int64(len(scopes)-shown), "other")
+		text += " and " + words.Count(int64(len(scopes)-shown), "other")
 	}
 	return text + " " + plural
 }

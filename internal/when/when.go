@@ -1,6 +1,8 @@
-package admin
+// Package when reads and spells the times and expiries that people type.
+package when
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -9,17 +11,18 @@ import (
 	"unicode"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/words"
 )
 
-// TimeHelp shows the forms that [ParseTime] reads.
-const TimeHelp = "2h (ago), 14:00, 'yesterday 14:00', '2026-12-25 14:00' (local, or add UTC) or RFC 3339"
+// Help shows the forms that [Parse] reads.
+const Help = "2h (ago), 14:00, 'yesterday 14:00', '2026-12-25 14:00' (local, or add UTC) or RFC 3339"
 
 var (
 	monthsTerm  = regexp.MustCompile(`(?i)^(.*[^\d.,+-])?(\d{1,4}) ?(?:months?|mons?|mos?)([^a-z].*)?$`)
 	capitalM    = regexp.MustCompile(`\d ?M($|[^A-Za-z])`)
 	clockTerm   = regexp.MustCompile(`(?i)\d ?[hs]`)
 	unitFirstM  = regexp.MustCompile(`^M\d`)
-	namedDay    = regexp.MustCompile(`^(TODAY|YESTERDAY),?( AT)?( |$)`)
+	namedDay    = regexp.MustCompile(`^(TODAY|YESTERDAY|TOMORROW),?( AT)?( |$)`)
 	startsAtDay = regexp.MustCompile(`^\d{4}-`)
 )
 
@@ -33,7 +36,7 @@ type period struct {
 func parsePeriod(text string) (p period, err error) {
 	// To many programs a capital M is months, and to quest scripts it is minutes.
 	if capitalM.MatchString(text) && !clockTerm.MatchString(text) {
-		return p, AmbiguousMError(text)
+		return p, fmt.Errorf("%q is %w", text, errMonthsOrMinutes)
 	}
 	if m := monthsTerm.FindStringSubmatch(text); m != nil && !strings.HasPrefix(text, "-") {
 		p.months, _ = strconv.Atoi(m[2]) // four digits
@@ -44,12 +47,7 @@ func parsePeriod(text string) (p period, err error) {
 	return p, err
 }
 
-// An AmbiguousMError is the text of a period whose capital M may mean months or minutes.
-type AmbiguousMError string
-
-func (text AmbiguousMError) Error() string {
-	return fmt.Sprintf("%q is ambiguous: write mo for months, or min for minutes", string(text))
-}
+var errMonthsOrMinutes = errors.New("ambiguous: write mo for months, or min for minutes")
 
 // addMonths stops at the end of a shorter month, where AddDate would go on into the next.
 func addMonths(t time.Time, months int) time.Time {
@@ -60,29 +58,38 @@ func addMonths(t time.Time, months int) time.Time {
 	return moved
 }
 
-// ParseTTL reads how long a bucket lives. It refuses 0, which means never in the
-// table, and at once to [databucket.ParseExpiry].
-func ParseTTL(text string) (databucket.Expiry, error) {
-	if strings.EqualFold(strings.TrimSpace(text), "never") {
-		return databucket.Expiry{}, nil
+// ParseExpiry reads how long a bucket lives, or until when. The zero time is never.
+// It refuses 0, which means never in the table, and at once to [databucket.ParseExpiry].
+func ParseExpiry(text string, now time.Time) (time.Time, error) {
+	text = strings.Join(strings.Fields(words.Tidy(text)), " ")
+	switch strings.ToLower(text) {
+	case "never", "forever", "f": // quest scripts write F
+		return time.Time{}, nil
 	}
-	p, err := parsePeriod(text)
+	at, found, err := parseStamp(strings.ToUpper(text), now)
+	if !found {
+		var p period
+		switch p, err = parsePeriod(text); {
+		case errors.Is(err, errMonthsOrMinutes):
+		case err != nil || text == "":
+			err = fmt.Errorf("%w %.40q: want 600, H6, 7d, 1h30m, 'tomorrow 20:00', '2030-01-31 20:00' or never", databucket.ErrInvalidExpiry, text)
+		case p.months == 0 && p.rest <= 0:
+			err = fmt.Errorf("an expiry of %s is ambiguous: write never to keep the bucket, or delete it", text)
+		}
+		at = addMonths(now, p.months).Add(p.rest)
+	}
+	if err == nil && !at.After(now) {
+		err = fmt.Errorf("%w %.40q: it is not in the future", databucket.ErrInvalidExpiry, text)
+	}
 	if err != nil {
-		return databucket.Expiry{}, err
+		return time.Time{}, err
 	}
-	if now := time.Now(); p.months > 0 {
-		return databucket.TTL(addMonths(now, p.months).Sub(now) + p.rest), nil
-	}
-	expiry, err := databucket.ParseExpiry(text)
-	if ttl, expires := expiry.Duration(); expires && ttl <= 0 {
-		return expiry, fmt.Errorf("an expiry of %s is ambiguous: give --ttl never to keep the bucket, or use delete to end it", text)
-	}
-	return expiry, err
+	return at.Truncate(time.Second), nil
 }
 
-// ParseTime reads an age or a time. Its local zone is that of now, and a time of day alone is today's.
-func ParseTime(text string, now time.Time) (time.Time, error) {
-	text = strings.Join(strings.Fields(tidy(text)), " ")
+// Parse reads an age or a time. Its local zone is that of now, and a time of day alone is today's.
+func Parse(text string, now time.Time) (time.Time, error) {
+	text = strings.Join(strings.Fields(words.Tidy(text)), " ")
 	upper, age := strings.ToUpper(text), text
 	if strings.HasSuffix(upper, " AGO") {
 		age = text[:len(text)-len(" AGO")]
@@ -91,10 +98,10 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return now, nil
 	}
 	if unitFirstM.MatchString(age) {
-		return time.Time{}, AmbiguousMError(age)
+		return time.Time{}, fmt.Errorf("%q is %w", age, errMonthsOrMinutes)
 	}
 	p, err := parsePeriod(age)
-	if _, ambiguous := err.(AmbiguousMError); ambiguous { //nolint:errorlint // parsePeriod wraps nothing
+	if errors.Is(err, errMonthsOrMinutes) {
 		return time.Time{}, err
 	}
 	if err == nil && (p.months > 0 || p.rest > 0) && strings.ContainsFunc(age, unicode.IsLetter) {
@@ -103,7 +110,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if t, found, err := parseStamp(upper, now); found {
 		return t, err
 	}
-	return time.Time{}, fmt.Errorf("%q is no time; want %s", text, TimeHelp)
+	return time.Time{}, fmt.Errorf("%q is no time; want %s", text, Help)
 }
 
 // parseStamp reads a day, a time of day or both, in capitals, and perhaps a zone.
@@ -116,9 +123,7 @@ func parseStamp(text string, now time.Time) (t time.Time, found bool, err error)
 		now, zoneName = now.UTC(), ""
 	}
 	if m := namedDay.FindStringSubmatch(stamp); m != nil {
-		if m[1] == "YESTERDAY" {
-			now = now.AddDate(0, 0, -1)
-		}
+		now = now.AddDate(0, 0, map[string]int{"YESTERDAY": -1, "TOMORROW": 1}[m[1]])
 		stamp = strings.TrimSpace(now.Format(time.DateOnly) + " " + stamp[len(m[0]):])
 	} else if stamp != "" && !startsAtDay.MatchString(stamp) {
 		stamp = now.Format(time.DateOnly) + " " + stamp
@@ -171,8 +176,8 @@ func inZone(wall time.Time, zone *time.Location, zoneName, text string) (time.Ti
 	return time.Time{}, fmt.Errorf("because the clocks change, %q names %d instants; give the offset, as in %s", text, len(found), wall.Format("2006-01-02T15:04:05")+"+01:00")
 }
 
-// ExactTime spells an instant so that it can be given back.
-func ExactTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+// Exact spells an instant so that it can be given back.
+func Exact(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // HumanExpiry gives the time in the zone of now, and how far off it is.
 func HumanExpiry(expires, now time.Time) string {
@@ -190,4 +195,20 @@ func HumanExpiry(expires, now time.Time) string {
 		in = fmt.Sprintf("%dm %ds", minutes, left%60)
 	}
 	return expires.In(now.Location()).Format("2006-01-02 15:04 MST") + " (in " + in + ")"
+}
+
+// Unix spells an expiry as the table does, with 0 for never.
+func Unix(expires time.Time) int64 {
+	if expires.IsZero() {
+		return 0
+	}
+	return expires.Unix()
+}
+
+// FromUnix is the inverse of [Unix].
+func FromUnix(expires int64) time.Time {
+	if expires == 0 {
+		return time.Time{}
+	}
+	return time.Unix(expires, 0)
 }

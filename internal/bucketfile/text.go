@@ -1,4 +1,4 @@
-package admin
+package bucketfile
 
 import (
 	"bufio"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // MaxLine is well over the longest line of a file: two full values with every byte escaped.
@@ -27,8 +28,8 @@ func DecodeText(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// CheckUTF8 refuses a bucket that no file of ours can hold.
-func CheckUTF8(b databucket.Bucket) error {
+// checkUTF8 refuses a bucket that no file of ours can hold.
+func checkUTF8(b databucket.Bucket) error {
 	if utf8.ValidString(b.Key) && utf8.ValidString(b.Value) {
 		return nil
 	}
@@ -116,19 +117,20 @@ func eachRow(r io.Reader, visit func(line int, cells []string, bad error) error)
 }
 
 func isBlank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return tidy(cell) != "" })
+	return !slices.ContainsFunc(cells, func(cell string) bool { return words.Tidy(cell) != "" })
 }
 
 // BadLines is the error for a file with lines that cannot be used.
 type BadLines struct {
-	Lines []string // the first few of each sort, as in "line 7: the key is empty"
-	Count int64
+	Lines  []string // the first few of each sort, as in "line 7: the key is empty"
+	Count  int64
+	Advice string // describes a good file
 
-	format string // describes a good file
 	bySort map[string]int
 }
 
-func (b *BadLines) add(line int, why error) {
+// Add notes a bad line.
+func (b *BadLines) Add(line int, why error) {
 	const mostShown, mostOfASort = 20, 3
 	if b.Count++; len(b.Lines) == mostShown {
 		return
@@ -136,17 +138,28 @@ func (b *BadLines) add(line int, why error) {
 	if b.bySort == nil {
 		b.bySort = map[string]int{}
 	}
-	sort := fmt.Sprintf("%.16s", cause(why))
+	sort := fmt.Sprintf("%.16s", words.Cause(why))
 	if b.bySort[sort]++; b.bySort[sort] <= mostOfASort {
-		b.Lines = append(b.Lines, fmt.Sprintf("line %d: %s", line, cause(why)))
+		b.Lines = append(b.Lines, fmt.Sprintf("line %d: %s", line, words.Cause(why)))
 	}
+}
+
+// OrNil returns b as an error, or nil if no line is bad.
+func (b *BadLines) OrNil() error {
+	if b.Count == 0 {
+		return nil
+	}
+	return b
 }
 
 // Error counts the lines, and does not list them.
 func (b *BadLines) Error() string {
-	text := Count(b.Count, "bad line")
+	text := words.Count(b.Count, "bad line")
 	if int64(len(b.Lines)) < b.Count {
 		text += fmt.Sprintf(", of which %d are shown", len(b.Lines))
 	}
-	return text + b.format
+	if b.Advice != "" {
+		text += "; " + b.Advice
+	}
+	return text
 }

@@ -5,16 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"github.com/databucket/databucket/internal/words"
 )
-
-// Count gives a number with its noun, as in "1,200 buckets".
-func Count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
 
 // A Sample counts the buckets of a change, and keeps a few of their keys.
 type Sample struct {
@@ -37,7 +29,7 @@ func (s *Sample) Add(key string) {
 
 // Describe gives the count, then which, and then the keys.
 func (s Sample) Describe(which string) string {
-	return strings.TrimSpace(Count(s.N, "bucket")+" "+which) + s.KeyList()
+	return strings.TrimSpace(words.Count(s.N, "bucket")+" "+which) + s.KeyList()
 }
 
 // KeyList gives the keys in brackets, after a space, or "" if there are none.
@@ -53,9 +45,4 @@ func (s Sample) KeyList() string {
 		quoted = append(quoted, "...")
 	}
 	return " (" + strings.Join(quoted, ", ") + ")"
-}
-
-// cause drops what the library puts before the cause of a refusal.
-func cause(err error) string {
-	return strings.TrimPrefix(strings.TrimPrefix(err.Error(), "databucket: "), "check ")
 }

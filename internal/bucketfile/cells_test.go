@@ -1,4 +1,4 @@
-package admin
+package bucketfile
 
 import (
 	"encoding/csv"

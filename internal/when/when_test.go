@@ -1,4 +1,4 @@
-package admin
+package when
 
 import (
 	"testing"
@@ -8,7 +8,7 @@ import (
 	"github.com/databucket/databucket/internal/testkit"
 )
 
-func TestParseTime(t *testing.T) {
+func TestParse(t *testing.T) {
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	testkit.Must(t, err)
 	now := time.Date(2026, 12, 31, 0, 30, 0, 0, berlin) // when it is still the 30th in UTC
@@ -24,31 +24,35 @@ func TestParseTime(t *testing.T) {
 		"2026-12-25 14:00 UTC": "2026-12-25T14:00:00Z", "2026-12-25 utc": "2026-12-25T00:00:00Z", "08:38 UTC": "2026-12-30T08:38:00Z",
 		"yesterday 14:00 GMT": "2026-12-29T14:00:00Z", "2026-12-25 14:00:00 CET": "2026-12-25T13:00:00Z", "2026-10-25 02:30 CEST": "2026-10-25T00:30:00Z",
 	} {
-		got, err := ParseTime(text, now)
+		got, err := Parse(text, now)
 		testkit.Must(t, err)
-		testkit.Equal(t, text, ExactTime(got), want)
+		testkit.Equal(t, text, Exact(got), want)
 	}
 	for text, want := range map[string]string{
 		"2026-10-25 02:30": "2 instants", "2026-03-29 02:30": "0 instants", "2": "no time", "": "no time", "-2h": "no time", "01/02/2026": "no time",
 		"6M": "ambiguous", "6 M ago": "ambiguous", "M6": "ambiguous", "1y6M": "ambiguous", "1.5mo": "no time", "-1mo": "no time", "0mo": "no time",
 		"14:00 CST": "no time", "25:00": "no time", "UTC": "no time",
 	} {
-		_, err := ParseTime(text, now)
+		_, err := Parse(text, now)
 		testkit.Fails(t, err, want)
 	}
 }
 
-func TestParseTTL(t *testing.T) {
-	const day = 24 * time.Hour
-	for text, want := range map[string][2]time.Duration{"M6": {6 * time.Minute, 6 * time.Minute}, "never": {}, "": {}, "2mo": {58 * day, 63 * day}} {
-		expiry, err := ParseTTL(text)
+func TestParseExpiry(t *testing.T) {
+	now := time.Date(2026, 12, 31, 10, 0, 0, 5, time.UTC)
+	const never = "0001-01-01T00:00:00Z"
+	for text, want := range map[string]string{
+		"M6": "2026-12-31T10:06:00Z", "600": "2026-12-31T10:10:00Z", "Never": never, " forever": never, "F": never, "2mo": "2027-02-28T10:00:00Z",
+		"tomorrow 20:00": "2027-01-01T20:00:00Z", "Tomorrow at 8pm": "2027-01-01T20:00:00Z", "20:00": "2026-12-31T20:00:00Z", "2027-01-31 20:00": "2027-01-31T20:00:00Z",
+	} {
+		got, err := ParseExpiry(text, now)
 		testkit.Must(t, err)
-		if got, _ := expiry.Duration(); got < want[0] || got > want[1] {
-			t.Errorf("%q is %s, want %s", text, got, want)
-		}
+		testkit.Equal(t, text, Exact(got), want)
 	}
-	_, err := ParseTTL("6M")
-	testkit.Fails(t, err, "ambiguous")
+	for text, want := range map[string]string{"6M": "ambiguous", "0": "ambiguous", "-1": "ambiguous", "": "want 600", "soon": "want 600", "09:00": "not in the future"} {
+		_, err := ParseExpiry(text, now)
+		testkit.Fails(t, err, want)
+	}
 }
 
 func TestHumanExpiry(t *testing.T) {
