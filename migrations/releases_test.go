@@ -131,7 +131,7 @@ func records(t *testing.T, db testkit.DB) string {
 	t.Helper()
 	h, err := history.Open(t.Context(), db.DSN, testkit.Patience)
 	must(t, err)
-	defer h.Close()
+	defer func() { must(t, h.Close()) }()
 	must(t, h.Enable(t.Context())) // which upgrades an older history
 	var lines []string
 	for r, err := range h.Log(t.Context(), history.Filter{}) {

@@ -19,7 +19,7 @@ func ends(t *testing.T, roundTrip time.Duration) (delay *wiretap.Delay, client, 
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
-	defer listener.Close()
+	defer func() { testkit.Must(t, listener.Close()) }()
 	delay, err = wiretap.NewDelay("tcp("+listener.Addr().String()+")/", roundTrip)
 	testkit.Must(t, err)
 	client, err = new(net.Dialer).DialContext(t.Context(), "tcp", delay.Addr)
