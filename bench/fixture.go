@@ -35,14 +35,17 @@ func bucketKey(i int) string { return fmt.Sprintf("quest_flag_%d", i) }
 
 func globalKey(i int) string { return fmt.Sprintf("world_state_%d", i) }
 
-func (b *bench) setUp() {
-	fmt.Fprintln(os.Stderr, "bench: filling a table of 1,000,000 rows")
+func (b *bench) startServer() {
 	server, err := dbserver.Start(b.ctx, "--innodb-buffer-pool-size=2G")
 	check(err)
 	b.cleanups = append(b.cleanups, server.Stop)
 	b.server = server.DSN()
+	check(b.bare(b.server).QueryRowContext(b.ctx, "SELECT @@version").Scan(&b.version))
+}
+
+func (b *bench) fillTables() {
+	fmt.Fprintln(os.Stderr, "bench: filling a table of 1,000,000 rows")
 	b.large, b.small = b.fill(allClients, globals), b.fill(zoneClients, 0)
-	check(b.bare(b.large).QueryRowContext(b.ctx, "SELECT @@version").Scan(&b.version))
 }
 
 // fill writes key by key, so that a client's rows lie scattered as after years of play.

@@ -23,6 +23,7 @@ var groups = []struct {
 	{"cores", (*bench).allCores},
 	{"sql", (*bench).statements},
 	{"queue", (*bench).queue},
+	{"distance", (*bench).distance},
 	{"owners", (*bench).owners},
 	{"history", (*bench).history},
 	{"page", (*bench).page},
@@ -30,7 +31,7 @@ var groups = []struct {
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, queue, owners, history, page, memory")
+	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, queue, distance, owners, history, page, memory")
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()
@@ -57,7 +58,10 @@ func run(ctx context.Context, only, chart string, rounds int) (err error) {
 			err = errors.Join(err, b.cleanups[i]())
 		}
 	}()
-	b.setUp()
+	b.startServer()
+	if only != "distance" { // which has small tables of its own
+		b.fillTables()
+	}
 	for _, g := range groups {
 		if only == "" || strings.Contains(only, g.name) {
 			fmt.Fprintln(os.Stderr, "bench: timing", g.name)
