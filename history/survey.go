@@ -97,7 +97,7 @@ func (h *History) survey(ctx context.Context, since time.Time) (survey Survey, e
 		day.share = span.length().Seconds() / e.length().Seconds()
 		days = append(days, day)
 	}
-	survey.Days, survey.Items = len(days), present.items(days)
+	survey.Days, survey.Items = len(days), present.items(days, span.length())
 	slices.SortFunc(survey.Items, func(a, b Item) int {
 		return cmp.Or(cmp.Compare(min(len(b.Findings), 1), min(len(a.Findings), 1)), cmp.Compare(b.Changes, a.Changes),
 			strings.Compare(a.Key, b.Key), cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Writer, b.Writer), cmp.Compare(a.Operation, b.Operation))

@@ -45,8 +45,8 @@ type tally struct {
 	holders map[holder]*earnings
 
 	// The rest leaves out what has been undone, which is neither usual nor a reason for alarm.
-	changes, deletions, doublings burst
-	amounts                       int64 // changes of an integer
+	changes, deletions, doublings series
+	amounts                       series // the changes of an integer, by their differences
 	gained, lost                  float64
 }
 
@@ -69,28 +69,34 @@ func (r *run) add(at time.Time) {
 	r.last = at
 }
 
-// A burst is a run that also knows its longest part without a pause.
-type burst struct {
-	run
-	current, longest run
+// A series is some events, in the order of their times.
+type series []event
+
+type event struct {
+	micros int64
+	size   float64
 }
 
-func (b *burst) add(at time.Time) {
-	if at.Sub(b.current.last) > longestPause {
-		b.current = run{}
-	}
-	b.run.add(at)
-	if b.current.add(at); b.current.n > b.longest.n {
-		b.longest = b.current
-	}
-}
+func (s *series) add(at time.Time, size float64) { *s = append(*s, event{at.UnixMicro(), size}) }
 
-// core is the run of a script, without the stray changes that look like its own.
-func (b *burst) core() run {
-	if 4*b.longest.n >= 3*b.n {
-		return b.longest
+// core finds the run of a script among ordinary play: the stretch that is furthest
+// ahead of half the average pace at which the series reached its total.
+func (s series) core(total float64, length time.Duration) run {
+	pace := .5 / float64(length.Microseconds())
+	var best, lead float64
+	var begin, first, last int
+	for i, e := range s {
+		if i > 0 {
+			lead -= pace * float64(e.micros-s[i-1].micros)
+		}
+		if lead <= 0 {
+			begin, lead = i, 0
+		}
+		if lead += e.size / total; lead > best {
+			best, first, last = lead, begin, i
+		}
 	}
-	return b.run
+	return run{int64(last - first + 1), time.UnixMicro(s[first].micros), time.UnixMicro(s[last].micros)}
 }
 
 func (c *census) add(r Record) {
@@ -153,16 +159,17 @@ func (t *tally) add(r Record, old, new State) {
 	if r.Undone {
 		return
 	}
-	if t.changes.add(r.At); !new.Exists {
-		t.deletions.add(r.At)
+	if t.changes.add(r.At, 1); !new.Exists {
+		t.deletions.add(r.At, 1)
 	}
 	if !isAmount {
 		return
 	}
 	if before > 1 && after-before == before { // from 1 to 2 is a quest's next stage
-		t.doublings.add(r.At)
+		t.doublings.add(r.At, 1)
 	}
-	t.amounts, t.gained, t.lost = t.amounts+1, t.gained+max(difference, 0), t.lost+max(-difference, 0)
+	t.amounts.add(r.At, difference)
+	t.gained, t.lost = t.gained+max(difference, 0), t.lost+max(-difference, 0)
 	e := t.holders[h]
 	e.add(r.At)
 	e.net, e.largest = e.net+difference, max(e.largest, difference)

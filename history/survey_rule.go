@@ -84,7 +84,7 @@ type usual struct {
 	// unseen is how many changes a day the samples could have missed.
 	unseen float64
 	// Sums over the days.
-	amounts                int64
+	amounts                int
 	earners, earned        float64
 	dailyChanges, dailyNet float64
 }
@@ -97,9 +97,9 @@ func usualOf(s subject, days []*census) (u usual) {
 		if t == nil {
 			continue
 		}
-		u.changes, u.deletions, u.doublings = max(u.changes, w*float64(t.changes.n)), max(u.deletions, w*float64(t.deletions.n)), max(u.doublings, w*float64(t.doublings.n))
-		u.moved, u.amounts = max(u.moved, w*t.gained, w*t.lost), u.amounts+t.amounts
-		u.dailyChanges += w * day.share * part * float64(t.changes.n)
+		u.changes, u.deletions, u.doublings = max(u.changes, w*float64(len(t.changes))), max(u.deletions, w*float64(len(t.deletions))), max(u.doublings, w*float64(len(t.doublings)))
+		u.moved, u.amounts = max(u.moved, w*t.gained, w*t.lost), u.amounts+len(t.amounts)
+		u.dailyChanges += w * day.share * part * float64(len(t.changes))
 		u.dailyNet += w * day.share * part * (t.gained - t.lost)
 		for _, e := range t.holders {
 			if e.net > 0 {
@@ -113,8 +113,8 @@ func usualOf(s subject, days []*census) (u usual) {
 }
 
 // items judges the census of the present by those of the earlier days.
-func (c *census) items(days []*census) (items []Item) {
-	explained := map[string]int64{} // by writer: the deletions that stand out under one key
+func (c *census) items(days []*census, length time.Duration) (items []Item) {
+	explained := map[string]int{} // by writer: the deletions that stand out under one key
 	for s, t := range c.tallies {
 		if s.family == "" {
 			continue
@@ -122,10 +122,10 @@ func (c *census) items(days []*census) (items []Item) {
 		u := usualOf(s, days)
 		item := t.item(s, u)
 		if len(days) > 0 && s.operation == 0 {
-			item.Findings = t.findings(item.Filter, u)
+			item.Findings = t.findings(item.Filter, u, length)
 		}
 		if slices.ContainsFunc(item.Findings, func(f Finding) bool { return f.Measure == Deletions }) {
-			explained[s.writer] += t.deletions.n
+			explained[s.writer] += len(t.deletions)
 		}
 		items = append(items, item)
 	}
@@ -134,10 +134,11 @@ func (c *census) items(days []*census) (items []Item) {
 		if s.family != "" || len(days) == 0 || s.operation != 0 {
 			continue
 		}
-		if u := usualOf(s, days); u.isExceeded(t.deletions.n-explained[s.writer], leastDeletions, u.deletions) {
+		if u := usualOf(s, days); u.isExceeded(len(t.deletions)-explained[s.writer], leastDeletions, u.deletions) {
 			item := t.item(s, u)
 			item.Net, item.UsualNet = 0, 0 // the sum of different keys means nothing
-			item.Findings = []Finding{{Deletions, float64(t.deletions.n), u.deletions, t.deletions.core().narrow(item.Filter)}}
+			n := float64(len(t.deletions))
+			item.Findings = []Finding{{Deletions, n, u.deletions, t.deletions.core(n, length).narrow(item.Filter)}}
 			items = append(items, item)
 		}
 	}
@@ -158,28 +159,32 @@ func (r run) narrow(f Filter) Filter {
 	return f
 }
 
-func (u usual) isExceeded(n, least int64, most float64) bool {
+func (u usual) isExceeded(n, least int, most float64) bool {
 	return n >= least && float64(n) >= timesTheMost*(most+u.unseen)
 }
 
-func (t *tally) findings(f Filter, u usual) (found []Finding) {
-	count := func(m Measure, b burst, least int64, most float64) {
-		if u.isExceeded(b.n, least, most) {
-			found = append(found, Finding{m, float64(b.n), most, b.core().narrow(f)})
+// findings leaves out a measure that would only say again what another has said.
+func (t *tally) findings(f Filter, u usual, length time.Duration) (found []Finding) {
+	count := func(m Measure, s series, least int, most float64) {
+		if n := float64(len(s)); u.isExceeded(len(s), least, most) {
+			found = append(found, Finding{m, n, most, s.core(n, length).narrow(f)})
 		}
 	}
-	count(Doublings, t.doublings, leastDoublings, u.doublings)
-	count(Deletions, t.deletions, leastDeletions, u.deletions)
-	if len(found) > 0 { // the other measures would only say the same
-		return found
+	net := t.gained - t.lost
+	amount := func() {
+		if len(found) == 0 && len(t.amounts) >= leastChangesOfAmount && u.amounts >= leastEvidence && math.Abs(net) > timesTheMost*u.moved {
+			found = append(found, Finding{NetAmount, net, u.moved, t.amounts.core(net, length).narrow(f)})
+		}
 	}
-	if found = t.greatEarners(f, u); len(found) > 0 {
-		return found
+	if count(Deletions, t.deletions, leastDeletions, u.deletions); net < 0 {
+		amount()
 	}
-	if net := t.gained - t.lost; t.amounts >= leastChangesOfAmount && u.amounts >= leastEvidence && net != 0 && math.Abs(net) >= timesTheMost*u.moved {
-		found = append(found, Finding{NetAmount, net, u.moved, t.changes.core().narrow(f)})
+	if count(Doublings, t.doublings, leastDoublings, u.doublings); len(found) == 0 {
+		found = t.greatEarners(f, u)
 	}
-	count(Changes, t.changes, leastChanges, u.changes)
+	if amount(); len(found) == 0 {
+		count(Changes, t.changes, leastChanges, u.changes)
+	}
 	return found
 }
 

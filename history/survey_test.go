@@ -195,12 +195,13 @@ func TestSurveyOfASimulatedServer(t *testing.T) {
 			}
 			s.playFor(1)
 			survey, found = s.survey()
-			testkit.Equal(t, "found", strings.TrimSuffix(found, ", tokens: changes"), c.want)
+			// After the balances are wiped, a second reward often doubles the first.
+			testkit.Equal(t, "found", strings.TrimSuffix(found, ", tokens: doublings"), c.want)
 			f := survey.Items[0].Findings[0]
 			if shown := len(s.records(f.Filter)); f.Measure == history.OwnerGain {
 				testkit.Contains(t, f.String(), "client:7 gained 1")
 				testkit.Equal(t, "its records", shown >= 100 && shown < 130, true)
-			} else if f.Measure != history.NetAmount {
+			} else {
 				testkit.Equal(t, fmt.Sprint(f, ": ", shown, " records"), shown > players*9/10 && shown < players*11/10, true)
 			}
 		}

@@ -209,8 +209,10 @@ func TestUndoAgainstAModel(t *testing.T) {
 				} else {
 					records = slices.DeleteFunc(records, func(r modelRecord) bool { return r.flips > 0 })
 				}
+				var planned []string
 				outcomes := map[string][]history.Outcome{}
 				options := history.UndoOptions{Subtract: random.IntN(2) > 0, Show: func(s history.UndoStep) error {
+					planned = append(planned, show(s.Record.Old)+">"+show(s.Record.New)+" "+describe(s))
 					if s.Outcome != history.AlreadyUndone && s.Outcome != history.MadeByUndo {
 						outcomes[s.Record.Key] = append(outcomes[s.Record.Key], s.Outcome)
 					}
@@ -220,7 +222,7 @@ func TestUndoAgainstAModel(t *testing.T) {
 				made, wantLeft := m.undo(t, records, options.Subtract, outcomes)
 				s.op, s.records = w.begin("gm"), made
 				w.apply(u, s.op)
-				testkit.Equal(t, fmt.Sprint("seed ", seed, ", step ", n, ": undone and left"), fmt.Sprint(u.Totals().Undone, u.Totals().Left), fmt.Sprint(len(made), wantLeft))
+				testkit.Equal(t, fmt.Sprint("seed ", seed, ", step ", n, ": undone and left in ", planned), fmt.Sprint(u.Totals().Undone, u.Totals().Left), fmt.Sprint(len(made), wantLeft))
 				undone, left = undone+int64(len(made)), left+wantLeft
 				if f.Operation != 0 {
 					redone += int64(len(made))

@@ -75,16 +75,18 @@ func (s *UndoStep) merge(before, after State, subtract bool) {
 // zeroAbsentCounters stores 0 where a change has made or removed a path that has
 // since become another integer, so that the change is a difference like any other.
 func zeroAbsentCounters(old, new, now *jsontree.Tree, subtract bool) {
+	// Unless it may subtract, a path that holds 0 must not pass for an absent one.
+	counts := func(value string) bool {
+		n, ok := State{Exists: true, Value: value}.amount()
+		return ok && (subtract || n != 0)
+	}
 	for _, d := range jsontree.Diff(old, new) {
-		value, exists := now.Get(d.Path)
-		_, isAmount := State{Exists: true, Value: value}.amount()
-		// Unless it may subtract, a path that holds 0 must not pass for an absent one.
-		if d.HasOld == d.HasNew || !exists || !isAmount || value == d.New || !subtract && (value == "0" || d.Old+d.New == "0") {
-			continue
-		}
-		lacking := old
+		lacking, held := old, d.New
 		if d.HasOld {
-			lacking = new
+			lacking, held = new, d.Old
+		}
+		if value, _ := now.Get(d.Path); d.HasOld == d.HasNew || !counts(held) || !counts(value) || value == d.New {
+			continue
 		}
 		_ = lacking.Set(d.Path, "0", false, math.MaxInt) // where it has no place, the path is left
 	}

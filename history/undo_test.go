@@ -145,6 +145,7 @@ func TestUndoRules(t *testing.T) {
 		{`{"a":"` + big + `"}`, `{}`, `{"b":"` + big + `"}`, plain, `{"b":"` + big + `"}`, "would be too large"},
 		{`{"a":500,"b":1}`, `{"b":1}`, `{"a":2,"b":1}`, subtract, `{"a":502,"b":1}`, "paths put back"},
 		{`{"a":500}`, `{}`, `{"a":"0"}`, plain, `{"a":"0"}`, "changed again a"},
+		{`{"a":"x"}`, `{}`, `{"a":"0"}`, subtract, `{"a":"0"}`, "changed again a"},
 		{`{}`, `{"f":{"a":20}}`, `{"f":{"a":25}}`, subtract, `{"f":{"a":5}}`, "paths put back"},
 		{`{"a":500,"b":1}`, "-", `{"a":2}`, subtract, `{"a":502,"b":1}`, "paths put back"},
 		{`{"a":500,"b":1}`, "-", `{"a":2}`, plain, `{"a":2}`, "changed again, and subtracting was not asked for a"},
