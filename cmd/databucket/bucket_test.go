@@ -183,3 +183,19 @@ func TestNoArgumentIsDropped(t *testing.T) {
 	_, message := o.run(0, "incr", "client:2", "tokens", "--ttl", "1h")
 	testkit.Contains(t, message, "--ttl is not used")
 }
+
+func TestSetNeverEndsAnExpiryInPassing(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('lockout', '1', 4000000000), ('pop', '{}', 4000000000), ('over', '1', 5)")
+	for _, value := range []string{"1", "2"} {
+		testkit.Contains(t, o.refuses("set", "global", "lockout", value), "would make it permanent", "--keep-expiry", "--ttl")
+	}
+	o.prints("", "set", "global", "lockout", "2", "--keep-expiry")
+	o.prints("", "set", "global", "pop.air", "1")
+	o.prints("", "set", "global", "over", "2")
+	testkit.Equal(t, "rows", o.Text(valuesAndExpiries), `2/4000000000,{"air":"1"}/4000000000,2/0`)
+	o.prints("", "set", "global", "lockout", "3", "--ttl", "forever")
+	o.prints("", "set", "global", "over", "3", "--ttl", "2096-10-02 07:06:41")
+	testkit.Equal(t, "rows", o.Text(valuesAndExpiries), `3/0,{"air":"1"}/4000000000,3/4000000001`)
+}

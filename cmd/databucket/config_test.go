@@ -63,3 +63,22 @@ func TestConfigIsReadAsEQEmuReadsIt(t *testing.T) {
 	_, err := parseConfig([]byte(`{"server": {"database": {"db": "peq"}}`), "false")
 	testkit.Fails(t, err, "not valid JSON")
 }
+
+func TestConfigUsesTLS(t *testing.T) {
+	t.Parallel()
+	o := operator{t: t}
+	_, cert, key := o.certificate()
+	o.DB = testkit.Connect(t, testkit.Private(t, "--ssl-cert="+cert, "--ssl-key="+key))
+	o.Do("CREATE USER secure@'127.0.0.1' IDENTIFIED BY 'secret' REQUIRE SSL")
+	o.Do("GRANT SELECT ON data_buckets TO secure@'127.0.0.1'")
+	cfg, err := mysql.ParseDSN(o.DSN)
+	testkit.Must(t, err)
+	_, port, err := net.SplitHostPort(cfg.Addr)
+	testkit.Must(t, err)
+	list := []string{"list", "--config", o.file(fmt.Sprintf(`{"server": {"database": {"host": "127.0.0.1", "port": %s, "username": "secure", "password": "secret", "db": %q}}}`, port, cfg.DBName))}
+	o.run(0, list...)
+	o.run(0, append(list, "--tls", cert)...)
+	for mode, want := range map[string]string{"off": "denied", "verify": "unknown authority", key: "no certificate", "true": "want preferred"} {
+		testkit.Contains(t, o.refuses(append(list, "--tls", mode)...), want)
+	}
+}

@@ -206,10 +206,31 @@ func TestLargeLibreOfficeRoundTrip(t *testing.T) {
 		}
 	}
 	// Commas, UTF-8, US English, and at its worst: it detects dates and runs formulas.
-	office("--infilter=CSV:44,34,76,1,,1033,false,true,false,false,false,0,true", "--convert-to", "ods", "list.csv", "export.csv")
-	office("--convert-to", "csv:Text - txt - csv (StarCalc):59,34,76", "--outdir", "saved", "list.ods", "export.ods")
+	const asCSV, toCSV = "--infilter=CSV:44,34,76,1,,1033,false,true,false,false,false,0,true", "csv:Text - txt - csv (StarCalc):59,34,76"
+	office(asCSV, "--convert-to", "ods", "list.csv", "export.csv")
+	office("--convert-to", toCSV, "--outdir", "saved", "list.ods", "export.ods")
 	out, message := o.run(0, "import", filepath.Join(dir, "saved", "list.csv"))
 	testkit.Equal(t, "import", out+message, "wrote 0 buckets; skipped 34 unedited rows\n")
 	fresh.run(0, "import", filepath.Join(dir, "saved", "export.csv"))
 	testkit.Equal(t, "rows", fresh.Text(liveRows), o.Text(liveRows))
+
+	// Now with a number format on every number, as when someone selects all and presses the button for thousands.
+	o.Do("INSERT INTO data_buckets (`key`, value, expires, npc_id) VALUES ('tokens', '1250', 4000000000, 1), ('tokens', '30', 0, 2)")
+	o.prints("", "list", "-o", filepath.Join(dir, "counters.csv"))
+	office(asCSV, "--convert-to", "fods", "counters.csv")
+	book, err := os.ReadFile(filepath.Join(dir, "counters.fods"))
+	testkit.Must(t, err)
+	formatted := strings.NewReplacer("</office:automatic-styles>", `<number:number-style style:name="N99">`+
+		`<number:number number:decimal-places="2" number:min-decimal-places="2" number:min-integer-digits="1" number:grouping="true"/></number:number-style>`+
+		`<style:style style:name="thousands" style:family="table-cell" style:data-style-name="N99"/></office:automatic-styles>`,
+		`<table:table-cell office:value-type="float"`, `<table:table-cell table:style-name="thousands" office:value-type="float"`).Replace(string(book))
+	for name, content := range map[string]string{"formatted": formatted, "edited": strings.Replace(formatted, `office:value="1250"`, `office:value="1300"`, 1)} {
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name+".fods"), []byte(content), 0o600))
+	}
+	office("--convert-to", toCSV, "--outdir", "saved", "formatted.fods", "edited.fods")
+	saved, err := os.ReadFile(filepath.Join(dir, "saved", "formatted.csv"))
+	testkit.Must(t, err)
+	testkit.Contains(t, string(saved), "1,250.00;4,000,000,000.00;1,250.00", "30.00;0.00;30.00")
+	o.prints("wrote 0 buckets; skipped 36 unedited rows\n", "import", filepath.Join(dir, "saved", "formatted.csv"))
+	testkit.Contains(t, o.refuses("import", filepath.Join(dir, "saved", "edited.csv")), `"1,300.00" looks like a formatted number`)
 }

@@ -124,3 +124,26 @@ func TestMigrateWarnsFirstAndAsks(t *testing.T) {
 	testkit.Equal(t, "tables", o.Text("SHOW TABLES"), "data_buckets")
 	testkit.Contains(t, o.onTerminal(0, "y\n", "migrate"), "Migrated")
 }
+
+func TestDoctorKnowsTheLockTable(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	for damage, want := range map[string]string{"DELETE FROM databucket_locks LIMIT 3": "lost 3 rows", "DROP TABLE databucket_locks": "no databucket_locks"} {
+		o.Do(damage)
+		o.diagnoses(map[string]string{"locks": want})
+		out, _ := o.run(0, "migrate")
+		testkit.Contains(t, out, "databucket_locks")
+		o.diagnoses(nil)
+	}
+}
+
+func TestDoctorSeesALatin1Connection(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.prints("", "set", "global", "zones.motto", "Café", "--dsn", testkit.WithParams(o.DSN, "charset=latin1")) // as such a zone writes
+	o.prints("", "set", "global", "plain", "Café")
+	out, _ := o.run(0, "doctor", "--check")
+	testkit.Contains(t, out, "1 value came through a latin1 connection")
+	o.prints("", "set", "global", "ours.motto", "Café")
+	o.diagnoses(map[string]string{"latin1": `would wipe 1 bucket of JSON with accents ("ours")`})
+}

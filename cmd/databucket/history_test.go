@@ -107,3 +107,17 @@ func TestTheChangeInLongValuesShows(t *testing.T) {
 	old, next := fromDifference(same+"1"+same, same+"2"+same, 18)
 	testkit.Equal(t, "cut", cut(old, 18)+" "+cut(next, 18), "…xxxxxx1xxxxxxxxx… …xxxxxx2xxxxxxxxx…")
 }
+
+func TestARestoreKeepsARenewal(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id, expires) VALUES ('subscription', 'gold', 1, 4000000000), ('epic', 'done', 1, 0)")
+	o.run(0, "history", "enable")
+	then := o.now()
+	o.Do("UPDATE data_buckets SET expires = 4100000000 WHERE id = 1")
+	o.Do("UPDATE data_buckets SET value = 'lost' WHERE id = 2")
+	// By now, the expiry that it had then has passed.
+	o.Do("UPDATE databucket_history SET old_expires = UNIX_TIMESTAMP() WHERE `key` = 'subscription'")
+	o.run(0, "restore", "client:1", "--at", then, "--yes", "--dsn", testkit.WithParams(o.DSN, "timestamp="+o.Text("SELECT UNIX_TIMESTAMP() + 60")))
+	testkit.Equal(t, "rows", o.Text(valuesAndExpiries), "gold/4100000000,done/0")
+}

@@ -205,3 +205,14 @@ func TestImportOfAnotherFormatSaysSoBriefly(t *testing.T) {
 	testkit.Contains(t, message, "line 1:", "3,001 bad lines, of which 3 are shown", `{"scope":"client:42"`)
 	testkit.Equal(t, "lines", strings.Count(message, "\n"), 4)
 }
+
+func TestOverwritingAsksOnATerminal(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('k', 'old', 1), ('k', 'other', 2)")
+	file := o.file(`{"scope":"client:1","key":"k","value":"new"}`)
+	testkit.Contains(t, o.onTerminal(2, "n\n", "import", file, "--overwrite"), "Go ahead?", "nothing was imported")
+	testkit.Contains(t, o.onTerminal(2, "n\n", "copy", "client:2", "client:1", "--overwrite"), "Go ahead?", "nothing was copied")
+	o.prints("old\n", "get", "client:1", "k")
+	testkit.Contains(t, o.onTerminal(0, "y\n", "import", file, "--overwrite"), "wrote 1 bucket")
+}

@@ -60,6 +60,13 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	testkit.Must(t, errors.Join(store.Acquire(t.Context(), client), store.Acquire(t.Context(), client),
 		store.Set(t.Context(), client, "k", "v"), store.SetMany(t.Context(), client, map[string]string{"k": "w"})))
 
+	// With grants on single tables, the server denies a table of the game's that is not even there.
+	for _, args := range [][]string{{"list", "player:42", "--names"}, {"stats", "--by", "owner", "--names"}, {"set", "bot:1", "k", "v"}, {"doctor", "--check"}} {
+		zone.run(0, args...)
+	}
+	testkit.Contains(t, zone.refuses("delete", "player:42", "--all"), "may not read bot_data")
+	testkit.Contains(t, zone.refuses("list", "player:Soandso"), "give the id")
+
 	operator{root, t}.withPlayers().run(0, "history", "enable")
 	root.Do("GRANT SELECT ON character_data TO zone@'127.0.0.1'")
 	root.Do("GRANT SELECT ON bot_data TO zone@'127.0.0.1'")

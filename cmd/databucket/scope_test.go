@@ -127,3 +127,11 @@ func TestALockedTableOfNamesDoesNotOutlastTheTimeout(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Contains(t, message, `client "Soandso"`)
 }
+
+func TestOlderTablesOfOwnersInAnyLanguage(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t).withPlayers() // which lack several columns
+	o.Do("INSERT INTO bot_data VALUES (7, 'Fizz-deleted-1798700000')")
+	o.prints("9\n", "get", "client:Soandso", "tokens", "--dsn", testkit.WithParams(o.DSN, "lc_messages=%27de_DE%27"))
+	o.prints("", "list", "bot:*", "--living")
+}

@@ -51,26 +51,33 @@ func fetch(t *testing.T, client *http.Client, method, address string) (int, stri
 	return response.StatusCode, string(body)
 }
 
+// certificate returns the files of httptest's certificate for loopback, and a transport that trusts it.
+func (o operator) certificate() (trusting http.RoundTripper, cert, key string) {
+	model := httptest.NewTLSServer(http.NotFoundHandler())
+	o.t.Cleanup(model.Close)
+	secret, err := x509.MarshalPKCS8PrivateKey(model.TLS.Certificates[0].PrivateKey)
+	testkit.Must(o.t, err)
+	file := func(kind string, content []byte) string {
+		return o.file(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
+	}
+	return model.Client().Transport, file("CERTIFICATE", model.Certificate().Raw), file("PRIVATE KEY", secret)
+}
+
 func TestServeLetsInTheStaffUntilTheyAreRemoved(t *testing.T) {
 	t.Parallel()
-	// httptest has a certificate for loopback, and a client that trusts it.
-	model := httptest.NewTLSServer(http.NotFoundHandler())
-	defer model.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(model.TLS.Certificates[0].PrivateKey)
-	testkit.Must(t, err)
+	trusting, cert, key := operator{t: t}.certificate()
 	for _, scheme := range []string{"http", "https"} {
 		t.Run(scheme, func(t *testing.T) {
 			o := newOperator(t)
 			var flags []string
 			if scheme == "https" {
-				flags = []string{"--tls-cert", o.file(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: model.Certificate().Raw}))),
-					"--tls-key", o.file(string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))}
+				flags = []string{"--tls-cert", cert, "--tls-key", key}
 			}
 			address := o.serve(flags...)
 			testkit.Contains(t, address, scheme+"://127.0.0.1:")
 			jar, err := cookiejar.New(nil)
 			testkit.Must(t, err)
-			client := &http.Client{Transport: model.Client().Transport, Jar: jar}
+			client := &http.Client{Transport: trusting, Jar: jar}
 			status, _ := fetch(t, client, "GET", address)
 			testkit.Equal(t, "a stranger's status", status, http.StatusUnauthorized)
 

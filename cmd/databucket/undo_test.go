@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -10,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"github.com/databucket/databucket/internal/testkit"
 )
@@ -145,4 +149,82 @@ func TestPruneGuardsHistory(t *testing.T) {
 	o.run(2, "history", "status", "--check")
 	o.run(0, "history", "disable")
 	o.run(0, "history", "status", "--check")
+}
+
+func TestARepeatedUndoChangesNothingAndSaysLittle(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', '10', n + 1 FROM " + testkit.Numbers(1))
+	o.run(0, "history", "enable")
+	before := o.now()
+	o.Do("UPDATE data_buckets SET value = '20'")
+	after := o.now()
+	o.run(0, "undo", "client:*", "--since", before, "--yes")
+	// As time passes, --since 2h first has both the damage and its undo, and then only the undo.
+	o.prints("undid 0 changes; skipped 20 changes with nothing to undo\n", "undo", "client:*", "--since", before, "--yes")
+	o.prints("undid 0 changes; skipped 10 changes with nothing to undo\n", "undo", "client:*", "--since", after, "--yes")
+	testkit.Equal(t, "balances", o.Text("SELECT DISTINCT value FROM data_buckets"), "10")
+
+	o.run(0, "history", "prune", "--older-than", after, "--yes")
+	testkit.Contains(t, o.refuses("undo", "client:*", "--since", before, "--yes"), "does not cover")
+	o.run(0, "history", "disable")
+	o.run(0, "history", "enable")
+	testkit.Contains(t, o.refuses("undo", "client:*", "--since", after, "--yes"), "does not cover")
+}
+
+func TestSubtractingASeasonsReset(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.prints("", "set", "client:1", "points", "500")
+	o.run(0, "history", "enable")
+	_, message := o.run(0, "delete", "client:*", "points", "--yes")
+	o.prints("2\n", "incr", "client:1", "points", "2")
+	o.run(0, append(undoLine(t, message), "--subtract", "--yes")...)
+	o.prints("502\n", "get", "client:1", "points")
+}
+
+func TestAnErasedLineDoesNotBlockItsFile(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, character_id) VALUES ('tokens', '10', 1), ('tokens', '10', 2)")
+	o.run(0, "history", "enable")
+	o.Do("UPDATE data_buckets SET value = '20' ORDER BY id")
+	log, _ := o.run(0, "log", "--csv")
+	o.run(0, "erase", "player:2", "--yes")
+	out, _ := o.run(2, "undo", "--file", o.file(log), "--yes")
+	testkit.Contains(t, out, "leave: line 3: ", "erased", "client:2", "undid 1 change")
+	testkit.Equal(t, "balances", o.Text(allValues), "10")
+}
+
+func TestAWordThatCouldMeanTwoWriters(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.run(0, "history", "enable")
+	then, account := o.now(), o.Text("SELECT SUBSTRING_INDEX(USER(), '@', 1)")
+	o.Do("INSERT INTO data_buckets (`key`, value) VALUES ('game', 'g')")
+	o.prints("", "set", "global", "staff", "s", "--by", account)
+	testkit.Contains(t, o.refuses("undo", "*", "--since", then, "--who", account, "--yes"), "author:"+account, "account:"+account)
+	o.run(0, "undo", "*", "--since", then, "--who", "author:"+account, "--yes")
+	testkit.Equal(t, "values", o.Text(allValues), "g")
+}
+
+func TestUndoChecksExpiriesWhenItApplies(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('subscription', 'gold', 4000000000)")
+	o.run(0, "history", "enable")
+	_, message := o.run(0, "set", "global", "subscription", "oops", "--ttl", "1h")
+	cmd := o.command(undoLine(t, message)...)
+	terminal, err := pty.Start(cmd)
+	testkit.Must(t, err)
+	defer terminal.Close()
+	screen := bufio.NewReader(terminal)
+	_, err = screen.ReadString('?')
+	testkit.Must(t, err)
+	o.Do("UPDATE data_buckets SET expires = 4100000000") // a renewal, while the question is open
+	_, err = terminal.WriteString("y\n")
+	testkit.Must(t, err)
+	rest, _ := io.ReadAll(screen) // a terminal ends with an error
+	_ = cmd.Wait()
+	testkit.Equal(t, "the expiry after "+string(rest), o.Text("SELECT expires FROM data_buckets"), "4100000000")
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -253,4 +254,52 @@ func TestASheetWithNoCheckNeverChangesAnExpiry(t *testing.T) {
 	testkit.Equal(t, "result", f.apply(plan), "2 written, 0 deleted, 2 left")
 	testkit.Equal(t, "expired", plan.Expired, 1)
 	testkit.Equal(t, "rows", f.sql.Text("SELECT GROUP_CONCAT(value ORDER BY id), MIN(expires), MAX(expires) FROM data_buckets"), "2,1,2|4000000009|4000000009")
+}
+
+func TestAnEditIsLeftIfOnlyTheExpiryChanged(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, expires) VALUES ('k', '1', 4000000000), ('pop', '{\"a\":\"1\"}', 4000000000)")
+	var edits []Edit
+	for _, key := range []string{"k", "pop.a"} {
+		was, err := f.Lookup(t.Context(), databucket.Global(), key, true)
+		testkit.Must(t, err)
+		edits = append(edits, Edit{Scope: databucket.Global(), Key: key, Nested: true, New: value("2"), KeepExpiry: true, Was: &was})
+	}
+	early := f.keep(f.PlanEdits(t.Context(), edits...))
+	testkit.Equal(t, "writes", early.Total(), 2)
+	f.sql.Do("UPDATE data_buckets SET expires = 4000000001")
+	testkit.Equal(t, "left at the preview", f.keep(f.PlanEdits(t.Context(), edits...)).Left, 2)
+	testkit.Contains(t, f.apply(early), "0 written, 0 deleted, 2 left", Conflict)
+}
+
+func TestAnIncrementAddsToWhatIsThereWhenItIsApplied(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "INSERT INTO data_buckets (`key`, value) VALUES ('pop', '{\"n\":1}')")
+	plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: databucket.Global(), Key: "pop.n", Nested: true, Add: new(int64(5))}))
+	f.sql.Do(`UPDATE data_buckets SET value = '{"n":10}'`)
+	done, err := plan.Apply(t.Context(), Label{}, nil, nil)
+	testkit.Must(t, err)
+	testkit.Equal(t, "sum and row", done.Value+" "+f.rows(), `15 pop={"n":15}`)
+}
+
+func TestOnlyWhatIsNeededIsDialled(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	_, err := f.Resolve(t.Context(), "player:1")
+	testkit.Must(t, err)
+	testkit.Equal(t, "a store is open", f.store != nil, false)
+	f.keep(f.PlanEdits(t.Context(), Edit{Scope: databucket.Global(), Key: "k", New: value("1")}))
+	testkit.Equal(t, "history is open", f.history != nil, false)
+}
+
+func TestRefusalsAreToldFromFailures(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	_, err := f.PlanRestore(t.Context(), Restoring{At: time.Now()}, nil)
+	r, refused := errors.AsType[*Refusal](err)
+	testkit.Equal(t, "a restore with history off is refused", refused && !strings.Contains(r.Error(), "history: "), true)
+	f.sql.Do("DROP TABLE data_buckets")
+	_, err = f.PlanDelete(t.Context(), Deletion{}, nil)
+	_, refused = errors.AsType[*Refusal](err)
+	testkit.Equal(t, "a lost table is a failure", err != nil && !refused, true)
 }
