@@ -34,6 +34,37 @@ func (b *bench) recorded(clients int) (string, *history.History) {
 	return dsn, h
 }
 
+// surveyed returns a contender that surveys a history of so many records. The
+// last hour has 1,000, and the others are spread over the week before it, where
+// a survey looks for what is usual.
+func (b *bench) surveyed(records int) contender {
+	const lastHour, week = 1000, 7*24*time.Hour + 10*time.Minute
+	dsn := b.fill(zoneClients, 0)
+	h, err := history.Open(b.ctx, dsn, time.Minute)
+	check(err)
+	b.cleanups = append(b.cleanups, h.Close)
+	check(h.Enable(b.ctx))
+	_, large, _ := strings.Cut(b.large, "/")
+	db := b.bare(dsn)
+	spread := func(n int, ago, length time.Duration) {
+		_, err := db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, old_value, old_expires, new_value, new_expires) "+
+			"SELECT UTC_TIMESTAMP(6) + INTERVAL n * ? - ? MICROSECOND, USER(), ELT(1 + n % 3, 'tokens', 'kills', CONCAT('stage_', n % 7)), 0, 1 + n % 199, NULL, 500, 0, 501 + n % 5, 0 "+
+			"FROM (SELECT ROW_NUMBER() OVER (ORDER BY id) AS n FROM "+large+".data_buckets ORDER BY id LIMIT ?) AS numbers", length.Microseconds()/int64(n), ago.Microseconds(), n)
+		check(err)
+	}
+	spread(records-lastHour, week+time.Hour, week)
+	spread(lastHour, 30*time.Minute, 30*time.Minute) // so that they stay within the hour while it is timed
+	return repeat(func() {
+		survey, err := h.Survey(b.ctx, time.Time{})
+		check(err)
+		var changes int64
+		for _, item := range survey.Items {
+			changes += item.Changes
+		}
+		expect(survey.Days == 7 && changes == lastHour, "a survey")
+	})
+}
+
 func (b *bench) history() {
 	long, longHistory := b.recorded(allClients)
 	_, shortHistory := b.recorded(zoneClients)
@@ -55,6 +86,9 @@ func (b *bench) history() {
 	}
 	t := b.race(log(longHistory, allClients), log(shortHistory, zoneClients))
 	b.atMost(3, "one player's log with global keys, 1,000,000 records", "itself on 10,000", t[0], t[1])
+
+	t = b.race(b.surveyed(1_000_000), b.surveyed(10_000))
+	b.atMost(3, "history activity, 1,000,000 records", "itself on 10,000", t[0], t[1])
 
 	t = b.race(b.setter(b.open(long), "flat"), b.setter(b.open(b.fill(zoneClients, 0)), "flat"))
 	b.atMost(1.35, "Set with history on", "our plain Set", t[0], t[1])

@@ -29,10 +29,12 @@ func (b *bench) site(clients int) func(address string) contender {
 		do(create)
 	}
 	do(fmt.Sprintf("INSERT INTO character_data (id, account_id, name) SELECT character_id, character_id, CONCAT('Player', character_id) FROM data_buckets WHERE `key` = '%s'", bucketKey(0)))
-	a, err := admin.Open(b.ctx, admin.Config{DSN: dsn, Timeout: time.Minute})
+	a, err := admin.Dial(b.ctx, admin.Config{DSN: dsn, Timeout: time.Minute})
 	check(err)
 	b.cleanups = append(b.cleanups, a.Close)
-	check(a.History.Enable(b.ctx))
+	h, err := a.OpenHistory(b.ctx)
+	check(err)
+	check(h.Enable(b.ctx))
 	do("INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, old_value, old_expires, new_value, new_expires) " +
 		"SELECT UTC_TIMESTAMP(6), USER(), `key`, 0, character_id, NULL, '0', 0, value, 0 FROM data_buckets ORDER BY id")
 	do("INSERT INTO data_buckets (`key`, value) SELECT CONCAT('lockout_', id), '1' FROM character_data")
@@ -44,7 +46,7 @@ func (b *bench) site(clients int) func(address string) contender {
 	server, err := web.New(web.Config{Admin: a, URL: address, Log: slog.Default(), Now: time.Now})
 	check(err)
 	b.cleanups = append(b.cleanups, func() error { return server.Close(b.ctx) })
-	link, err := staff.New(a.DB, time.Now).Add(b.ctx, "bench", staff.Admin)
+	link, err := a.Roster(time.Now).Add(b.ctx, "bench", staff.Admin)
 	check(err)
 	signedIn := httptest.NewRecorder()
 	server.ServeHTTP(signedIn, httptest.NewRequestWithContext(b.ctx, http.MethodPost, web.SignInLink(address, link), nil))

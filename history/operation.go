@@ -155,34 +155,38 @@ func (h *History) operations(ctx context.Context, condition string, before int64
 	}
 	const count = "(SELECT COUNT(*) FROM " + table + " AS r WHERE r.operation = "
 	rows, err := sqlconn.Select[struct {
-		ID, Operation, At, Records, Remainders int64
-		Who, Author, Reason, Command           string
-	}](ctx, h.db, "SELECT id, operation, "+micros("at")+" AS at, who, "+utf8Column("author")+", "+utf8Column("reason")+", "+utf8Column("command")+
+		ID, Operation, At, Records, Remainders, Newest int64
+		Who, Author, Reason, Command                   string
+	}](ctx, h.db, "SELECT id, newest, operation, "+micros("at")+" AS at, who, "+utf8Column("author")+", "+utf8Column("reason")+", "+utf8Column("command")+
 		", "+count+"f.operation) - (NOT ("+isRecord+")) AS records, "+count+"-f.operation) AS remainders"+
-		" FROM (SELECT MIN(id) AS first_id FROM "+table+" WHERE operation > 0 AND "+condition+" GROUP BY operation HAVING first_id < ? ORDER BY first_id DESC LIMIT ?) AS firsts"+
+		" FROM (SELECT MIN(id) AS first_id, MAX(id) AS newest FROM "+table+" WHERE operation > 0 AND "+condition+" GROUP BY operation HAVING first_id < ? ORDER BY first_id DESC LIMIT ?) AS firsts"+
 		" STRAIGHT_JOIN "+table+" AS f ON id = first_id ORDER BY id DESC", before, limit)
 	if len(rows) == 0 {
 		return nil, err
 	}
 	found := make([]Operation, len(rows))
+	var newest int64
 	for i, r := range rows {
+		newest = max(newest, r.Newest)
 		found[i] = Operation{ID: r.Operation, Author: r.Author, Reason: r.Reason, Command: r.Command,
 			At: time.UnixMicro(r.At), Who: r.Who, Records: r.Records, Left: r.Remainders, Cursor: r.ID}
 	}
-	return found, h.countUndone(ctx, found)
+	return found, h.countUndone(ctx, found, rows[len(rows)-1].ID, newest)
 }
 
 // countUndone follows the chains of some operations' records. Each link turns a
 // record from done to undone, or back, so the links count as 1 and -1 in turn.
-func (h *History) countUndone(ctx context.Context, operations []Operation) error {
+// It starts from the links of a range of records, since most operations have none.
+func (h *History) countUndone(ctx context.Context, operations []Operation, oldest, newest int64) error {
 	ids, byID := make([]int64, len(operations)), map[int64]*Operation{}
 	for i, op := range operations {
 		ids[i], byID[op.ID] = op.ID, &operations[i]
 	}
-	const undoer, link = "CAST(l.new_value AS SIGNED)", " STRAIGHT_JOIN " + table + " AS l ON l.id = -1 - r.id"
+	const undoer = "CAST(l.new_value AS SIGNED)"
 	rows, err := sqlconn.Select[struct{ Operation, Undone int64 }](ctx, h.db, "WITH RECURSIVE links (operation, id, turn) AS ("+
-		"SELECT r.operation, "+undoer+", 1 FROM "+table+" AS r FORCE INDEX (by_operation)"+link+" WHERE r.operation IN "+numberList(ids)+
-		" UNION ALL SELECT r.operation, "+undoer+", -r.turn FROM links AS r"+link+" WHERE "+undoer+" > r.id"+
+		"SELECT r.operation, "+undoer+", 1 FROM "+table+" AS l FORCE INDEX (PRIMARY) STRAIGHT_JOIN "+table+" AS r FORCE INDEX (PRIMARY) ON r.id = -1 - l.id"+
+		" WHERE l.id BETWEEN "+itoa(linkID(newest))+" AND "+itoa(linkID(oldest))+" AND r.operation IN "+numberList(ids)+
+		" UNION ALL SELECT r.operation, "+undoer+", -r.turn FROM links AS r STRAIGHT_JOIN "+table+" AS l ON l.id = -1 - r.id WHERE "+undoer+" > r.id"+
 		") SELECT operation, SUM(turn) AS undone FROM links GROUP BY operation")
 	for _, r := range rows {
 		byID[r.Operation].Undone = r.Undone
