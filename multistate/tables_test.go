@@ -63,12 +63,14 @@ func TestAHostFindsEveryKeyOfATable(t *testing.T) {
 	for _, call := range []string{
 		"read(items())", "player:Read(items())", "inner({[5000] = {items = items()}})", "reader()(items())", "select(2, pcall(read, items()))",
 		"(function() return read(items()) end)()", "coroutine.wrap(read)(items())", "setmetatable({}, {__call = read})(items())",
-		"setmetatable({}, {__add = read}) + items()",
+		"setmetatable({}, {__add = read}) + items()", "inner({[5000] = setmetatable({}, {__index = {items = items()}})})",
 	} {
 		w.do(nil, "print("+call+")", allItems)
 	}
 	w.do(nil, "local t = items() give(t) t[50000] = 3 print(t[13005], t[199999], t[50000], getfenv(0) == _G, getfenv(print) == _G, bit.bor(1, 2))", "2 5 3 true true 3")
 
+	w.do(nil, `local t = {name = 1, [199999] = 1, [13005] = 2, [20000] = 1}
+		for key in pairs(t) do give(t) print(key) end`, "13005", "20000", "199999", "name")
 	w.do(nil, "global = items() fill(kept) list = {} for i = 5000, 1, -1 do list[i] = i end")
 	w.must(w.Call(w.ctx, nil, func(L *lua.LState) {
 		testkit.Equal(t, "a table that Setup has kept", readItems(L, kept), allItems)

@@ -203,30 +203,3 @@ func plainItems(table *lua.LTable, n int) (items []lua.LValue, ok bool) {
 	}
 	return array[:n], true
 }
-
-// nextField is next. gopher-lua's takes any key, and skips a field if the array has shrunk.
-func nextField(L *lua.LState, table *lua.LTable, key lua.LValue) (next, value lua.LValue) {
-	t, from := partsOf(table), 0
-	i, place, hashed := wholeKey(key, maxArray), 0, false
-	if !isNil(key) && (i == 0 || i > len(t.array)) {
-		place, hashed = t.k2i[key]
-	}
-	switch {
-	case hashed:
-		from = place + 1
-	case isNil(key) || i > 0 && (i <= cap(t.array) || t.has(shrunk)):
-		for ; i < len(t.array); i++ {
-			if !isNil(t.array[i]) {
-				return integer(i + 1), t.array[i]
-			}
-		}
-	case !t.has(shrunk):
-		L.Error(lua.LString("invalid key to 'next'"), 0)
-	}
-	for _, next := range t.keys[from:] {
-		if value := table.RawGetH(next); !isNil(value) {
-			return next, value
-		}
-	}
-	return lua.LNil, lua.LNil
-}

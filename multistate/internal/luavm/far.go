@@ -26,6 +26,7 @@ type mark uint8
 const (
 	dense  mark = iota // a host may read it, so it gets no far keys
 	shrunk             // it has forgotten removed keys, which next may still be given
+	far                // it has had far keys
 )
 
 func (mark) Type() lua.LValueType { return lua.LTUserData }
@@ -86,6 +87,7 @@ func (t *tableParts) putFar(i int, value lua.LValue) {
 	}
 	t.forgetRemovedKeys()
 	tableOf(t).RawSetH(integer(i), value)
+	t.mark(far)
 	// A list that is filled from its end, or in no order, becomes an array after all.
 	if n := len(t.keys); n >= 2*maxGap && bits.OnesCount(uint(n)) == 1 {
 		if count, last := t.farKeys(); count*maxGap >= last {
@@ -200,8 +202,10 @@ func (t *tableParts) rebuildKeys() {
 	old := *t
 	*t = tableParts{Metatable: old.Metatable, array: old.array, strdict: map[string]lua.LValue{}}
 	t.mark(shrunk)
-	if old.has(dense) {
-		t.mark(dense)
+	for _, m := range []mark{dense, far} {
+		if old.has(m) {
+			t.mark(m)
+		}
 	}
 	for _, key := range old.keys {
 		if value := tableOf(&old).RawGetH(key); !isNil(value) {

@@ -76,3 +76,21 @@ func TestOtherStatesKeepTheirTablesAsTheyWere(t *testing.T) {
 	testkit.Must(t, L.DoString("t = {[5000] = 1}; t[6000] = t[5000] + 1"))
 	testkit.Equal(t, "the item", L.GetGlobal("t").(*lua.LTable).RawGetInt(6000), lua.LValue(lua.LNumber(2)))
 }
+
+func TestNumberedKeysComeInOrder(t *testing.T) {
+	t.Parallel()
+	for _, count := range []string{"5", "500"} {
+		want(t, newVM(t), `local t = {name = 1}
+			for round = 1, 3 do
+				for i = 1, `+count+` do t[(i * 7919 + round) % 199999 + 1] = true; next(t) end
+				t[round], t[7919 + round + 1] = true, nil
+				local last, seen = 0, 0
+				for key in pairs(t) do
+					if key == "name" then key = math.huge end
+					assert(key > last)
+					last, seen = key, seen + 1
+				end
+				assert(seen == round * `+count+` + 1)
+			end`, "nil")
+	}
+}

@@ -132,6 +132,7 @@ func eachTable(root lua.LValue, seen map[*lua.LTable]bool, visit func(*tablePart
 	for meet(root); len(waiting) > 0; {
 		t := partsOf(waiting[len(waiting)-1])
 		waiting = waiting[:len(waiting)-1]
+		meet(t.Metatable)
 		for _, value := range t.array {
 			meet(value)
 		}

@@ -21,7 +21,7 @@ var instructions [lua.OP_NOP + 1]instructionFunc
 // originals are the instructions as gopher-lua has them.
 var originals [len(instructions)]instructionFunc
 
-// threadParts is lua.LState, callFrame its call in progress, and registers its stack of values.
+// threadParts is lua.LState, callFrame its call in progress, and registers the start of its stack of values.
 type threadParts struct {
 	G            *lua.Global
 	Parent       *lua.LState
@@ -50,11 +50,8 @@ type callFrame struct {
 }
 
 type registers struct {
-	array           []lua.LValue
-	top             int
-	growBy, maxSize int
-	alloc           unsafe.Pointer
-	handler         interface{ registryOverflow() }
+	array []lua.LValue
+	top   int
 }
 
 func threadOf(L *lua.LState) *threadParts { return (*threadParts)(unsafe.Pointer(L)) }
@@ -84,7 +81,7 @@ func mustMatch(theirs, ours reflect.Type) {
 	same := func(a, b reflect.StructField) bool {
 		return a.Name == b.Name && a.Offset == b.Offset && a.Type.Size() == b.Type.Size()
 	}
-	if !slices.EqualFunc(reflect.VisibleFields(theirs), reflect.VisibleFields(ours), same) {
+	if n := ours.NumField(); theirs.NumField() < n || !slices.EqualFunc(reflect.VisibleFields(theirs)[:n], reflect.VisibleFields(ours), same) {
 		panic("luavm: this version of gopher-lua lays out its " + theirs.Name() + " differently")
 	}
 }

@@ -29,6 +29,8 @@ type layout struct {
 	seenItems int // the array's length
 	seenKeys  int // the length of the list of other keys
 	seenRun   int // the keys in a row after arraySize
+
+	farOrder farOrder // for next; a table has no other room for it
 }
 
 // A node keeps its key when the value becomes nil, until another key takes its place.
