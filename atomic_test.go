@@ -13,7 +13,10 @@ import (
 	"github.com/databucket/databucket/internal/testkit"
 )
 
-func TestIncr(t *testing.T) { onBothTables(t, testIncr) }
+func TestIncr(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, testIncr)
+}
 
 func testIncr(t *testing.T, z zone) {
 	z.load(alice)
@@ -48,6 +51,7 @@ func testIncr(t *testing.T, z zone) {
 }
 
 func TestWhatWritesCost(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	pet, keep := databucket.Bot(9), databucket.KeepExpiry()
 	z.load(alice)
@@ -92,7 +96,10 @@ func TestWhatWritesCost(t *testing.T) {
 	}
 }
 
-func TestWritesToRowsThatExistUseNoIDs(t *testing.T) { onBothTables(t, testWritesUseNoIDs) }
+func TestWritesToRowsThatExistUseNoIDs(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, testWritesUseNoIDs)
+}
 
 func testWritesUseNoIDs(t *testing.T, z zone) {
 	ctx, scopes := t.Context(), []databucket.Scope{global, alice, bob}
@@ -128,6 +135,7 @@ func testWritesUseNoIDs(t *testing.T, z zone) {
 }
 
 func TestCallersPoolWithTriggersAndFoundRows(t *testing.T) {
+	t.Parallel()
 	for _, params := range []string{"clientFoundRows=true", "clientFoundRows=false", "interpolateParams=false"} {
 		for _, triggers := range []bool{false, true} {
 			z := newZone(t)
@@ -160,6 +168,7 @@ func TestCallersPoolWithTriggersAndFoundRows(t *testing.T) {
 }
 
 func TestSwapComparesBytes(t *testing.T) {
+	t.Parallel()
 	for _, collation := range collations {
 		z := openZone(t, collated(t, collation))
 		z.set(global, "k", "bé")
@@ -172,6 +181,7 @@ func TestSwapComparesBytes(t *testing.T) {
 }
 
 func TestRewritingAnExpiredRowAsItWas(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, testRewritingAnExpiredRowAsItWas)
 }
 
@@ -183,7 +193,10 @@ func testRewritingAnExpiredRowAsItWas(_ *testing.T, z zone) {
 	}
 }
 
-func TestTheCacheNeverDecidesAWrite(t *testing.T) { onBothTables(t, testTheCacheNeverDecidesAWrite) }
+func TestTheCacheNeverDecidesAWrite(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, testTheCacheNeverDecidesAWrite)
+}
 
 func testTheCacheNeverDecidesAWrite(t *testing.T, z zone) {
 	z.outside(alice, "swap", "old")
@@ -208,7 +221,10 @@ func testTheCacheNeverDecidesAWrite(t *testing.T, z zone) {
 	}
 }
 
-func TestNoLostUpdate(t *testing.T) { onBothTables(t, testNoLostUpdate) }
+func TestNoLostUpdate(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, testNoLostUpdate)
+}
 
 func testNoLostUpdate(t *testing.T, z zone) {
 	z.together(4, func(_ int, s *databucket.Store) (err error) {
@@ -227,6 +243,7 @@ func testNoLostUpdate(t *testing.T, z zone) {
 }
 
 func TestExactlyOneWins(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, testExactlyOneWins, databucket.WithMaxConns(8))
 }
 

@@ -4,12 +4,32 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/databucket/databucket/internal/intercept"
+	"github.com/databucket/databucket/internal/core"
+)
+
+// A Bucket is one stored value.
+type Bucket struct {
+	Scope      Scope
+	Key, Value string
+	Expires    time.Time // zero: never
+}
+
+func bucketOf(r core.KeyedRow) Bucket {
+	return Bucket{Scope: Scope{r.Scope}, Key: r.Key, Value: r.Value, Expires: expiryTime(r.Expires)}
+}
+
+// Limits, checked before any SQL is sent. Nothing is ever truncated.
+const (
+	// MaxKeyLength is the most characters in a row's key: a key up to its first dot.
+	MaxKeyLength = core.MaxKeyLength
+	// MaxValueSize is the most bytes in a value, or in a nested key's whole row.
+	MaxValueSize = core.MaxValueSize
+	// MaxPathDepth is the most member names after a row's key.
+	MaxPathDepth = core.MaxPathDepth
 )
 
 // Get returns a bucket's value. An absent or expired bucket is ok == false, an
@@ -30,52 +50,6 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 	return Bucket{Scope: scope, Key: key, Value: value, Expires: expiryTime(expires)}, true, nil
 }
 
-// read answers from the cache if it can, and from the database if it must.
-func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
-	e, path, doubted := s.cache.get(scope, key, o.literal)
-	if e == nil || doubted && !o.cachedOnly || o.fresh || o.hasNil || s.closed.Load() {
-		return s.fetch(ctx, scope, key, o)
-	}
-	value, ok = e.value(), e.state == present
-	if e.expires != 0 || path != "" {
-		value, ok = e.get(path, s.settings.clock)
-	}
-	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table.text.checkPath(path) != nil {
-		return s.fetch(ctx, scope, key, o) // for its error; a short path that was found has none
-	}
-	s.cachedReads.Add(ok)
-	if s.settings.log.Enabled(ctx, slog.LevelDebug) {
-		s.logRead(ctx, scope, key, "cache", ok)
-	}
-	return value, e.expires, ok, nil
-}
-
-// fetch asks the database, and tells the cache what it said.
-func (s *Store) fetch(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
-	err = s.call(func() error {
-		t, err := s.table.text.checkKey(scope, key, o)
-		if err != nil {
-			return err
-		}
-		if o.cachedOnly {
-			return s.notCached(t.rowKey)
-		}
-		request := s.cache.beginRead(t.rowKey)
-		r, err := s.backend.get(ctx, t.rowKey)
-		if err != nil {
-			s.cache.finish(request, nil, err)
-			return err
-		}
-		s.cache.finish(request, []row{r}, nil)
-		d := draft{base: r, now: s.now()}
-		value, ok = d.get(t.path)
-		expires = r.expires
-		s.logRead(ctx, scope, key, "database", ok)
-		return nil
-	})
-	return value, expires, ok, keyError("get", scope, key, err)
-}
-
 // GetMany returns the live buckets among keys, each under the key as it was
 // asked for. It costs no query if the cache knows them all, and otherwise one,
 // so the values are of one moment. (Thousands of keys are split into queries
@@ -86,20 +60,20 @@ func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ..
 		return nil, opError("get many "+scope.String(), err)
 	}
 	// Many paths may share a row, which is read and parsed once.
-	var rowKeys []rowKey
-	rowOf, paths, places := make([]int, len(keys)), make([]string, len(keys)), make(map[rowKey]int, len(keys))
+	var rowKeys []core.RowKey
+	rowOf, paths, places := make([]int, len(keys)), make([]string, len(keys)), make(map[core.RowKey]int, len(keys))
 	for i, key := range keys {
-		t, err := s.table.text.checkKey(scope, key, o)
+		t, err := s.checkKey(scope, key, o)
 		if err != nil {
 			return nil, keyError("get many", scope, key, err)
 		}
-		k := s.table.match.canonical(t.rowKey)
+		k := s.family.match().Canonical(t.RowKey)
 		if _, seen := places[k]; !seen {
 			places[k], rowKeys = len(rowKeys), append(rowKeys, k)
 		}
-		rowOf[i], paths[i] = places[k], t.path
+		rowOf[i], paths[i] = places[k], t.Path
 	}
-	get, source, err := s.readRows(ctx, scope, rowKeys, o)
+	get, source, err := s.readMany(ctx, scope, rowKeys, o)
 	if err != nil {
 		return nil, opError("get many "+scope.String(), err)
 	}
@@ -114,39 +88,6 @@ func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ..
 	return values, nil
 }
 
-// readRows reads rows as of one moment, and returns the way to their paths.
-func (s *Store) readRows(ctx context.Context, scope Scope, keys []rowKey, o readOptions) (get func(i int, path string) (string, bool), source string, err error) {
-	entries, doubted := s.cache.getAll(scope, keys)
-	if len(keys) == 0 || entries != nil && !o.fresh && (!doubted || o.cachedOnly) {
-		now := s.settings.clock()
-		return func(i int, path string) (string, bool) {
-			value, ok := entries[i].get(path, func() time.Time { return now })
-			s.cachedReads.Add(ok)
-			return value, ok
-		}, "cache", nil
-	}
-	if o.cachedOnly {
-		return nil, "", s.notCached(keys...)
-	}
-	drafts := make([]draft, len(keys))
-	err = s.call(func() error {
-		rows, err := s.fetchRows(ctx, keys)
-		now := s.now()
-		for i, r := range rows {
-			drafts[i] = draft{base: r, now: now}
-		}
-		return err
-	})
-	return func(i int, path string) (string, bool) { return drafts[i].get(path) }, "database", err
-}
-
-func (s *Store) fetchRows(ctx context.Context, keys []rowKey) ([]row, error) {
-	request := s.cache.beginRead(keys...)
-	rows, err := s.backend.getMany(ctx, keys)
-	s.cache.finish(request, rows, err)
-	return rows, err
-}
-
 // Set stores a value. It clears the bucket's expiry unless given an [Expiry] or
 // [KeepExpiry]. It costs one statement on a row that exists or for a loaded
 // owner, and otherwise two.
@@ -156,30 +97,21 @@ func (s *Store) fetchRows(ctx context.Context, keys []rowKey) ([]row, error) {
 // [ErrPathConflict] if it would replace an object or an array, or pass through
 // anything but objects.
 func (s *Store) Set(ctx context.Context, scope Scope, key, value string, opts ...WriteOption) error {
-	err := s.writeValue(ctx, scope, key, value, opts, change{
-		call:     intercept.Set,
-		edit:     (*draft).set,
-		shortcut: func(a *attempt) (row, bool, error) { return s.repo.set(ctx, a) },
-	})
-	return keyError("set", scope, key, err)
+	return keyError("set", scope, key, s.write(ctx, scope, key, value, forWrite(opts), &core.Attempt{
+		Call: core.Set, Edit: func(a *core.Attempt, d *core.Draft) error { return d.Set(a.Write) },
+	}))
 }
 
 // Delete removes a bucket, and reports whether a live one existed. A nested key
 // removes its path and all below it; deleting the last top-level member also
 // deletes the row.
 func (s *Store) Delete(ctx context.Context, scope Scope, key string, opts ...DeleteOption) (existed bool, err error) {
-	err = s.remove(ctx, scope, key, opts, change{
-		call: intercept.Delete,
-		edit: func(d *draft, w write) error {
-			_, existed = d.take(w.path)
-			return nil
-		},
-		shortcut: func(a *attempt) (after row, done bool, err error) {
-			existed, after, err = s.repo.delete(ctx, a)
-			return after, true, err
-		},
-	})
-	return existed && err == nil, keyError("delete", scope, key, err)
+	a := core.Attempt{Call: core.Delete, Edit: func(a *core.Attempt, d *core.Draft) error {
+		_, a.OK = d.Take(a.Path)
+		return nil
+	}}
+	err = s.write(ctx, scope, key, "", forDelete(opts), &a)
+	return a.OK && err == nil, keyError("delete", scope, key, err)
 }
 
 // SetMany is [Store.Set] for every pair in values, all or none, in one short
@@ -190,67 +122,111 @@ func (s *Store) SetMany(ctx context.Context, scope Scope, values map[string]stri
 	if err := s.checkBatch(scope, o.hasNil); err != nil || len(values) == 0 {
 		return opError("set many "+scope.String(), err)
 	}
-	writes := make([]write, 0, len(values))
+	writes := make([]core.Write, 0, len(values))
 	for key, value := range values {
-		w, err := s.table.text.checkWrite(scope, key, value, o, now)
+		w, err := s.checkWrite(scope, key, value, o, now)
 		if err != nil {
 			return keyError("set many", scope, key, err)
 		}
 		writes = append(writes, w)
 	}
-	s.sortWrites(writes)
 	return opError("set many "+scope.String(), s.transact(ctx, func(tx *Tx) error { return tx.setAll(writes) }))
 }
 
-// sortWrites puts writes in the one order that all zones use, so that two
-// batches do not deadlock.
-func (s *Store) sortWrites(writes []write) {
-	canonical := make(map[rowKey]string, len(writes))
-	for _, w := range writes {
-		canonical[w.rowKey] = s.table.match.canonical(w.rowKey).key
-	}
-	slices.SortStableFunc(writes, func(a, b write) int {
-		return cmp.Or(compareScopes(a.scope, b.scope), strings.Compare(canonical[a.rowKey], canonical[b.rowKey]), strings.Compare(a.path, b.path))
+// write checks a write of one key, and makes it. a says what it does to the row.
+func (s *Store) write(ctx context.Context, scope Scope, key, value string, o writeOptions, a *core.Attempt) error {
+	return s.call(ctx, func() (err error) {
+		a.Now = s.now()
+		if a.Write, err = s.checkWrite(scope, key, value, o, a.Now); err != nil {
+			return err
+		}
+		if a.Call == core.SetIfAbsent {
+			if err := core.CheckClaim(a.Row(), a.Now); err != nil {
+				return err
+			}
+		}
+		if a.Holds, err = s.holdsForWrite(a.Target); err != nil {
+			return err
+		}
+		if err := s.afterQueues(ctx, a.Scope); err != nil {
+			return err
+		}
+		return s.writeThrough(ctx, a)
 	})
 }
 
-// setAll locks the rows of sorted writes together, and applies them.
-func (tx *Tx) setAll(writes []write) error {
+// setAll locks the rows of some writes together, and applies them.
+func (tx *Tx) setAll(writes []core.Write) error {
+	// A row comes before the paths in it, whatever the order of the caller's map.
+	slices.SortFunc(writes, func(a, b core.Write) int {
+		return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Key, b.Key))
+	})
 	rows, err := tx.lockForWrites(writes)
 	if err != nil {
 		return err
 	}
 	type bucket struct {
-		row  *lockedRow
+		row  *core.LockedRow
 		path string
 	}
-	seen := make(map[bucket]write, len(writes))
+	seen := make(map[bucket]core.Write, len(writes))
 	for i, w := range writes {
-		b := bucket{rows[i], w.path}
-		if other, ok := seen[b]; ok && other.row() != w.row() {
-			return fmt.Errorf("%s: %w: %s is the same bucket, with another value", quote(w.key+w.path), ErrInvalidKey, quote(other.key+other.path))
+		b := bucket{rows[i], w.Path}
+		if other, ok := seen[b]; ok && other.Row() != w.Row() {
+			return fmt.Errorf("%s: %w: %s is the same bucket, with another value", core.Quote(w.Key+w.Path), ErrInvalidKey, core.Quote(other.Key+other.Path))
 		}
 		seen[b] = w
-		if err := rows[i].draft.set(w); err != nil {
-			return fmt.Errorf("%s: %w", quote(w.key+w.path), err)
+		if err := rows[i].Draft.Set(w); err != nil {
+			return fmt.Errorf("%s: %w", core.Quote(w.Key+w.Path), err)
 		}
 	}
 	return nil
+}
+
+func (s *Store) checkKey(scope Scope, key string, o readOptions) (core.Target, error) {
+	name, path := core.SplitKey(key, o.literal)
+	t := core.Target{RowKey: core.RowKey{Scope: scope.of, Key: name}, Path: path, Unheld: o.unheld}
+	if o.hasNil {
+		return t, errNilOption
+	}
+	if err := s.checkPrefix(scope, name); err != nil {
+		return t, err
+	}
+	if name == "" {
+		return t, fmt.Errorf("%w: it is empty, or starts with a dot", ErrInvalidKey)
+	}
+	return t, s.table().Charsets.CheckPath(path)
+}
+
+func (s *Store) checkPrefix(scope Scope, prefix string) error {
+	if err := scope.of.Check(); err != nil {
+		return err
+	}
+	return s.table().Charsets.CheckKey(prefix)
+}
+
+func (s *Store) checkWrite(scope Scope, key, value string, o writeOptions, now int64) (core.Write, error) {
+	t, err := s.checkKey(scope, key, readOptions{literal: o.literal, unheld: o.unheld, hasNil: o.hasNil})
+	w := core.Write{Target: t, Value: value, Keep: o.keep}
+	if err != nil {
+		return w, err
+	}
+	if w.Nested() && !o.expiry.never() {
+		return w, fmt.Errorf("%w: a nested key shares the expiry of its row, %s", ErrInvalidExpiry, core.Quote(w.Key))
+	}
+	if w.Expires, err = o.expiry.column(now); err != nil {
+		return w, err
+	}
+	return w, s.table().Charsets.CheckValue(value)
 }
 
 // checkBatch is for calls that must fail even when they are given no keys.
 func (s *Store) checkBatch(scope Scope, hasNilOption bool) error {
 	switch {
 	case s.closed.Load():
-		return errStoreClosed
+		return core.ErrStoreClosed
 	case hasNilOption:
 		return errNilOption
 	}
-	return scope.check()
-}
-
-func (s *Store) logRead(ctx context.Context, scope Scope, key, source string, found bool) {
-	if log := s.settings.log; log.Enabled(ctx, slog.LevelDebug) {
-		log.DebugContext(ctx, "databucket: read", "scope", scope.String(), "key", key, "source", source, "found", found)
-	}
+	return scope.of.Check()
 }

@@ -34,6 +34,7 @@ func numbered(n int, value string) map[string]string {
 }
 
 func TestGetMany(t *testing.T) {
+	t.Parallel()
 	for _, collation := range collations {
 		z := openZone(t, collated(t, collation))
 		for key, value := range map[string]string{"é": "1", "a": "", "row.x": "2", "row.y": "3"} {
@@ -46,6 +47,7 @@ func TestGetMany(t *testing.T) {
 }
 
 func TestManyKeysAndTheCache(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	values := numbered(1000, "v")
 	z.costs(4, func() { must(t, z.SetMany(t.Context(), alice, values, databucket.TTL(time.Minute))) })
@@ -61,6 +63,7 @@ func TestManyKeysAndTheCache(t *testing.T) {
 }
 
 func TestSetManyIsAllOrNothing(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	z.set(alice, "plain", "x")
@@ -76,6 +79,7 @@ func TestSetManyIsAllOrNothing(t *testing.T) {
 }
 
 func TestSetManyOverThePacketLimit(t *testing.T) {
+	t.Parallel()
 	z := openZone(t, testkit.WithParams(buckettest.DSN(t), "maxAllowedPacket=300000"))
 	values := numbered(20, strings.Repeat("'", 60000))
 	z.tap.LoseReply("INSERT", 5)
@@ -91,6 +95,7 @@ func TestSetManyOverThePacketLimit(t *testing.T) {
 }
 
 func TestBatchesDoNotInterleave(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	keys := slices.Collect(maps.Keys(numbered(20, "")))

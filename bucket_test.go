@@ -49,6 +49,7 @@ func wantFrom(t *testing.T, s *databucket.Store, key, want string) {
 }
 
 func TestErrorIsNeverCachedAsMiss(t *testing.T) {
+	t.Parallel()
 	s, mock := mocked(t)
 	mock.ExpectQuery("SELECT").WillReturnError(errBroken)
 	mock.ExpectQuery("SELECT").WillReturnRows(oneRow("1"))
@@ -59,6 +60,7 @@ func TestErrorIsNeverCachedAsMiss(t *testing.T) {
 }
 
 func TestLoadThatFailsMidwayCachesNothing(t *testing.T) {
+	t.Parallel()
 	s, mock := mocked(t)
 	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("old"))
 	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("half").AddRow(42, "other", "x", 0).RowError(1, errBroken))
@@ -70,6 +72,7 @@ func TestLoadThatFailsMidwayCachesNothing(t *testing.T) {
 }
 
 func TestRefusedWriteLeavesTheCache(t *testing.T) {
+	t.Parallel()
 	s, mock := mocked(t)
 	refusal := &mysql.MySQLError{Number: 1142, Message: "denied"}
 	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("old"))
@@ -82,6 +85,7 @@ func TestRefusedWriteLeavesTheCache(t *testing.T) {
 }
 
 func TestInterruptedWriteIsInDoubt(t *testing.T) {
+	t.Parallel()
 	for _, number := range []uint16{1053, 1160, 1180, 1317, 1927, 2013} {
 		s, mock := mocked(t)
 		mock.ExpectExec("INSERT").WillReturnError(&mysql.MySQLError{Number: number})
@@ -90,6 +94,7 @@ func TestInterruptedWriteIsInDoubt(t *testing.T) {
 }
 
 func TestEveryWriteRetriesAConflict(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	for name, write := range map[string]func(*databucket.Store) error{
 		"Set":            func(s *databucket.Store) error { return s.Set(ctx, alice, "flag", "2") },
@@ -114,6 +119,7 @@ func TestEveryWriteRetriesAConflict(t *testing.T) {
 }
 
 func TestRetriesAreBounded(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, mock := mocked(t)
 		deadlock := &mysql.MySQLError{Number: 1213}
@@ -125,6 +131,7 @@ func TestRetriesAreBounded(t *testing.T) {
 }
 
 func TestCallersPoolGetsTheTimeout(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, mock := mocked(t, databucket.WithTimeout(3*time.Second))
 		mock.ExpectQuery("SELECT").WillDelayFor(time.Hour).WillReturnRows(oneRow("late"))
@@ -135,6 +142,7 @@ func TestCallersPoolGetsTheTimeout(t *testing.T) {
 }
 
 func TestWaitingForAConnectionCountsTowardsTheTimeout(t *testing.T) {
+	t.Parallel()
 	for name, call := range map[string]func(context.Context, *databucket.Store) error{
 		"Get":  func(ctx context.Context, s *databucket.Store) error { return errOf2(s.Get(ctx, global, "k")) },
 		"Load": func(ctx context.Context, s *databucket.Store) error { return s.Load(ctx, alice) },
@@ -160,6 +168,7 @@ func TestWaitingForAConnectionCountsTowardsTheTimeout(t *testing.T) {
 }
 
 func TestBackgroundRefresh(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, mock := mocked(t, databucket.WithRefreshInterval(10*time.Second))
 		advance := func(d time.Duration) {
@@ -193,6 +202,7 @@ func TestBackgroundRefresh(t *testing.T) {
 }
 
 func TestForksRefreshInOneQuery(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, mock := mocked(t, databucket.WithRefreshInterval(10*time.Second))
 		other, gone, idle := s.Fork(), s.Fork(), s.Fork()
@@ -220,6 +230,7 @@ func TestForksRefreshInOneQuery(t *testing.T) {
 }
 
 func TestCloseInterruptsARefresh(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, mock := mocked(t, databucket.WithRefreshInterval(time.Second), databucket.WithTimeout(time.Hour))
 		mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("1"))
@@ -234,6 +245,7 @@ func TestCloseInterruptsARefresh(t *testing.T) {
 
 // Users' tests match these statements, so they are part of the API.
 func TestStatementsOfNewNeverChange(t *testing.T) {
+	t.Parallel()
 	const atRow = "`key` = ? AND account_id = ? AND character_id = ? AND npc_id = ? AND bot_id = ? AND zone_id = ? AND instance_id = ?"
 	exactly := func(query string) string { return "^" + regexp.QuoteMeta(query) + "$" }
 	var clock testkit.Clock

@@ -12,6 +12,7 @@ import (
 )
 
 func TestUncachedScopes(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	other := z.fork()
 	for _, scope := range []databucket.Scope{global, databucket.NPC(1), databucket.Account(1)} {
@@ -29,6 +30,7 @@ func TestUncachedScopes(t *testing.T) {
 }
 
 func TestLoadedOwnersCostNothing(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	var clients []databucket.Scope
 	for id := range uint64(70) {
@@ -69,6 +71,7 @@ func TestCachedReadsAllocateNothing(t *testing.T) {
 }
 
 func TestArrivingAndLeavingClear(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	other, pet, mule := z.fork(), databucket.Bot(1), databucket.Bot(2)
 	spawn := func(client databucket.Scope, bots ...uint32) {
@@ -103,6 +106,7 @@ func TestArrivingAndLeavingClear(t *testing.T) {
 }
 
 func TestOwnersThatAreNotLoaded(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.outside(alice, "hit", "1")
 	for _, trips := range []int{1, 0} {
@@ -122,6 +126,7 @@ func TestOwnersThatAreNotLoaded(t *testing.T) {
 }
 
 func TestRefreshBringsOutsideWrites(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.outside(alice, "edited", "1")
 	z.outside(alice, "deleted", "1")
@@ -142,6 +147,7 @@ func TestRefreshBringsOutsideWrites(t *testing.T) {
 }
 
 func TestWhileTheDatabaseIsDown(t *testing.T) {
+	t.Parallel()
 	var log bytes.Buffer
 	z := newZone(t, databucket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 	z.set(alice, "k", "1")
@@ -167,6 +173,7 @@ func TestWhileTheDatabaseIsDown(t *testing.T) {
 }
 
 func TestDebugLog(t *testing.T) {
+	t.Parallel()
 	var log bytes.Buffer
 	z := newZone(t, databucket.WithLogger(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 	z.set(alice, "a", "secret")

@@ -1,415 +1,303 @@
 package databucket
 
 import (
-	"math/bits"
+	"context"
+	"errors"
+	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/databucket/databucket/internal/asciikey"
-	"github.com/databucket/databucket/internal/hashtable"
-	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/writequeue"
+	"github.com/databucket/databucket/internal/zonecache"
 )
 
-// maxEvictable caps the entries cached one call at a time, which no Unload will
-// free: those of owners that are not loaded, and misses that had to be asked for.
-const maxEvictable = 4096
+// This file says when memory answers, and how the cache hears of each trip to the
+// database. What it keeps of an answer is up to internal/zonecache.
 
-// A cache is one zone's memory of its owners' rows. It knows no SQL. This file
-// has its structure and its reads. ordering.go decides which answers from the
-// database it keeps, snapshot.go does so for a Load or refresh, doubts.go covers
-// writes of unknown outcome, and owners.go and owners_hold.go follow owners as
-// they arrive and leave.
-//
-// These invariants hold whenever mu is free. checkInvariants tests them.
-//  1. Every owner is of a scope that can be cached, and has something to remember.
-//  2. Every entry has an ASCII key, and no two entries of an owner are one bucket.
-//  3. Only a loaded owner has exceptions. It has them unless a Load is under way.
-//  4. No owner is in the middle of a change.
-//  5. evictable is the sum of the owners' counts.
-//  6. A bot has a client exactly if that client lists the bot.
-//  7. An owner's holds are its own and then its client's.
-//  8. An owner has keys being written only while it has requests under way.
-//  9. hasDoubts says whether doubts has any.
-type cache struct {
-	// Readers use these, and take no lock.
-	owners hashtable.Table[owner]
-	match  keyMatch
-
-	_ [64]byte // keeps writers off the readers' cache line
-
-	clock func() time.Time
-	// onGap is told of a loaded owner's key that is unknown and that no caller
-	// will read again. It must not wait, or use the cache.
-	onGap func(rowKey)
-
-	mu           sync.Mutex // never held across SQL
-	tick         uint64     // orders requests and their answers
-	evictable    int
-	changed      []*owner // since mu was taken
-	transactions map[*holdView]struct{}
-	listeners    map[*listener]struct{}
+// read answers from the cache if it can, and from the database if it must.
+func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
+	e, path, doubted := s.cache.Get(scope.of, key, o.literal)
+	if e == nil || doubted && !o.cachedOnly || o.fresh || o.hasNil || s.closed.Load() {
+		return s.fetch(ctx, scope, key, o)
+	}
+	r := e.Row()
+	value, ok = r.Value, r.State == core.Present
+	if r.Expires != 0 || path != "" {
+		value, ok = e.Get(path, s.settings.clock)
+	}
+	if path != "" && (!ok || len(path) > MaxPathDepth) && s.table().Charsets.CheckPath(path) != nil {
+		return s.fetch(ctx, scope, key, o) // for its error; a short path that was found has none
+	}
+	s.cachedReads.Add(ok)
+	if s.settings.log.Enabled(ctx, slog.LevelDebug) {
+		s.logRead(ctx, scope, key, "cache", ok)
+	}
+	return value, r.Expires, ok, nil
 }
 
-// An owner is a client, bot or zone of which the cache has anything to remember.
-type owner struct {
-	// Readers use these without cache.mu.
-	scope   Scope
-	entries hashtable.Table[entry]
-	// exceptions is nil while a key with no entry is unknown. Once all the
-	// owner's rows have been read, such a key is absent unless one of these
-	// fits it: they outline the stored keys that are not ASCII.
-	exceptions atomic.Pointer[[]outline]
-	version    atomic.Uint32 // odd while a change is half made
-	hasDoubts  atomic.Bool
-	outdated   atomic.Bool             // some exceptions only stand for writes since all its rows were read
-	holds      atomic.Pointer[[]*hold] // those that a write depends on
-
-	// changing is locked while version is odd. A reader who has overlapped a change
-	// waits here and not on cache.mu, where other owners' writers may be queued.
-	changing sync.RWMutex
-	doubts   doubts // changed only within a change
-
-	// The rest is guarded by cache.mu.
-	loaded      bool
-	loading     int    // Loads under way, begun since it last left
-	succeededAt uint64 // when a Load last ended well
-	leftAt      uint64 // when it was last unloaded
-	pending     int    // requests under way
-	evictable   int
-
-	stamp    stamp                 // of the last answer about all its keys
-	outlined map[outline]*stamp    // of writes by keys that are not ASCII
-	writing  map[string]int        // how many writes under way have each canonical key
-	commits  map[*request]struct{} // writes of several keys whose reply has not come
-
-	hold   *hold
-	client *owner // a bot's
-	bots   map[*owner]struct{}
-}
-
-// An entry is one cached row, in one cache line. To readers it never changes.
-type entry struct {
-	text    string                        // the key, then the value
-	tree    atomic.Pointer[jsontree.Tree] // the value as JSON, once a nested read has needed it
-	stamp   *stamp                        // guarded by cache.mu; nil if the owner's is all there is
-	expires uint32
-	keyLen  uint8
-	state   rowState
-	room    [26]byte // for text, if it fits
-}
-
-// absentEntry answers for the keys that a loaded owner lacks.
-var absentEntry = &entry{state: absent}
-
-// newEntry copies key and value, which may be cut from strings far larger.
-func newEntry(key string, r row) *entry {
-	e := &entry{expires: r.expires, keyLen: uint8(len(key)), state: r.state}
-	e.text = hashtable.Pack(e.room[:], key, r.value)
-	return e
-}
-
-func (e *entry) key() string { return e.text[:e.keyLen] }
-
-func (e *entry) value() string { return e.text[e.keyLen:] }
-
-func (e *entry) row() row { return row{e.value(), e.expires, e.state} }
-
-// get returns the text at path. It reads the clock only if the row expires, and
-// parses the row once for all its nested reads.
-func (e *entry) get(path string, clock func() time.Time) (string, bool) {
-	r := e.row()
-	if r.state != present || r.expires != 0 && !r.live(clock().Unix()) {
-		return "", false
-	}
-	if path == "" {
-		return r.value, true
-	}
-	tree := e.tree.Load()
-	if tree == nil {
-		tree = jsontree.Parse(r.value)
-		e.tree.Store(tree)
-	}
-	return tree.Get(path)
-}
-
-func hashOfKey(key string) uint64 {
-	hash, _, _ := asciikey.Hash(key)
-	return hash
-}
-
-func hashOfEntry(e *entry) uint64 { return hashOfKey(e.key()) }
-
-// hashOfScope spreads neighbouring ids, which are the rule, evenly.
-func hashOfScope(s Scope) uint64 {
-	return (s.id + bits.RotateLeft64(uint64(s.instance)<<8|uint64(s.kind), 32)) * 0x9E3779B97F4A7C15
-}
-
-func hashOfOwner(o *owner) uint64 { return hashOfScope(o.scope) }
-
-// get returns the entry that answers for a key's row, or nil if the database
-// must, and the key's path within the row. doubted says that a write of unknown
-// outcome may yet change the row. Only valid scopes and keys ever have an entry.
-//
-// It is entryOf within atOneMoment, written out because each call costs a tenth
-// of a read.
-func (c *cache) get(scope Scope, key string, literal bool) (e *entry, path string, doubted bool) {
-	o, _ := c.owners.First(hashOfScope(scope))
-	if o == nil || o.scope != scope {
-		o = c.findOwner(scope)
-	}
-	name := key
-	hash, ascii, dotted := asciikey.Hash(name)
-	if dotted {
-		name, path = splitKey(key, literal)
-		hash, ascii, _ = asciikey.Hash(name)
-	}
-	if o == nil || !ascii || len(name) > MaxKeyLength {
-		return nil, path, false
-	}
-	version := o.version.Load()
-	e, none := o.entries.First(hash)
-	if !none && (e == nil || e.key() != name && !c.differInCase(e.key(), name)) {
-		e = o.entries.Find(hash, c.hasKey(name))
-	}
-	if e == nil && lacks(o.exceptions.Load(), name) {
-		e = absentEntry
-	} else if e != nil && e.state == unknown {
-		e = nil
-	}
-	if o.hasDoubts.Load() || version%2 == 1 || o.version.Load() != version {
-		e, doubted = c.getBetweenChanges(o, name)
-	}
-	return e, path, doubted
-}
-
-func (c *cache) getBetweenChanges(o *owner, key string) (e *entry, doubted bool) {
-	o.changing.RLock()
-	defer o.changing.RUnlock()
-	return c.entryOf(o, key), c.isDoubted(o, key)
-}
-
-// atOneMoment calls read so that it overlaps no change to the owner. It may call
-// it twice. locked tells read that it may look at the owner's doubts.
-//
-// A commit changes its entries one by one. A reader who saw the first could go
-// on to read the last before it had changed. So a read that overlaps a change
-// waits for its end, and looks again. All the owners of a commit stay in their
-// change until its last entry is in, so this works across owners too.
-func (o *owner) atOneMoment(read func(locked bool)) {
-	if version := o.version.Load(); version%2 == 0 && !o.hasDoubts.Load() {
-		read(false)
-		if o.version.Load() == version {
-			return
+// fetch asks the database, and tells the cache what it said.
+func (s *Store) fetch(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
+	if o.cachedOnly && !s.closed.Load() {
+		t, err := s.checkKey(scope, key, o)
+		if err == nil {
+			err = s.notCached(t.RowKey)
 		}
+		return "", 0, false, keyError("get", scope, key, err)
 	}
-	o.changing.RLock()
-	defer o.changing.RUnlock()
-	read(true)
-}
-
-// entryOf returns the entry that answers for an ASCII key, or nil.
-func (c *cache) entryOf(o *owner, key string) *entry {
-	switch e := c.findEntry(&o.entries, key); {
-	case e == nil && lacks(o.exceptions.Load(), key):
-		return absentEntry
-	case e == nil || e.state == unknown:
+	err = s.call(ctx, func() error {
+		t, err := s.checkKey(scope, key, o)
+		if err != nil {
+			return err
+		}
+		s.yieldToGap(ctx, t.RowKey)
+		request := s.cache.Begin(core.ToRead, t.RowKey)
+		r, err := s.backend.Get(ctx, t.RowKey)
+		if err != nil {
+			s.cache.Finish(request, nil, err)
+			return err
+		}
+		s.cache.Finish(request, []core.Row{r}, nil)
+		d := core.NewDraft(r, s.now())
+		value, ok = d.Get(t.Path)
+		expires = r.Expires
+		s.logRead(ctx, scope, key, "database", ok)
 		return nil
-	default:
-		return e
-	}
-}
-
-// getAll is get for rows of one scope, as of one moment. It returns nil if any is unknown.
-func (c *cache) getAll(scope Scope, keys []rowKey) (entries []*entry, doubted bool) {
-	o := c.findOwner(scope)
-	if o == nil || slices.ContainsFunc(keys, func(k rowKey) bool { return !c.match.isASCII(k.key) }) {
-		return nil, false
-	}
-	entries = make([]*entry, len(keys))
-	o.atOneMoment(func(locked bool) {
-		for i, k := range keys {
-			entries[i], doubted = c.entryOf(o, k.key), doubted || locked && c.isDoubted(o, k.key)
-		}
 	})
-	if slices.Contains(entries, nil) {
-		return nil, false
+	return value, expires, ok, keyError("get", scope, key, err)
+}
+
+// readMany reads rows as of one moment, and returns the way to their paths.
+func (s *Store) readMany(ctx context.Context, scope Scope, keys []core.RowKey, o readOptions) (get func(i int, path string) (string, bool), source string, err error) {
+	entries, doubted := s.cache.GetAll(scope.of, keys)
+	if len(keys) == 0 || entries != nil && !o.fresh && (!doubted || o.cachedOnly) {
+		now := s.settings.clock()
+		return func(i int, path string) (string, bool) {
+			value, ok := entries[i].Get(path, func() time.Time { return now })
+			s.cachedReads.Add(ok)
+			return value, ok
+		}, "cache", nil
 	}
-	return entries, doubted
-}
-
-// isFilled reports whether an owner is loaded, and its rows have arrived.
-func (c *cache) isFilled(scope Scope) bool {
-	o := c.findOwner(scope)
-	return o != nil && o.exceptions.Load() != nil
-}
-
-// isGap reports whether k is an ASCII key of a loaded owner, and yet unknown.
-func (c *cache) isGap(k rowKey) bool {
-	e, _, _ := c.get(k.scope, k.key, true)
-	return e == nil && c.match.isASCII(k.key) && c.isFilled(k.scope)
-}
-
-// guess returns a loaded owner's cached row, for a statement to check.
-func (c *cache) guess(k rowKey) (guess row, loaded bool) {
-	if !c.isFilled(k.scope) {
-		return row{}, false
+	if o.cachedOnly {
+		return nil, "", s.notCached(keys...)
 	}
-	if e, _, doubted := c.get(k.scope, k.key, true); e != nil && !doubted {
-		guess = e.row()
-	}
-	return guess, true
+	drafts := make([]core.Draft, len(keys))
+	err = s.call(ctx, func() error {
+		s.yieldToGap(ctx, keys...)
+		rows, err := s.readRows(ctx, s.backend, core.ToRead, keys)
+		now := s.now()
+		for i, r := range rows {
+			drafts[i] = core.NewDraft(r, now)
+		}
+		return err
+	})
+	return func(i int, path string) (string, bool) { return drafts[i].Get(path) }, "database", err
 }
 
-func (c *cache) differInCase(a, b string) bool {
-	return c.match == matchFolded && asciikey.EqualFold(a, b)
+// readRows is fetch for whole rows.
+func (s *Store) readRows(ctx context.Context, from core.Backend, why core.Purpose, keys []core.RowKey) ([]core.Row, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	request := s.cache.Begin(why, keys...)
+	rows, err := from.GetMany(ctx, keys)
+	s.cache.Finish(request, rows, err)
+	return rows, err
 }
 
-// lacks reports whether a key with no entry is absent, given its owner's exceptions.
-func lacks(exceptions *[]outline, key string) bool {
-	if exceptions == nil || exceptions == noExceptions {
-		return exceptions != nil
+func (s *Store) logRead(ctx context.Context, scope Scope, key, source string, found bool) {
+	if log := s.settings.log; log.Enabled(ctx, slog.LevelDebug) {
+		log.DebugContext(ctx, "databucket: read", "scope", scope.String(), "key", key, "source", source, "found", found)
 	}
-	for _, o := range *exceptions {
-		if o.fits(key) {
-			return false
+}
+
+// ListCached is [Store.List] from memory: a loaded owner's live buckets whose keys
+// start with prefix, in the table's key order, as of one moment. It never asks
+// the database, so a tick can draw a quest log with it.
+//
+// It never gives a part of the list. It is [ErrNotCached] if the owner is not
+// loaded, or if the cache cannot answer for a key that may have the prefix.
+// Keys that are not ASCII are never cached.
+func (s *Store) ListCached(scope Scope, prefix string) ([]Bucket, error) {
+	buckets, err := s.listFrom(scope, prefix, func(prefix string) ([]core.KeyedRow, error) { return s.cache.List(scope.of, prefix) })
+	return buckets, keyError("list cached", scope, prefix, err)
+}
+
+// listFrom takes a source of rows in memory.
+func (s *Store) listFrom(scope Scope, prefix string, source func(prefix string) ([]core.KeyedRow, error)) ([]Bucket, error) {
+	if err := s.checkPrefix(scope, prefix); err != nil {
+		return nil, err
+	}
+	rows, err := source(prefix)
+	if s.closed.Load() {
+		return nil, core.ErrStoreClosed
+	}
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(rows, func(a, b core.KeyedRow) int { return s.table().Order.Compare(a.Key, b.Key) })
+	buckets, now := make([]Bucket, 0, len(rows)), s.now()
+	for _, r := range rows {
+		if r.Live(now) {
+			buckets = append(buckets, bucketOf(r))
 		}
 	}
-	return true
+	if len(buckets) == 0 {
+		err = s.checkNoPath(prefix, func(key string) (core.Row, error) {
+			rows, _ := source(key) // what is not cached gives no reason to refuse
+			rows = slices.DeleteFunc(rows, func(r core.KeyedRow) bool { return len(r.Key) != len(key) })
+			return append(rows, core.KeyedRow{})[0].Row, nil
+		})
+	}
+	return buckets, err
 }
 
-func (c *cache) findOwner(scope Scope) *owner {
-	return c.owners.Find(hashOfScope(scope), func(o *owner) bool { return o.scope == scope })
+// stalledTurn is how long one write may keep the others to its row from starting.
+const stalledTurn = 100 * time.Millisecond
+
+// writeThrough runs a write, and then tells the cache what the row has become.
+func (s *Store) writeThrough(ctx context.Context, a *core.Attempt) (err error) {
+	// The database takes writes to one row one at a time, but their replies do
+	// not say in which order. If they overlapped all the time, a loaded owner's
+	// key would never be known. Taking turns only avoids gaps: it guards nothing.
+	if s.cache.IsFilled(a.Scope) {
+		defer s.turns.Wait(ctx, s.family.match().Canonical(a.RowKey), min(stalledTurn, s.timeout()/40), s.timeout()/2)()
+	}
+	var answers []core.Row
+	if request := (storeCache{s}).Begin(core.ToWrite, []core.RowKey{a.RowKey}); request != nil {
+		defer func() { // also if the function of an Update panics
+			request.Finish(answers, err)
+			request.FillGaps(ctx)
+		}()
+	}
+	a.Guess, a.Loaded = s.cache.Guess(a.RowKey)
+	after, err := s.backend.Write(ctx, a)
+	if err == nil || after.State != core.Unknown { // a write that was refused for what the row contains has still read it
+		answers = []core.Row{after}
+	}
+	return err
 }
 
-func (c *cache) findEntry(entries *hashtable.Table[entry], key string) *entry {
-	return entries.Find(hashOfKey(key), c.hasKey(key))
+// A storeCache is a store's cache as the engines see it: a [core.Cache] and a
+// [writequeue.Host].
+type storeCache struct{ store *Store }
+
+func (c storeCache) Begin(why core.Purpose, keys []core.RowKey) core.Request {
+	if r := c.store.cache.Begin(why, keys...); r != nil {
+		return &cacheRequest{store: c.store, request: r, keys: keys}
+	}
+	return nil
 }
 
-func (c *cache) hasKey(key string) func(*entry) bool {
-	return func(e *entry) bool { return e.key() == key || c.differInCase(e.key(), key) }
+func (c storeCache) Cached(k core.RowKey) core.Row { return c.store.cache.Row(k) }
+
+func (c storeCache) Listen(keys []core.RowKey) writequeue.Listener { return c.store.cache.Listen(keys) }
+
+func (c storeCache) Lose(h *core.Hold) { c.store.lose(h) }
+
+type cacheRequest struct {
+	store      *Store
+	request    *zonecache.Request
+	keys, gaps []core.RowKey
 }
 
-// size returns how many entries say anything, and how many owners are loaded.
-func (c *cache) size() (entries, loaded int) {
-	c.mu.Lock()
-	defer c.unlock()
-	for o := range c.owners.All() {
-		entries += o.sizeLocked()
-		if o.loaded {
-			loaded++
-		}
-	}
-	return entries, loaded
-}
-
-// beginChangeLocked comes before any change to an owner that readers can see.
-func (c *cache) beginChangeLocked(o *owner) {
-	if o.version.Load()%2 == 0 {
-		o.changing.Lock()
-		o.version.Add(1)
-		c.changed = append(c.changed, o)
-	}
-}
-
-// unlock ends the changes that have begun, and frees c.mu.
-func (c *cache) unlock() {
-	for _, o := range c.changed {
-		o.version.Add(1)
-		o.changing.Unlock()
-	}
-	clear(c.changed)
-	c.changed = c.changed[:0]
-	c.mu.Unlock()
-}
-
-func (o *owner) sizeLocked() (n int) {
-	for e := range o.entries.All() {
-		if e.state != unknown && e.row() != o.defaultRow(e.key()) {
-			n++
-		}
-	}
-	return n
-}
-
-// defaultRow is what the owner says of a key with no entry.
-func (o *owner) defaultRow(key string) row { return withoutEntry(o.exceptions.Load(), key) }
-
-func withoutEntry(exceptions *[]outline, key string) row {
-	if lacks(exceptions, key) {
-		return row{state: absent}
-	}
-	return row{}
-}
-
-// rowLocked returns what is known of an ASCII key.
-func (c *cache) rowLocked(o *owner, key string) row {
-	if e := c.findEntry(&o.entries, key); e != nil {
-		return e.row()
-	}
-	return o.defaultRow(key)
-}
-
-// putLocked records what is known of an ASCII key. An entry that only repeats
-// the owner's defaultRow is left out, unless it has a stamp to keep.
-func (c *cache) putLocked(o *owner, key string, r row, at *stamp) {
-	old := c.findEntry(&o.entries, key)
-	if at == nil && r == o.defaultRow(key) {
-		if old != nil {
-			c.removeLocked(o, old)
-		}
-		return
-	}
-	if old != nil && old.row() == r {
-		old.stamp = at
-		return
-	}
-	if old != nil && old.state != absent {
-		key = old.key() // a stored key keeps its spelling, whichever one a write uses
-	}
-	e := newEntry(key, r)
-	e.stamp = at
-	c.beginChangeLocked(o)
-	if old != nil {
-		o.entries.Replace(hashOfKey(key), old, e)
-		return
-	}
-	o.entries.Add(e, hashOfEntry)
-	if !o.loaded || r.state == absent && o.defaultRow(key).state == unknown {
-		o.evictable++
-		c.evictable++
+func (r *cacheRequest) Finish(answers []core.Row, err error) {
+	r.gaps = r.store.cache.Finish(r.request, answers, err)
+	if answers == nil && errors.Is(err, ErrUnknownOutcome) {
+		r.store.readAfterDoubt(r.keys)
 	}
 }
 
-func (c *cache) removeLocked(o *owner, e *entry) {
-	c.beginChangeLocked(o)
-	o.entries.Remove(hashOfEntry(e), e)
-}
+func (r *cacheRequest) FillGaps(ctx context.Context) { r.store.fillGaps(ctx, r.gaps) }
 
-// makeRoomLocked drops the evictable entries if n more would be too many.
-func (c *cache) makeRoomLocked(n int) {
-	if c.evictable+n <= maxEvictable {
-		return
-	}
-	for o := range c.owners.All() {
-		switch {
-		case o.evictable == 0:
-		case !o.loaded:
-			c.forgetRowsLocked(o)
-			c.freeIfIdleLocked(o)
-		case o.pending == 0: // or else requests under way need the entries' stamps
-			for e := range o.entries.All() {
-				if e.state == absent {
-					c.removeLocked(o, e)
-				}
-			}
-			c.resetEvictableLocked(o)
+// A gap is an ASCII key of a loaded owner for which the cache has no answer, as
+// after two replies that crossed. A tick cannot ask the database, so the store
+// fills each gap by itself. A write fills its own before it returns. The others
+// are filled in the background.
+
+// fillGaps reads keys again, or whole owners. If that fails the cache is still
+// right: reads of a gap ask the database.
+func (s *Store) fillGaps(ctx context.Context, gaps []core.RowKey) {
+	if len(gaps) > 0 && s.tryFillGaps(ctx, gaps) != nil && ctx.Err() != nil {
+		for _, k := range gaps {
+			s.fillGapLater(k) // the caller has gone, but the database may be there
 		}
 	}
 }
 
-func (c *cache) resetEvictableLocked(o *owner) {
-	c.evictable -= o.evictable
-	o.evictable = 0
+func (s *Store) tryFillGaps(ctx context.Context, gaps []core.RowKey) error {
+	residents := map[core.ScopeID][]*Store{}
+	for _, k := range gaps {
+		if k == core.WholeOwner(k.Scope) {
+			residents[k.Scope] = []*Store{s}
+		}
+	}
+	failures, away := s.family.reread(ctx, s.background, residents, s.patience())
+	// One owner's trouble must not keep the others' keys from being read.
+	if away || failures[s] != nil && !s.sql.Reachable(ctx, failures[s], s.patience()) {
+		// No read of a tick asks for an owner again that has only been doubted.
+		time.AfterFunc(pauseInOutage, func() { s.readOwnersLater(gaps) })
+		return failures[s]
+	}
+	keys := slices.DeleteFunc(slices.Clone(gaps), func(k core.RowKey) bool { return !s.cache.IsGap(k) })
+	_, err := s.readRows(ctx, s.background, core.ToFill, s.cache.WithWholeCommits(keys))
+	return errors.Join(failures[s], err)
+}
+
+// patience is how much longer than the timeout an outage may keep a caller waiting.
+func (s *Store) patience() time.Duration { return s.timeout() / 12 }
+
+// readAfterDoubt follows a write of unknown outcome, so that a tick soon sees what became
+// of it. If the write is still waiting in the server, it has ended one timeout later.
+func (s *Store) readAfterDoubt(keys []core.RowKey) {
+	s.readOwnersLater(keys)
+	time.AfterFunc(s.timeout(), func() { s.readOwnersLater(keys) })
+}
+
+func (s *Store) readOwnersLater(keys []core.RowKey) {
+	for _, k := range keys {
+		if s.cache.IsFilled(k.Scope) {
+			s.fillGapLater(core.WholeOwner(k.Scope))
+		}
+	}
+}
+
+const (
+	// pauseAfterFailure keeps ticks from hammering a database that is away.
+	pauseAfterFailure = 100 * time.Millisecond
+	pauseInOutage     = 500 * time.Millisecond
+	// maxYield is how long a read stands back for the background reader.
+	maxYield = 250 * time.Millisecond
+)
+
+// fillGapLater never waits.
+func (s *Store) fillGapLater(k core.RowKey) { s.gaps.Add(k) }
+
+func (s *Store) fillOpenGaps(gaps []core.RowKey) {
+	if s.call(s.life, func() error { return s.tryFillGaps(s.life, gaps) }) != nil {
+		_ = sqlconn.Sleep(s.life, pauseAfterFailure) // or until Close
+	}
+}
+
+// yieldToGap lets the background reader go first where answers have crossed. While a row
+// keeps changing, reads that overlap would keep crossing, and leave a tick with no answer.
+func (s *Store) yieldToGap(ctx context.Context, keys ...core.RowKey) {
+	if i := slices.IndexFunc(keys, s.cache.HasCrossed); i >= 0 {
+		select {
+		case <-s.gaps.Add(keys[i]):
+		case <-ctx.Done():
+		case <-time.After(min(maxYield, s.patience())):
+		}
+	}
+}
+
+// notCached is the answer to a read with CachedOnly that the cache cannot serve.
+func (s *Store) notCached(keys ...core.RowKey) error {
+	for _, k := range keys {
+		if s.cache.IsGap(k) {
+			s.fillGapLater(k)
+		}
+	}
+	return ErrNotCached
 }

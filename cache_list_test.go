@@ -46,6 +46,7 @@ func (z zone) cannotList(scope databucket.Scope, prefix string, want error) {
 }
 
 func TestListCachedAgreesWithListInEveryCollation(t *testing.T) {
+	t.Parallel()
 	for _, collation := range []string{
 		"utf8mb4_general_ci", "utf8mb3_general_ci", "utf8mb4_unicode_ci", "utf8mb4_unicode_520_ci",
 		"utf8mb4_0900_ai_ci", "latin1_swedish_ci", "utf8mb4_bin",
@@ -66,6 +67,7 @@ func TestListCachedAgreesWithListInEveryCollation(t *testing.T) {
 }
 
 func TestListCachedFollowsWritesAndExpiries(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	testkit.Equal(t, "keys", z.listsAsList(alice, ""), "")
@@ -83,6 +85,7 @@ func TestListCachedFollowsWritesAndExpiries(t *testing.T) {
 }
 
 func TestListCachedNeverGivesAPart(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "quest_a", "1")
 	z.outside(bob, "quést_b", "1")
@@ -100,6 +103,7 @@ func TestListCachedNeverGivesAPart(t *testing.T) {
 }
 
 func TestListCachedIsOfOneMoment(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	var writer sync.WaitGroup
@@ -132,6 +136,7 @@ func TestListCachedIsOfOneMoment(t *testing.T) {
 }
 
 func TestListCachedBesideKeysThatAreNotCached(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("ALTER TABLE data_buckets MODIFY `key` varchar(300)")
 	z.outside(alice, "met_José", "1")
@@ -147,6 +152,7 @@ func TestListCachedBesideKeysThatAreNotCached(t *testing.T) {
 }
 
 func TestListCachedSpellsKeysAsStored(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.outside(alice, "Quest_A", "1")
 	z.load(alice)
@@ -163,6 +169,7 @@ func TestListCachedSpellsKeysAsStored(t *testing.T) {
 }
 
 func TestListCachedRecoversWithoutARefresh(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		key    string
 		remove func(zone)

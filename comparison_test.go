@@ -8,6 +8,7 @@ import (
 )
 
 func TestComparison(t *testing.T) {
+	t.Parallel()
 	// want has a digit for each operator that passes, by EQEmu's number.
 	for _, c := range []struct{ value, rule, want string }{
 		{"5", "5", "0236"}, {"4", "5", "1357"}, {"10", "9", "1247"}, {"05", "5", "1237"}, {"-2", "-1", "1357"},

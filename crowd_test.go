@@ -24,6 +24,7 @@ func (z zone) nextID() int {
 }
 
 func TestNoCallFailsInACrowd(t *testing.T) {
+	t.Parallel()
 	// Each store has a pool of its own, as each process would.
 	z, ctx := openZone(t, testkit.Private(t, "--innodb-flush-log-at-trx-commit=2")).withInventory(), t.Context()
 	stores := make([]*databucket.Store, crowdStores)
@@ -136,6 +137,7 @@ func readAbsent(z zone, scope databucket.Scope, meanwhile func()) {
 }
 
 func TestAPlaceholderStaysOnlyWhereNoCppZoneHasTheOwner(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, func(t *testing.T, z zone) {
 		z.load(alice)
 		z.set(global, "n", "0")
@@ -162,6 +164,7 @@ func TestAPlaceholderStaysOnlyWhereNoCppZoneHasTheOwner(t *testing.T) {
 
 // If the transaction's lock covered a neighbour's place in the index, this test would not end.
 func TestAnAbsentKeyBlocksNoOtherOwner(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	other := openZone(t, z.sql.DSN)
 	z.load(databucket.Client(50))
@@ -175,6 +178,7 @@ func TestAnAbsentKeyBlocksNoOtherOwner(t *testing.T) {
 
 // If a deletion scanned the table, it would wait for Bob's row, and this test would not end.
 func TestDeletingMostOfATableWaitsForNoOtherOwner(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(bob, "locked", "1")
 	z.session("START TRANSACTION", "SELECT id FROM data_buckets WHERE id = 1 FOR UPDATE")

@@ -15,15 +15,15 @@
 // the next Load or refresh.
 //
 // Its edges:
-//   - Without [Store.Acquire], a late write from a client's last zone is kept,
-//     and arrives like anyone else's. So is one that begins after Unload, unless
-//     the store has [WithStrictHolds].
+//   - Without [Store.Enter] or [Store.Acquire], a late write from a client's last
+//     zone is kept, and arrives like anyone else's.
 //   - A C++ zone overwrites whole rows from its own cache, so the atomic
 //     operations are atomic among databucket writers only.
 //   - A write that returned [ErrUnknownOutcome] may land after a later one.
 //
 // That is about [Store] and [Tx]. A [Queue] never waits for the database, and so
-// promises less: nil from it means accepted, and not yet committed.
+// promises less: nil from it means accepted, and not yet committed. A [Session] is
+// one player's visit to a zone, with a hold and a queue of that kind.
 //
 // # Keys
 //

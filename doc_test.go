@@ -10,6 +10,7 @@ import (
 )
 
 func TestRecipesAreTheExamples(t *testing.T) {
+	t.Parallel()
 	read := func(name string) string {
 		text, err := os.ReadFile(name)
 		must(t, err)

@@ -7,11 +7,13 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/databucket/databucket/internal/core"
 )
 
 // An Expiry is a [WriteOption] that says when a bucket ends. The zero Expiry
 // is never. The table keeps whole Unix seconds, and a bucket is live through
-// the second in which it expires, by the store's clock.
+// the second in which it expires, by the database's clock.
 type Expiry struct {
 	at       time.Time
 	ttl      time.Duration
@@ -92,7 +94,7 @@ func ParseExpiry(s string) (Expiry, error) {
 		return Expiry{}, nil
 	}
 	fail := func(why string) (Expiry, error) {
-		return Expiry{}, opError("parse expiry "+quote(s), fmt.Errorf("%w: %s", ErrInvalidExpiry, why))
+		return Expiry{}, opError("parse expiry "+core.Quote(s), fmt.Errorf("%w: %s", ErrInvalidExpiry, why))
 	}
 	text, negative := strings.CutPrefix(text, "-")
 	total, ok := sumTerms(text)

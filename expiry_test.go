@@ -9,6 +9,7 @@ import (
 )
 
 func TestParseExpiry(t *testing.T) {
+	t.Parallel()
 	for seconds, texts := range map[time.Duration][]string{
 		-5: {"-5"}, 0: {"0"}, 20: {"S20", "s20"}, 60: {"60s", " 60", "1 Minute"}, 300: {"5 mins"}, 600: {"600", "10m"},
 		1200: {"M20"}, 3600: {"3600.0"}, 3960: {"1.1h"}, 5400: {"1h30m", "1.5h", "1 hour 30 minutes"}, 7201: {"7200.5"},
@@ -33,6 +34,7 @@ func TestParseExpiry(t *testing.T) {
 }
 
 func TestLiveThroughItsLastSecond(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	for _, scope := range []databucket.Scope{alice, bob, global} {
@@ -70,6 +72,7 @@ func TestLiveThroughItsLastSecond(t *testing.T) {
 }
 
 func TestPlainWritesClearTheExpiry(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	z.set(alice, "k", "1", databucket.ExpiresAt(time.Unix(testkit.Epoch+60, 0)))

@@ -1,30 +1,42 @@
 package databucket
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 // WaitingReads is how many reads are waiting to go out together.
-func (s *Store) WaitingReads() int { return s.repo.db.reads.Waiting() }
+func (s *Store) WaitingReads() int { return s.backend.(*repository).reader.waiting.Waiting() }
 
 // SharingReads reports whether the next read would go out with others.
-func (s *Store) SharingReads() bool { return s.repo.db.reads.Sharing() }
+func (s *Store) SharingReads() bool { return s.backend.(*repository).reader.waiting.Sharing() }
 
 // RefreshFamily is one background refresh of the store and its forks.
-func (s *Store) RefreshFamily(ctx context.Context) error {
-	return s.family.refresh(ctx, s.family.open(), s.repo.db.pool.Timeout())
-}
+func (s *Store) RefreshFamily(ctx context.Context) error { return s.family.refreshAll(ctx) }
+
+// Poll is one poll of the watches of the store and its forks.
+func (s *Store) Poll(ctx context.Context) error { return s.family.poller.poll(ctx) }
+
+// PurgeOld is one background purge.
+func (s *Store) PurgeOld(ctx context.Context) error { return s.family.purgeOld(ctx) }
 
 // OwnsToken reports whether the store made a token of databucket_holds.
-func (s *Store) OwnsToken(token uint64) bool { return s.tokens.isOwn(token) }
+func (s *Store) OwnsToken(token uint64) bool { return s.holding.tokens.IsOwn(token) }
 
-// NewestToken is the largest that the store has made so far.
-func (s *Store) NewestToken() uint64 { return s.tokens.start + s.tokens.issued.Load() }
+// NewestToken is at least as large as all that the store has made so far, and smaller than the next.
+func (s *Store) NewestToken() uint64 { return s.holding.tokens.Next() }
 
 // BusyConnections counts those with a statement whose caller has gone, too.
-func (s *Store) BusyConnections() int { return s.repo.db.pool.DB().Stats().InUse }
+func (s *Store) BusyConnections() int { return s.family.pool.DB().Stats().InUse }
+
+// CheckInvariants is for the model tests, which call it after every step.
+func (s *Store) CheckInvariants() error {
+	err := s.cache.CheckInvariants()
+	for _, q := range s.queues.all() {
+		err = errors.Join(err, q.CheckInvariants())
+	}
+	return err
+}
 
 // BatchesUnderWay counts those that have not yet given their receipt back.
-func (q *Queue) BatchesUnderWay() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.schedule.batches
-}
+func (q *Queue) BatchesUnderWay() int { return q.store.family.sender.Running() }

@@ -1,80 +1,66 @@
 package databucket
 
 import (
-	"math/rand/v2"
+	"slices"
 	"sync/atomic"
+
+	"github.com/databucket/databucket/internal/core"
 )
 
-// A hold is a store's right to write to an owner. It lasts for as long as the
-// database has this token for that owner.
-type hold struct {
-	scope Scope
-	token uint64
-	lost  atomic.Bool // the store has found another token there
-
-	// These are guarded by cache.mu.
-	acquires int   // those that gave this hold, and have not failed
-	replaced *hold // what the store had before, until one of them succeeds
+// holding is what a store knows of its holds, beside what its cache has for each owner.
+type holding struct {
+	tokens *core.Tokens
+	// These say that the store writes only to the clients and bots, or the zones, that it holds.
+	clients, zones atomic.Bool
 }
 
-// A tokenSource numbers one store's holds. They count up from a random start,
-// so the store can tell its own tokens from all others, and which is newer.
-type tokenSource struct {
-	start  uint64
-	issued atomic.Uint64
-}
-
-// randomStart relies on the runtime, which seeds this generator from the system's.
-func randomStart() uint64 { return rand.Uint64() >> 2 }
-
-func (t *tokenSource) next() uint64 { return t.start + t.issued.Add(1) }
-
-func (t *tokenSource) isOwn(token uint64) bool {
-	return t.start < token && token <= t.start+t.issued.Load()
-}
-
-// A lostHoldError is [ErrNotOwner], and says which hold was lost.
-type lostHoldError struct{ hold *hold }
-
-func (e lostHoldError) Error() string { return "another zone has acquired " + e.hold.scope.String() }
-
-func (e lostHoldError) Unwrap() error { return ErrNotOwner }
-
-// A notHeldError is [ErrNotOwner] for an owner on which the store has no hold.
-type notHeldError struct{ scope Scope }
-
-func (e notHeldError) Error() string { return "this zone has not acquired " + e.scope.String() }
-
-func (e notHeldError) Unwrap() error { return ErrNotOwner }
-
-// knownLost returns the error for a hold that the store has already found lost.
-func knownLost(holds []*hold) error {
-	for _, h := range holds {
-		if h.lost.Load() {
-			return lostHoldError{h}
-		}
+// rule takes a scope that can be held.
+func (h *holding) rule(scope core.ScopeID) *atomic.Bool {
+	if scope.Kind == core.Zone {
+		return &h.zones
 	}
-	return nil
+	return &h.clients
 }
 
-// requireHeld fails unless holds, which are those on scope, exist and may still be good.
-func requireHeld(scope Scope, holds []*hold) error {
-	if len(holds) == 0 {
-		return notHeldError{scope}
+func (s *Store) needsHold(scope core.ScopeID) bool {
+	return scope.CanCache() && s.holding.rule(scope).Load()
+}
+
+// chooseToken keeps a token of the store's own, so that its writes under way stay good.
+// But one that is older than the store's hold comes from a backup, and is of a visit
+// that has ended.
+func (s *Store) chooseToken(scope core.ScopeID, found uint64) uint64 {
+	stale := slices.ContainsFunc(s.cache.HoldsOn(scope), func(h *core.Hold) bool {
+		return h.Scope == scope && (found < h.Token || found == h.Token && h.Lost())
+	})
+	if s.holding.tokens.IsOwn(found) && !stale {
+		return found
 	}
-	return knownLost(holds)
+	return s.holding.tokens.Next()
 }
 
-// needsHold reports whether [WithStrictHolds] covers a scope.
-func (s *settings) needsHold(scope Scope) bool {
-	return s.strictHolds && (scope.kind == KindClient || scope.kind == KindBot)
+// Held reports whether this store holds an owner, or a bot through its client.
+// It never waits, and so says only what the store knows: it learns of a loss from
+// its next write to that owner, or the next refresh.
+func (s *Store) Held(scope Scope) bool {
+	holds := s.cache.HoldsOn(scope.of)
+	return len(holds) > 0 && core.KnownLost(holds) == nil && !s.closed.Load()
 }
 
-// checkWritable refuses a write to scope that the database would refuse, or
-// that [WithStrictHolds] forbids.
-func (s *settings) checkWritable(scope Scope, holds []*hold) error {
-	if s.needsHold(scope) {
-		return requireHeld(scope, holds)
+// holdsForWrite returns the holds that a write is bound to from now on, or
+// ErrNotOwner. It never waits.
+func (s *Store) holdsForWrite(t core.Target) ([]*core.Hold, error) {
+	if t.Unheld {
+		return nil, nil
 	}
-	return knownLost(holds)
+	holds := s.cache.HoldsOn(t.Scope)
+	return holds, s.checkHolds(t.Scope, holds)
+}
+
+// checkHolds refuses a write that the database would refuse, or that lacks a hold.
+func (s *Store) checkHolds(scope core.ScopeID, holds []*core.Hold) error {
+	if len(holds) == 0 && s.needsHold(scope) {
+		return core.NotOwner("this zone has not acquired " + scope.String() + "; acquire it, or use Unheld for an owner that may be in another zone")
+	}
+	return core.KnownLost(holds)
 }

@@ -19,6 +19,7 @@ func (z zone) wantHeld(scope databucket.Scope, want bool) {
 }
 
 func TestStrictHoldsRefuseEveryWriteWithoutAHold(t *testing.T) {
+	t.Parallel()
 	z, pet := newZone(t, databucket.WithStrictHolds()), databucket.Bot(7)
 	for _, scope := range []databucket.Scope{alice, pet} {
 		z.sql.Do("DELETE FROM data_buckets")
@@ -44,6 +45,7 @@ func TestStrictHoldsRefuseEveryWriteWithoutAHold(t *testing.T) {
 }
 
 func TestUnheldNeitherNeedsNorChecksAHold(t *testing.T) {
+	t.Parallel()
 	z, ctx, mail := newZone(t, databucket.WithStrictHolds()), t.Context(), databucket.Unheld()
 	z.acquire(alice)
 	z.fork().acquire(alice)
@@ -75,6 +77,7 @@ func grantSword(tx *databucket.Tx) error {
 }
 
 func TestATransactionDependsOnWhatItReads(t *testing.T) {
+	t.Parallel()
 	z, pet := newZone(t).withInventory(), databucket.Bot(7)
 	next := z.fork()
 	for name, depend := range map[string]func(*databucket.Tx) error{
@@ -102,6 +105,7 @@ func TestATransactionDependsOnWhatItReads(t *testing.T) {
 }
 
 func TestARefusedHoldCannotBeSwallowed(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithStrictHolds()).withInventory()
 	for _, c := range []struct {
 		depend func(*databucket.Tx) error
@@ -123,6 +127,7 @@ func TestARefusedHoldCannotBeSwallowed(t *testing.T) {
 }
 
 func TestTheRefreshFindsALostHold(t *testing.T) {
+	t.Parallel()
 	z, pet := newZone(t), databucket.Bot(7)
 	fork, next := z.fork(), openZone(t, z.sql.DSN)
 	z.acquire(alice, bob)
@@ -145,6 +150,7 @@ func TestTheRefreshFindsALostHold(t *testing.T) {
 }
 
 func TestAStoreNeverShutsItselfOut(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithStrictHolds())
 	other := openZone(t, z.sql.DSN)
 	for _, step := range []string{"FROM databucket_holds", takeHold, "FROM data_buckets"} {
@@ -180,6 +186,7 @@ func TestAStoreNeverShutsItselfOut(t *testing.T) {
 }
 
 func TestOwnArrivalsKeepWritesUnderWay(t *testing.T) {
+	t.Parallel()
 	z, pet := newZone(t, databucket.WithStrictHolds()), databucket.Bot(7)
 	for _, arrive := range []func(){
 		func() { z.acquire(alice) },
@@ -205,6 +212,7 @@ func TestOwnArrivalsKeepWritesUnderWay(t *testing.T) {
 }
 
 func TestAFailedAcquireGivesNoHold(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.acquire(alice)
 	z.fork().acquire(alice)
@@ -215,6 +223,7 @@ func TestAFailedAcquireGivesNoHold(t *testing.T) {
 }
 
 func TestALateAcquireEvictsNobody(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithStrictHolds())
 	other := openZone(t, z.sql.DSN, databucket.WithStrictHolds())
 	for _, before := range []func(){func() {}, func() { z.acquire(alice) }, func() { other.acquire(alice) }} {
@@ -237,6 +246,7 @@ func TestALateAcquireEvictsNobody(t *testing.T) {
 }
 
 func TestAnAcquireThatKeepsLosingLocksTheHold(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithStrictHolds())
 	other := openZone(t, z.sql.DSN, databucket.WithStrictHolds())
 	// acquireLast lets the other zone win three races, and stops at the COMMIT that follows.
@@ -276,6 +286,7 @@ func TestAnAcquireThatKeepsLosingLocksTheHold(t *testing.T) {
 // The old zone is paused with a row locked, and a write of its own waits for that
 // row. If Acquire waited for either, this test would not end.
 func TestAcquireDoesNotWaitForAWriteThatIsWaiting(t *testing.T) {
+	t.Parallel()
 	z, ctx := newZone(t), t.Context()
 	next := openZone(t, z.sql.DSN)
 	// Acquire sends a SELECT and an INSERT too, so these two need more than their first word.
@@ -319,6 +330,7 @@ func (z zone) awaitIdle() {
 }
 
 func TestARefreshThatFindsTheTableAwayAsksForNoHolds(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.acquire(alice, databucket.Zone(1, 0))
 	z.sql.Do("RENAME TABLE data_buckets TO elsewhere")

@@ -13,6 +13,7 @@ var collations = []string{"utf8mb4_general_ci", "utf8mb3_general_ci", "utf8mb4_u
 
 // The cache folds keys on these collations, so the unique index must do just that.
 func TestASCIIKeysDifferOnlyByCase(t *testing.T) {
+	t.Parallel()
 	for _, collation := range append([]string{"utf8mb3_unicode_ci", "utf8mb4_unicode_520_ci", "utf8mb3_unicode_520_ci", "utf8mb3_0900_ai_ci"}, collations...) {
 		t.Run(collation, func(t *testing.T) {
 			z := openZone(t, collated(t, collation))
@@ -29,6 +30,7 @@ func TestASCIIKeysDifferOnlyByCase(t *testing.T) {
 }
 
 func TestKeysThatAreNotASCII(t *testing.T) {
+	t.Parallel()
 	for _, collation := range collations {
 		t.Run(collation, func(t *testing.T) {
 			z := openZone(t, collated(t, collation))
@@ -58,6 +60,7 @@ func TestKeysThatAreNotASCII(t *testing.T) {
 }
 
 func TestCollationsThatDoNotFold(t *testing.T) {
+	t.Parallel()
 	z := openZone(t, collated(t, "utf8mb4_bin"))
 	z.load(alice)
 	z.set(alice, "k", "lower")
@@ -76,6 +79,7 @@ func TestCollationsThatDoNotFold(t *testing.T) {
 }
 
 func TestTextThatTheTableCannotHold(t *testing.T) {
+	t.Parallel()
 	for collation, c := range map[string]struct{ fits, misfit string }{
 		"utf8mb3_general_ci": {"日本", "🐉"},
 		"latin1_swedish_ci":  {"€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ\u0081é", "日"},
@@ -103,6 +107,7 @@ func TestTextThatTheTableCannotHold(t *testing.T) {
 
 // A C++ zone that sets no charset writes UTF-8 over a latin1 connection.
 func TestCharsetOfTheDSNIsHonoured(t *testing.T) {
+	t.Parallel()
 	for _, collation := range []string{"latin1_swedish_ci", "utf8mb4_general_ci"} {
 		z := openZone(t, testkit.WithParams(collated(t, collation), "charset=latin1"))
 		z.outside(alice, "name", "Zoë 🐉")
@@ -118,6 +123,7 @@ func TestCharsetOfTheDSNIsHonoured(t *testing.T) {
 }
 
 func TestAKeyThatIsNotASCIICostsOnlyItsLookalikes(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "gold", "1")
 	z.load(alice)
@@ -138,6 +144,7 @@ func TestAKeyThatIsNotASCIICostsOnlyItsLookalikes(t *testing.T) {
 }
 
 func TestNestedWriteNeverStoresQuestionMarks(t *testing.T) {
+	t.Parallel()
 	dsn := collated(t, "utf8mb4_general_ci")
 	wide, narrow := openZone(t, dsn), openZone(t, testkit.WithParams(dsn, "charset=latin1"))
 	wide.set(global, "row.name", "日本")

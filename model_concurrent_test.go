@@ -68,6 +68,7 @@ func (l *ledger) read(ctx context.Context, s *databucket.Store, random *rand.Ran
 }
 
 func TestConcurrentModel(t *testing.T) {
+	t.Parallel()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(4, runtime.GOMAXPROCS(0))))
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

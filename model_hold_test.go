@@ -27,6 +27,7 @@ import (
 //   - an Acquire that failed never takes the owner from a later one;
 //   - after a refresh, Held is true of the holder alone.
 func TestHoldModel(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := newHoldModel(t, seed)

@@ -27,6 +27,7 @@ type modelBucket struct {
 // exact unless another store has written that key since this one last loaded,
 // unloaded or refreshed its owner; then it may be any value since.
 func TestModel(t *testing.T) {
+	t.Parallel()
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		must(t, flag.Set("rapid.seed", "1"))
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func TestNestedKeys(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	for _, scope := range []databucket.Scope{alice, bob, global} {
@@ -50,6 +51,7 @@ func TestNestedKeys(t *testing.T) {
 }
 
 func TestNestedWritesDestroyNothing(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for value, keys := range map[string][]string{
 		`{"o":{"a":"1"},"l":[1],"s":"x","n":null,"e":{}}`: {"k.o", "k.l", "k.e", "k.l.0", "k.s.a", "k.n.a", "k.o.a.b"},
@@ -65,6 +67,7 @@ func TestNestedWritesDestroyNothing(t *testing.T) {
 }
 
 func TestNestedRowsAreWhatEQEmuStores(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(global, "k", ` { "z": 1.10, "big": 123456789012345678901234567890, "e": 1E+2, "m": -0, "é": [ {"b":true, "a":null} ], "Z": "\u00e9\/\ud83d\udc09\\ud800" } `)
 	z.want(global, "k.z", "1.10")
@@ -78,6 +81,7 @@ func TestNestedRowsAreWhatEQEmuStores(t *testing.T) {
 }
 
 func TestNestedKeysShareTheRowsExpiry(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	z.set(alice, "k", `{"a":"1","b":"2"}`, databucket.TTL(time.Minute))
@@ -92,6 +96,7 @@ func TestNestedKeysShareTheRowsExpiry(t *testing.T) {
 }
 
 func TestNestedLimits(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	deepest := strings.Repeat("k", 100) + strings.Repeat(".a", databucket.MaxPathDepth)
 	z.set(global, deepest, "1")
@@ -103,6 +108,7 @@ func TestNestedLimits(t *testing.T) {
 }
 
 func TestLiteralKeys(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.outside(alice, "v1.2", "1")
 	z.load(alice)
@@ -115,6 +121,7 @@ func TestLiteralKeys(t *testing.T) {
 }
 
 func TestZonesWriteDifferentPathsOfOneRow(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.together(4, func(i int, s *databucket.Store) error {
 		err := s.Load(t.Context(), alice)

@@ -22,6 +22,7 @@ func (z zone) once(receipt string, want bool, opts ...databucket.WriteOption) {
 }
 
 func TestOnce(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, func(t *testing.T, z zone) {
 		refused := errors.New("bags are full")
 		is(t, errOf(z.Once(t.Context(), alice, "daily", func(tx *databucket.Tx) error { return errors.Join(pay(tx), refused) })), refused)
@@ -46,6 +47,7 @@ func TestOnce(t *testing.T) {
 }
 
 func TestOnceSettlesALostReply(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithTimeout(2*time.Second))
 	z.load(alice)
 	z.tap.LoseReply("COMMIT", 0)
@@ -69,6 +71,7 @@ func TestOnceSettlesALostReply(t *testing.T) {
 }
 
 func TestAClaimNeedsAnExpiryThatHasNotPassed(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for _, passed := range []databucket.Expiry{databucket.TTL(-time.Second), databucket.ExpiresAt(z.clock.Now().Add(-time.Second))} {
 		z.costs(0, func() {
@@ -88,6 +91,7 @@ func TestAClaimNeedsAnExpiryThatHasNotPassed(t *testing.T) {
 }
 
 func TestASlowFunctionDoesNotUseUpItsReceipt(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	must(t, errOf(z.Once(t.Context(), alice, "cooldown", func(*databucket.Tx) error {
 		z.clock.Advance(time.Minute)
@@ -97,6 +101,7 @@ func TestASlowFunctionDoesNotUseUpItsReceipt(t *testing.T) {
 }
 
 func TestOnceSaysWhenItsReceiptCannotTell(t *testing.T) {
+	t.Parallel()
 	short := databucket.TTL(2 * time.Second)
 	purge := func(z zone) { must(z.t, errOf(z.Purge(z.t.Context()))) }
 	for name, c := range map[string]struct {
@@ -135,6 +140,7 @@ func TestOnceSaysWhenItsReceiptCannotTell(t *testing.T) {
 }
 
 func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.once("old", true, databucket.TTL(time.Second))
 	z.clock.Advance(time.Minute)
@@ -156,6 +162,7 @@ func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
 }
 
 func TestAFunctionsOwnErrorIsOnlyItsOwn(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.acquire(alice)
 	for _, cause := range []error{databucket.ErrUnknownOutcome, databucket.ErrNotOwner, context.DeadlineExceeded} {
@@ -175,6 +182,7 @@ func TestAFunctionsOwnErrorIsOnlyItsOwn(t *testing.T) {
 
 // The winner's bucket expires and is purged while a second call is on its way.
 func TestAClaimThatArrivesAfterItsExpiryDoesNotWin(t *testing.T) {
+	t.Parallel()
 	z, ctx := newZone(t), t.Context()
 	for _, claim := range []func(databucket.Expiry) (bool, error){
 		func(e databucket.Expiry) (bool, error) { return z.Once(ctx, alice, "daily", pay, e) },

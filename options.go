@@ -5,12 +5,12 @@ import (
 	"errors"
 	"log/slog"
 	"time"
-
-	"github.com/databucket/databucket/internal/intercept"
 )
 
 const (
 	defaultRefreshInterval = 10 * time.Second
+	defaultWatchInterval   = time.Second
+	defaultPurgeInterval   = time.Hour
 	// Servers allow 151 connections unless told otherwise, for all zones together.
 	defaultMaxConns = 4
 )
@@ -23,14 +23,15 @@ type Option func(*settings) error
 type settings struct {
 	refreshInterval time.Duration
 	watchInterval   time.Duration
+	purgeInterval   time.Duration
 	timeout         time.Duration // 0: not chosen
 	maxConns        int
 	preparedReads   bool
 	strictHolds     bool
 	wrapConnector   func(driver.Connector) driver.Connector
-	clock           func() time.Time
+	sessionQueue    QueueConfig
+	clock           func() time.Time // nil: the database's
 	log             *slog.Logger
-	mock            intercept.Database[Scope] // nil but under buckettest.Mock
 }
 
 func newSettings(opts []Option) (*settings, error) {
@@ -38,7 +39,6 @@ func newSettings(opts []Option) (*settings, error) {
 		refreshInterval: defaultRefreshInterval,
 		watchInterval:   defaultWatchInterval,
 		maxConns:        defaultMaxConns,
-		clock:           time.Now,
 		log:             slog.Default(),
 	}
 	for _, opt := range opts {
@@ -65,10 +65,42 @@ func WithRefreshInterval(d time.Duration) Option {
 	}
 }
 
-// WithClock sets the clock that decides expiry. The default is [time.Now].
-//
-// Start a test's clock at time.Unix(2, 0) or later. Before that, a row that
-// racing transactions leave under an absent key has not expired, and reads as "".
+// WithWatchInterval sets the time from one poll of the watched keys to the
+// next. The default is 1 second. See [Store.Watch].
+func WithWatchInterval(d time.Duration) Option {
+	return func(s *settings) error {
+		if d <= 0 {
+			return errors.New("the watch interval is not positive")
+		}
+		s.watchInterval = d
+		return nil
+	}
+}
+
+// WithPurgeInterval sets how often a store and its forks delete the rows that
+// expired over a day ago. The default is an hour for [Open], and 0, which is
+// never, for [New]. See [Store.Purge].
+func WithPurgeInterval(d time.Duration) Option {
+	return func(s *settings) error {
+		if d < 0 {
+			return errors.New("the purge interval is negative")
+		}
+		s.purgeInterval = d
+		return nil
+	}
+}
+
+// WithSessionQueue configures the queue that a store's sessions share. Each fork
+// has such a queue of its own. See [Store.Enter].
+func WithSessionQueue(config QueueConfig) Option {
+	return func(s *settings) error {
+		s.sessionQueue = config
+		return config.check()
+	}
+}
+
+// WithClock sets the clock that decides expiry. It is for tests. By default a store
+// goes by the database's clock, so that zones agree whatever their own clocks say.
 func WithClock(now func() time.Time) Option {
 	return func(s *settings) error {
 		if now == nil {
@@ -122,7 +154,8 @@ func WithMaxConns(n int) Option {
 // faster and holds one statement on each connection. It is off by default
 // because the server's max_prepared_stmt_count is shared, and at that limit
 // other programs fail too. A store that meets the limit gives its statements
-// back, reads without them, and tries again a minute later.
+// back, reads without them, and tries again a minute later. It has no effect on
+// a store from [New].
 func WithPreparedReads() Option {
 	return func(s *settings) error {
 		s.preparedReads = true
@@ -130,12 +163,9 @@ func WithPreparedReads() Option {
 	}
 }
 
-// WithStrictHolds makes a write to a client or bot [ErrNotOwner] unless the
-// store holds it: see [Store.Acquire]. A transaction's reads of them need the
-// hold too. Other reads never do, and [Unheld] exempts one call.
-//
-// Use it wherever you use Acquire. Without it, a save that begins just after
-// [Store.Unload] is an ordinary write, and can bring back a traded sword.
+// WithStrictHolds makes a store write only to the clients and bots that it holds,
+// from the start. Without it, that begins with the store's first [Store.Acquire]
+// or [Store.Enter] of one.
 func WithStrictHolds() Option {
 	return func(s *settings) error {
 		s.strictHolds = true
@@ -164,7 +194,9 @@ type WriteOption interface {
 }
 
 // A DeleteOption changes one deletion.
-type DeleteOption interface{ applyDelete(readOptions) readOptions }
+type DeleteOption interface {
+	applyDelete(writeOptions) writeOptions
+}
 
 // A KeyOption changes one read, write or deletion.
 type KeyOption interface {
@@ -209,16 +241,16 @@ type (
 	keepOption       struct{}
 )
 
-func (freshOption) applyRead(o readOptions) readOptions      { o.fresh = true; return o }
-func (cachedOnlyOption) applyRead(o readOptions) readOptions { o.cachedOnly = true; return o }
-func (literalOption) applyRead(o readOptions) readOptions    { o.literal = true; return o }
-func (literalOption) applyDelete(o readOptions) readOptions  { o.literal = true; return o }
-func (literalOption) applyWrite(o writeOptions) writeOptions { o.literal = true; return o }
-func (unheldOption) applyRead(o readOptions) readOptions     { o.unheld = true; return o }
-func (unheldOption) applyDelete(o readOptions) readOptions   { o.unheld = true; return o }
-func (unheldOption) applyWrite(o writeOptions) writeOptions  { o.unheld = true; return o }
-func (keepOption) applyWrite(o writeOptions) writeOptions    { o.keep = true; return o }
-func (e Expiry) applyWrite(o writeOptions) writeOptions      { o.expiry = e; return o }
+func (freshOption) applyRead(o readOptions) readOptions       { o.fresh = true; return o }
+func (cachedOnlyOption) applyRead(o readOptions) readOptions  { o.cachedOnly = true; return o }
+func (literalOption) applyRead(o readOptions) readOptions     { o.literal = true; return o }
+func (literalOption) applyDelete(o writeOptions) writeOptions { o.literal = true; return o }
+func (literalOption) applyWrite(o writeOptions) writeOptions  { o.literal = true; return o }
+func (unheldOption) applyRead(o readOptions) readOptions      { o.unheld = true; return o }
+func (unheldOption) applyDelete(o writeOptions) writeOptions  { o.unheld = true; return o }
+func (unheldOption) applyWrite(o writeOptions) writeOptions   { o.unheld = true; return o }
+func (keepOption) applyWrite(o writeOptions) writeOptions     { o.keep = true; return o }
+func (e Expiry) applyWrite(o writeOptions) writeOptions       { o.expiry = e; return o }
 
 func forRead(opts []ReadOption) (o readOptions) {
 	for _, opt := range opts {
@@ -240,10 +272,10 @@ func forWrite(opts []WriteOption) (o writeOptions) {
 	return o
 }
 
-func forDelete(opts []DeleteOption) (o readOptions) {
+func forDelete(opts []DeleteOption) (o writeOptions) {
 	for _, opt := range opts {
 		if opt == nil {
-			return readOptions{hasNil: true}
+			return writeOptions{hasNil: true}
 		}
 		o = opt.applyDelete(o)
 	}

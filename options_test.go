@@ -11,6 +11,7 @@ import (
 )
 
 func TestCachedOnly(t *testing.T) {
+	t.Parallel()
 	z, only := newZone(t), databucket.CachedOnly()
 	z.set(alice, "k", "v")
 	z.load(alice)
@@ -37,6 +38,7 @@ func (c countingConnector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func TestWithConnector(t *testing.T) {
+	t.Parallel()
 	var connections atomic.Int32
 	z := newZone(t, databucket.WithConnector(func(c driver.Connector) driver.Connector { return countingConnector{c, &connections} }))
 	z.incr(global, "n", 1, 1)

@@ -33,6 +33,7 @@ func eachFill(t *testing.T, f func(t *testing.T, z zone, fill func() error)) {
 }
 
 func TestLateFillKeepsALaterWrite(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		write func(z zone)
 		want  string
@@ -58,6 +59,7 @@ func TestLateFillKeepsALaterWrite(t *testing.T) {
 }
 
 func TestLateFillKeepsANewKey(t *testing.T) {
+	t.Parallel()
 	eachFill(t, func(t *testing.T, z zone, fill func() error) {
 		finish := held(t, z.tap.HoldReply("SELECT"), fill)
 		z.set(alice, "new", "2")
@@ -71,6 +73,7 @@ func TestLateFillKeepsANewKey(t *testing.T) {
 }
 
 func TestLateFillDoesNotBringAnOwnerBack(t *testing.T) {
+	t.Parallel()
 	eachFill(t, func(t *testing.T, z zone, fill func() error) {
 		finish := held(t, z.tap.HoldReply("SELECT"), fill)
 		z.Unload(alice)
@@ -80,6 +83,7 @@ func TestLateFillDoesNotBringAnOwnerBack(t *testing.T) {
 }
 
 func TestLateFillKeepsALaterFill(t *testing.T) {
+	t.Parallel()
 	for name, later := range fills {
 		t.Run("later "+name, func(t *testing.T) {
 			eachFill(t, func(t *testing.T, z zone, fill func() error) {
@@ -94,6 +98,7 @@ func TestLateFillKeepsALaterFill(t *testing.T) {
 }
 
 func TestFillThatStartedFirstButReadLast(t *testing.T) {
+	t.Parallel()
 	eachFill(t, func(t *testing.T, z zone, fill func() error) {
 		first := held(t, z.tap.HoldRequest("SELECT"), fill)
 		second := held(t, z.tap.HoldReply("SELECT"), func() error { return fills["read"](z) })
@@ -105,6 +110,7 @@ func TestFillThatStartedFirstButReadLast(t *testing.T) {
 }
 
 func TestFillDuringAWrite(t *testing.T) {
+	t.Parallel()
 	t.Run("before its commit", func(t *testing.T) {
 		eachFill(t, func(t *testing.T, z zone, fill func() error) {
 			finish := held(t, z.tap.HoldRequest("UPDATE"), func() error { return z.Set(t.Context(), alice, "k", "2") })
@@ -135,6 +141,7 @@ func TestFillDuringAWrite(t *testing.T) {
 }
 
 func TestWriteAcrossLeavingAndReturning(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	finish := held(t, z.tap.HoldRequest("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "1") })
@@ -150,6 +157,7 @@ func TestWriteAcrossLeavingAndReturning(t *testing.T) {
 }
 
 func TestRepliesOutOfCommitOrder(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	finish := held(t, z.tap.HoldReply("INSERT"), func() error { return z.Set(t.Context(), alice, "k", "first") })
@@ -164,6 +172,7 @@ func TestRepliesOutOfCommitOrder(t *testing.T) {
 }
 
 func TestReadsNeverGoBackwards(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	var seen string
@@ -180,6 +189,7 @@ func TestReadsNeverGoBackwards(t *testing.T) {
 }
 
 func TestGlanceInFlightDoesNotOutliveARefresh(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	finish := held(t, z.tap.HoldReply("SELECT"), func() error { return errOf2(z.Get(t.Context(), alice, "k")) })
 	z.outside(alice, "k", "1")
@@ -189,6 +199,7 @@ func TestGlanceInFlightDoesNotOutliveARefresh(t *testing.T) {
 }
 
 func TestCachedReadsNeverWait(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(2))
 	z.set(alice, "k", "1")
 	z.load(alice)
@@ -200,6 +211,7 @@ func TestCachedReadsNeverWait(t *testing.T) {
 }
 
 func TestLostReply(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	ctx := t.Context()
 	for _, c := range []struct {
@@ -239,6 +251,7 @@ func TestLostReply(t *testing.T) {
 }
 
 func TestUnknownOutcomeIsForOneKey(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	z.tap.LoseReply("INSERT", 0)
@@ -248,6 +261,7 @@ func TestUnknownOutcomeIsForOneKey(t *testing.T) {
 }
 
 func TestCancelledWriteMayCommitLater(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "k", "1")
 	z.load(alice)
@@ -273,6 +287,7 @@ func TestCancelledWriteMayCommitLater(t *testing.T) {
 }
 
 func TestACommitIsWholeBeforeItsReply(t *testing.T) {
+	t.Parallel()
 	pet := databucket.Bot(1)
 	for name, reveal := range map[string]func(z zone){
 		"a fresh read":    func(z zone) { z.want(alice, "a", "2", databucket.Fresh()) },
@@ -304,6 +319,7 @@ func TestACommitIsWholeBeforeItsReply(t *testing.T) {
 }
 
 func TestFailedLoadLeavesItsOwnerNotLoaded(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(z zone){
 		"a refresh":              func(z zone) { z.refresh() },
 		"a write of another key": func(z zone) { z.set(alice, "é", "1") },

@@ -8,6 +8,7 @@ import (
 )
 
 func TestPingSaysWhetherTheTableCanBeRead(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.costs(1, func() { must(t, z.Ping(t.Context())) })
 	z.tap.SetDown(true)

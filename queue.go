@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-)
 
-const (
-	defaultQueueDelay = 100 * time.Millisecond
-	defaultQueueLimit = 10_000
+	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/writequeue"
 )
-
-var errQueueClosed = fmt.Errorf("the queue is %w", ErrClosed)
 
 // QueueConfig configures a [Queue]. The zero value is ready to use.
 type QueueConfig struct {
@@ -25,8 +21,15 @@ type QueueConfig struct {
 	Limit int
 	// Dropped is called once for each accepted write that will never commit; nil
 	// logs them. The calls come from the queue's goroutines, one at a time. It may
-	// queue other writes, but must not wait for Flush or Close.
+	// queue other writes, but must not wait for Flush, Leave or Close.
 	Dropped func(scope Scope, key string, err error)
+}
+
+func (c QueueConfig) check() error {
+	if c.Delay < 0 || c.Limit < 0 {
+		return errors.New("the queue's Delay or Limit is negative")
+	}
+	return nil
 }
 
 // A Queue takes writes without waiting for the database, and commits them in
@@ -39,28 +42,13 @@ type QueueConfig struct {
 // are still waiting: each owner keeps all its writes up to some moment, and none
 // after it. So use [Store.Once] or [Store.Transact] for things of value.
 //
-// Calls on the Store do not see waiting writes. Flush an owner before a trade,
-// and before another zone acquires it.
+// The store's direct writes and transactions come after what it has queued for the
+// same owner. Its reads do not see waiting writes. Flush an owner before another zone
+// acquires it, or use a [Session], which does that.
 type Queue struct {
 	store   *Store
-	config  QueueConfig
+	engine  *writequeue.Queue
 	invalid error // why this queue can take no write
-
-	closed     atomic.Bool
-	noReceipts atomic.Pointer[error] // why writes are refused until the database is migrated
-
-	life      context.Context // ends when Close stops waiting
-	stop      context.CancelFunc
-	workers   sync.WaitGroup
-	finished  chan struct{} // closed when Close has accounted for every write
-	reporting sync.Mutex    // held while Dropped runs
-	reported  atomic.Uint64 // how often it has returned
-
-	mu       sync.Mutex // never held across SQL or Dropped
-	backlog  backlog
-	schedule schedule
-	flushes  map[*flush]struct{} // those under way
-	losses   lossLog             // what no Flush has reported yet
 }
 
 // NewQueue returns a queue that writes through this store. Closing the store
@@ -70,23 +58,15 @@ type Queue struct {
 // are [ErrSchema]. Unless [Open] has seen the table, NewQueue looks for it, which
 // costs one query.
 func (s *Store) NewQueue(config QueueConfig) *Queue {
-	config.Delay, config.Limit = cmp.Or(config.Delay, defaultQueueDelay), cmp.Or(config.Limit, defaultQueueLimit)
-	q := &Queue{store: s, config: config, finished: make(chan struct{}), flushes: map[*flush]struct{}{}}
-	switch {
-	case config.Delay < 0 || config.Limit < 0:
-		q.invalid = errors.New("the queue's Delay or Limit is negative")
-	case s.settings.mock != nil:
-		q.invalid = errors.New("a queue cannot run on buckettest.Mock; test it on a store from buckettest.New")
+	engine := writequeue.Config{Delay: config.Delay, Limit: config.Limit, Count: &s.queues.dropped}
+	if config.Dropped != nil {
+		engine.Dropped = func(scope core.ScopeID, key string, err error) { config.Dropped(Scope{scope}, key, err) }
 	}
-	q.backlog.match, q.backlog.limit, q.backlog.owners = s.table.match, config.Limit, map[Scope]*queuedOwner{}
-	q.life, q.stop = context.WithCancel(context.Background())
-	switch {
-	case !s.queues.add(q):
-		q.closed.Store(true)
-		q.stop()
-		close(q.finished)
-	case q.invalid == nil && !s.table.hasReceipts:
-		q.lookForReceipts()
+	q := &Queue{store: s, engine: s.family.sender.NewQueue(storeCache{s}, s.background, engine), invalid: config.check()}
+	if !s.queues.add(q.engine) {
+		_ = q.engine.Close(context.Background()) // it has nothing to wait for
+	} else if !s.table().HasReceipts {
+		s.family.sender.Check(s.background)
 	}
 	return q
 }
@@ -98,86 +78,200 @@ func (s *Store) NewQueue(config QueueConfig) *Queue {
 // [ErrNotOwner] if the store knows that it may not write to the owner, and with
 // [ErrQueueFull].
 func (q *Queue) Set(scope Scope, key, value string, opts ...WriteOption) error {
-	return keyError("queue set", scope, key, q.accept(scope, key, value, forWrite(opts), queuedSet, 0))
+	return keyError("queue set", scope, key, q.accept(scope, key, value, forWrite(opts), core.Set, 0, nil))
 }
 
 // Incr queues a [Store.Incr], and fails as [Queue.Set] does. It reaches the
 // database as an increment, so that another zone's is never lost. If the bucket
 // then holds no integer, or would overflow, the write is dropped.
 func (q *Queue) Incr(scope Scope, key string, delta int64, opts ...WriteOption) error {
-	return keyError("queue incr", scope, key, q.accept(scope, key, "", forWrite(opts), queuedIncr, delta))
+	return keyError("queue incr", scope, key, q.accept(scope, key, "", forWrite(opts), core.Incr, delta, nil))
 }
 
 // Delete queues a [Store.Delete], and fails as [Queue.Set] does.
 func (q *Queue) Delete(scope Scope, key string, opts ...DeleteOption) error {
-	return keyError("queue delete", scope, key, q.accept(scope, key, "", deletionAsWrite(forDelete(opts)), queuedDelete, 0))
+	return keyError("queue delete", scope, key, q.accept(scope, key, "", forDelete(opts), core.Delete, 0, nil))
 }
 
-// accept checks a write, and adds it to the backlog.
-func (q *Queue) accept(scope Scope, key, value string, o writeOptions, kind queuedKind, delta int64) error {
+// accept checks a write, and hands it to internal/writequeue. session may be nil.
+func (q *Queue) accept(scope Scope, key, value string, o writeOptions, call core.Call, delta int64, session *Session) error {
 	if q.invalid != nil {
 		return q.invalid
 	}
-	at := q.store.settings.clock()
-	w := queuedWrite{kind: kind, now: at.Unix(), calls: 1, increments: oneIncrement(delta)}
-	var err error
-	if w.write, err = q.store.table.text.checkWrite(scope, key, value, o, w.now); err != nil {
+	s := q.store
+	at := s.settings.clock()
+	w, err := s.checkWrite(scope, key, value, o, at.Unix())
+	if err != nil {
 		return err
 	}
-	if err := w.checkFits(); err != nil {
+	origin := writequeue.Origin{Client: s.cache.ClientOf(w.Scope)}
+	if session != nil {
+		w.Unheld, origin.Visit = false, &session.visit
+	}
+	if origin.Holds, err = s.holdsForWrite(w.Target); err != nil && !q.engine.Closed() {
+		if session != nil {
+			return cmp.Or(session.Err(), err)
+		}
 		return err
 	}
-	if w.holds, err = q.store.holdsForWrite(scope, o.unheld); err != nil {
-		return err
-	}
-	w.client = q.clientOf(scope)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.closed.Load() {
-		return errQueueClosed
-	}
-	if missing := q.noReceipts.Load(); missing != nil {
-		q.lookAgainLocked()
-		return *missing
-	}
-	if err := q.backlog.add(&w, at); err != nil {
-		return err
-	}
-	q.startDelayLocked()
-	return nil
+	return q.engine.Add(call, w, delta, origin, at)
 }
 
 // Get returns what the cache has for a bucket, with this queue's waiting writes
 // applied, each exactly once. It never asks the database: what cannot be known
 // without asking is [ErrNotCached], as with [CachedOnly].
 func (q *Queue) Get(scope Scope, key string, opts ...ReadOption) (value string, ok bool, err error) {
-	o := forRead(opts)
+	s, o := q.store, forRead(opts)
 	o.cachedOnly = true
-	if q.closed.Load() {
-		return "", false, keyError("queue get", scope, key, errQueueClosed)
+	if q.engine.Closed() {
+		return "", false, keyError("queue get", scope, key, writequeue.ErrClosed)
 	}
-	if q.backlog.mayAffect(scope, key, o.literal) {
-		return q.getWaiting(scope, key, o)
+	if !q.engine.MayAffect(scope.of, key, o.literal) {
+		value, _, ok, err = s.read(s.life, scope, key, o)
+		return value, ok, err
 	}
-	value, _, ok, err = q.store.read(q.life, scope, key, o)
-	return value, ok, err
-}
-
-// getWaiting is Get for a bucket that may have writes waiting.
-func (q *Queue) getWaiting(scope Scope, key string, o readOptions) (value string, ok bool, err error) {
-	t, err := q.store.table.text.checkKey(scope, key, o)
+	t, err := s.checkKey(scope, key, o)
 	if err != nil {
 		return "", false, keyError("queue get", scope, key, err)
 	}
-	now := q.store.now()
-	// A batch cannot begin its commit, or leave the backlog, while we hold the lock.
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	d := q.backlog.preview(t.rowKey, q.cachedRow(t.rowKey))
-	if d.base.state == unknown || o.fresh {
-		return "", false, keyError("queue get", scope, key, q.store.notCached(t.rowKey))
+	value, ok, known := q.engine.Get(t, s.now())
+	if !known || o.fresh {
+		return "", false, keyError("queue get", scope, key, s.notCached(t.RowKey))
 	}
-	d.now = now
-	value, ok = d.get(t.path)
 	return value, ok, nil
+}
+
+// Flush sends the waiting writes of some owners now, or with no scopes those of
+// all. That includes the bots which [Store.LoadBots] has tied to a client. Nil means
+// that every write that was accepted for them before the call has committed.
+//
+// If any were dropped since the last Flush that covered them, the error says so
+// and wraps the causes. Flush waits through an outage until ctx ends; then the
+// error says how many writes are left, and they stay in the queue.
+func (q *Queue) Flush(ctx context.Context, scopes ...Scope) error {
+	for _, scope := range scopes {
+		if err := scope.of.Check(); err != nil {
+			return opError("flush "+scope.String(), err)
+		}
+	}
+	return opError("flush", q.engine.Flush(ctx, q.store.cache.WithBots(idsOf(scopes))))
+}
+
+// Close refuses new writes, flushes those that are waiting, and stops the queue.
+// If ctx ends first, the writes that are left go to Dropped, and the error says
+// how many. Theirs is [ErrClosed], or [ErrUnknownOutcome] if their commit was
+// sent and may have happened. Close waits for those calls of Dropped, unless one
+// takes over a second or all take over the store's timeout. Closing again does nothing.
+func (q *Queue) Close(ctx context.Context) error {
+	err := q.engine.Close(ctx)
+	q.store.queues.removeIfEmpty(q.engine)
+	return opError("close the queue", err)
+}
+
+// afterQueues makes a direct write come after what the store has queued for some owners.
+func (s *Store) afterQueues(ctx context.Context, scopes ...core.ScopeID) error {
+	return s.awaitQueues(ctx, scopes, false, s.family.sender.Mark())
+}
+
+// awaitQueues gives the queues one timeout. Most calls find nothing to wait for.
+func (s *Store) awaitQueues(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
+	if !withBots && !slices.ContainsFunc(scopes, func(scope core.ScopeID) bool { return s.queues.has(scope, mark) }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	defer cancel()
+	return s.queues.await(ctx, scopes, withBots, mark)
+}
+
+// A queueSet is the open queues of one store.
+type queueSet struct {
+	open    atomic.Pointer[[]*writequeue.Queue] // a list never changes
+	dropped atomic.Uint64                       // by closed queues too
+	closing sync.Once
+
+	mu     sync.Mutex // orders the changes of open
+	closed bool
+}
+
+func (s *queueSet) all() []*writequeue.Queue {
+	if open := s.open.Load(); open != nil {
+		return *open
+	}
+	return nil
+}
+
+// add fails once the store has begun to close.
+func (s *queueSet) add(q *writequeue.Queue) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.open.Store(new(append(slices.Clone(s.all()), q)))
+	}
+	return !s.closed
+}
+
+// removeIfEmpty keeps a closed queue for which an earlier Close is still waiting.
+func (s *queueSet) removeIfEmpty(q *writequeue.Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open.Store(new(slices.DeleteFunc(slices.Clone(s.all()), func(other *writequeue.Queue) bool { return other == q && len(q.Owners()) == 0 })))
+}
+
+func (s *queueSet) has(scope core.ScopeID, mark uint64) bool {
+	return slices.ContainsFunc(s.all(), func(q *writequeue.Queue) bool { return q.Has(scope, mark) })
+}
+
+func (s *queueSet) owners(match func(core.ScopeID) bool) (scopes []core.ScopeID) {
+	for _, q := range s.all() {
+		scopes = append(scopes, q.Owners()...)
+	}
+	return slices.DeleteFunc(scopes, func(scope core.ScopeID) bool { return !match(scope) })
+}
+
+func (s *queueSet) hurry() {
+	for _, q := range s.all() {
+		q.Hurry()
+	}
+}
+
+func (s *queueSet) await(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
+	for _, q := range s.all() {
+		if err := q.Await(ctx, scopes, withBots, mark); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close closes all the queues at once, within one timeout. Only the first call
+// reports what they left; any other waits for it.
+func (s *queueSet) close(timeout time.Duration) (err error) {
+	s.closing.Do(func() {
+		s.mu.Lock()
+		s.closed = true
+		queues := s.all()
+		s.mu.Unlock()
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		errs := make([]error, len(queues))
+		var closed sync.WaitGroup
+		for i, q := range queues {
+			closed.Go(func() {
+				errs[i] = opError("close the queue", q.Close(ctx))
+				q.Abandon(context.DeadlineExceeded) // in case another Close, with more patience, is under way
+			})
+		}
+		closed.Wait()
+		err = errors.Join(errs...)
+	})
+	return err
+}
+
+// describe adds the queues' figures to stats.
+func (s *queueSet) describe(stats *Stats, now time.Time) {
+	stats.DroppedWrites = s.dropped.Load()
+	for _, q := range s.all() {
+		calls, age := q.Waiting(now)
+		stats.QueuedWrites, stats.QueueAge = stats.QueuedWrites+calls, max(stats.QueueAge, age)
+	}
 }

@@ -36,6 +36,7 @@ func (q *queue) flushForReuse() {
 }
 
 func TestQueueCommitsOnceWhicheverReplyIsLost(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	must(t, z.Acquire(t.Context(), alice))
 	z.set(alice, "n", "0")
@@ -57,6 +58,7 @@ func TestQueueCommitsOnceWhicheverReplyIsLost(t *testing.T) {
 }
 
 func TestQueueSendsAgainACommitThatNeverArrived(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithTimeout(2*time.Second))
 	z.load(alice)
 	q := z.newQueue()
@@ -68,6 +70,7 @@ func TestQueueSendsAgainACommitThatNeverArrived(t *testing.T) {
 }
 
 func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "n", "10")
 	z.load(alice)
@@ -94,6 +97,7 @@ func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
 
 // The batch leaves the very value that a stale cache had before it.
 func TestQueueGetWhenTheCommitMatchesTheStaleCache(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "n", "10")
 	z.load(alice)
@@ -109,6 +113,7 @@ func TestQueueGetWhenTheCommitMatchesTheStaleCache(t *testing.T) {
 
 // Values alone cannot tell whether the cache has a batch's commit.
 func TestQueueGetAfterAWriteThatUndoesTheBatch(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		stored string
 		write  func(zone)
@@ -137,6 +142,7 @@ func TestQueueGetAfterAWriteThatUndoesTheBatch(t *testing.T) {
 
 // Another write can leave the very value that a batch would have left.
 func TestQueueGetTakesNoOtherWriteForItsBatch(t *testing.T) {
+	t.Parallel()
 	start := func(t *testing.T) (zone, *queue) {
 		z := newZone(t)
 		z.load(alice)
@@ -167,6 +173,7 @@ func TestQueueGetTakesNoOtherWriteForItsBatch(t *testing.T) {
 }
 
 func TestQueueGetAnswersThroughACommitWhereItCan(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	q := z.newQueue()
@@ -189,6 +196,7 @@ func TestQueueGetAnswersThroughACommitWhereItCan(t *testing.T) {
 }
 
 func TestQueueGetUnderLoad(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithRefreshInterval(2*time.Millisecond))
 	z.load(alice)
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Microsecond})
@@ -206,6 +214,7 @@ func TestQueueGetUnderLoad(t *testing.T) {
 }
 
 func TestQueueSaysWhenItCannotKnow(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	q.incr(alice, "n", 1)
@@ -233,6 +242,7 @@ func TestQueueSaysWhenItCannotKnow(t *testing.T) {
 }
 
 func TestQueueUsesNoIdsForOtherOwnersAbsentKeys(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	for id := range uint64(20) {
@@ -245,6 +255,7 @@ func TestQueueUsesNoIdsForOtherOwnersAbsentKeys(t *testing.T) {
 }
 
 func TestQueueKeepsAnOwnersOrder(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	for i := range 1200 {
@@ -266,6 +277,7 @@ func TestQueueKeepsAnOwnersOrder(t *testing.T) {
 }
 
 func TestQueuedWritesKeepTheirHolds(t *testing.T) {
+	t.Parallel()
 	z, bot := newZone(t), databucket.Bot(1)
 	must(t, z.Acquire(t.Context(), alice, bob))
 	must(t, z.LoadBots(t.Context(), alice.ID(), 1))
@@ -297,6 +309,7 @@ func TestQueuedWritesKeepTheirHolds(t *testing.T) {
 }
 
 func TestQueueUnderStrictHolds(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithStrictHolds())
 	q := z.newQueue()
 	is(t, q.Incr(alice, "n", 1), databucket.ErrNotOwner)
@@ -315,6 +328,7 @@ func TestQueueUnderStrictHolds(t *testing.T) {
 }
 
 func TestQueueFindsManyLostHoldsAtOnce(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	var clients []databucket.Scope
 	for id := range uint64(100) {
@@ -334,6 +348,7 @@ func TestQueueFindsManyLostHoldsAtOnce(t *testing.T) {
 
 // The store's timeout is an hour, so a batch that waited for the lock would fail the test.
 func TestALockedRowHoldsUpNoOtherOwner(t *testing.T) {
+	t.Parallel()
 	const inIndex = " FROM data_buckets WHERE `key` = 'n' AND character_id = 7 AND npc_id = 0 AND bot_id = 0 AND account_id = 0 AND zone_id = 0 AND instance_id = 0"
 	for _, conns := range []int{1, 4} {
 		for _, lock := range []string{"by id", "by key"} {
@@ -365,6 +380,7 @@ func TestALockedRowHoldsUpNoOtherOwner(t *testing.T) {
 
 // A backup locks the table. Owners that were set aside for that would each need a transaction.
 func TestALockedTableSetsNoOwnerAside(t *testing.T) {
+	t.Parallel()
 	for _, lock := range []string{"READ", "WRITE"} {
 		t.Run(lock, func(t *testing.T) {
 			z := newZone(t, databucket.WithTimeout(5*time.Second))
@@ -382,6 +398,7 @@ func TestALockedTableSetsNoOwnerAside(t *testing.T) {
 }
 
 func TestAnOwnerThatCannotInsertIsSetAside(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithTimeout(5*time.Second))
 	z.set(alice, "n", "0")
 	unlock := z.session("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION", "SELECT value FROM data_buckets FORCE INDEX (PRIMARY) WHERE id > 1 FOR UPDATE")
@@ -397,6 +414,7 @@ func TestAnOwnerThatCannotInsertIsSetAside(t *testing.T) {
 }
 
 func TestQueueDropsOnlyTheRowsThatTheServerRefuses(t *testing.T) {
+	t.Parallel()
 	for message, refusal := range map[string]string{
 		"not here":    "SIGNAL SQLSTATE 'HY000' SET MESSAGE_TEXT = 'not here'",
 		"Error 30001": "SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 30001",
@@ -423,6 +441,7 @@ func TestQueueDropsOnlyTheRowsThatTheServerRefuses(t *testing.T) {
 }
 
 func TestQueueDropsTheRowsThatPassAQuota(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("CREATE TRIGGER quota AFTER INSERT ON data_buckets FOR EACH ROW " +
 		"IF (SELECT COUNT(*) FROM data_buckets WHERE character_id = NEW.character_id) > 4 THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'too many'; END IF")
@@ -436,6 +455,7 @@ func TestQueueDropsTheRowsThatPassAQuota(t *testing.T) {
 
 // The server may name the operator's own index when another zone has just created the row.
 func TestALostRaceForANewRowIsNoRefusal(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	const columns = " (`key`, character_id, npc_id, bot_id, account_id, zone_id, instance_id)"
 	z.sql.Do("ALTER TABLE data_buckets ADD UNIQUE INDEX extra" + columns + ", DROP INDEX `keys`")
@@ -454,6 +474,7 @@ func TestALostRaceForANewRowIsNoRefusal(t *testing.T) {
 
 // An operator can repair these, so the writes must wait.
 func TestQueueKeepsWritesWhileATriggerIsBroken(t *testing.T) {
+	t.Parallel()
 	for message, failure := range map[string]string{
 		"does not exist": "CALL missing()",
 		"Error 1114":     "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114", // the table is full
@@ -472,6 +493,7 @@ func TestQueueKeepsWritesWhileATriggerIsBroken(t *testing.T) {
 }
 
 func TestDroppedMayQueueAndHoldsUpNoOtherOwner(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "text", "abc")
 	called, proceed := make(chan error), make(chan struct{})
@@ -489,6 +511,7 @@ func TestDroppedMayQueueAndHoldsUpNoOtherOwner(t *testing.T) {
 }
 
 func TestQueuesOfManyZonesShareCounters(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.together(8, func(i int, s *databucket.Store) error {
 		q := s.NewQueue(databucket.QueueConfig{})
@@ -505,6 +528,7 @@ func TestQueuesOfManyZonesShareCounters(t *testing.T) {
 }
 
 func TestQueueIsSafeForConcurrentUse(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
@@ -528,6 +552,7 @@ func TestQueueIsSafeForConcurrentUse(t *testing.T) {
 }
 
 func TestQueueAsksForTheMigration(t *testing.T) {
+	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))
 	db.Do("DROP TABLE databucket_receipts")
 	z := openZone(t, db.DSN)
@@ -554,6 +579,7 @@ func TestQueueAsksForTheMigration(t *testing.T) {
 }
 
 func TestPurgeRemovesOldReceipts(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	for range 3 {

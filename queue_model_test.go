@@ -16,6 +16,7 @@ import (
 // on another. The queue sends in the background, and meets lost replies, outages
 // and refreshes. A second writer changes both databases alike.
 func TestQueueModel(t *testing.T) {
+	t.Parallel()
 	for seed, collation := range []string{"utf8mb4_general_ci", "utf8mb4_unicode_ci", "utf8mb4_bin", "latin1_swedish_ci"} {
 		t.Run(collation, func(t *testing.T) {
 			m := newQueueModel(t, collation, uint64(seed))

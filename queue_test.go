@@ -100,6 +100,7 @@ func awaitTrue(t *testing.T, what string, done func() bool) {
 }
 
 func TestQueueWritesEveryScopeInOneBatch(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, func(t *testing.T, z zone) {
 		q := z.newQueue()
 		z.costs(0, func() {
@@ -138,6 +139,7 @@ func TestQueueWritesEveryScopeInOneBatch(t *testing.T) {
 }
 
 func TestQueueSendsByItself(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
 	for i := range 3 {
@@ -148,6 +150,7 @@ func TestQueueSendsByItself(t *testing.T) {
 }
 
 func TestQueueRefusesBadInput(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	is(t, q.Set(databucket.Client(0), "k", "v"), databucket.ErrInvalidScope)
@@ -167,11 +170,13 @@ func TestQueueRefusesBadInput(t *testing.T) {
 }
 
 func TestQueueRefusesTheMock(t *testing.T) {
+	t.Parallel()
 	s := buckettest.NewMock(t).Store
 	testkit.Fails(t, s.NewQueue(databucket.QueueConfig{}).Incr(alice, "n", 1), "buckettest.New")
 }
 
 func TestQueueLogsDropsWithoutTheirValues(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	z := newZone(t, databucket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 	z.set(alice, "pin", "secret")
@@ -183,6 +188,7 @@ func TestQueueLogsDropsWithoutTheirValues(t *testing.T) {
 }
 
 func TestQueueGet(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "n", "10", databucket.TTL(time.Minute))
 	z.set(alice, "quest.a", "1")
@@ -221,6 +227,7 @@ func TestQueueGet(t *testing.T) {
 }
 
 func TestQueueIncrementsKeepTheirOwnTime(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.incr(global, "daily", 10, 10, databucket.TTL(time.Minute))
 	q := z.newQueue()
@@ -236,6 +243,7 @@ func TestQueueIncrementsKeepTheirOwnTime(t *testing.T) {
 }
 
 func TestQueueDropsOnlyWhatCannotCommit(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "text", "abc")
 	z.set(alice, "full", fmt.Sprint(math.MaxInt64-2))
@@ -263,6 +271,7 @@ func TestQueueDropsOnlyWhatCannotCommit(t *testing.T) {
 }
 
 func TestQueueKeepsADropForTheFlushThatCoversIt(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "text", "abc")
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
@@ -274,6 +283,7 @@ func TestQueueKeepsADropForTheFlushThatCoversIt(t *testing.T) {
 }
 
 func TestQueueLimit(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.queueWith(databucket.QueueConfig{Limit: 3})
 	z.tap.SetDown(true)
@@ -296,6 +306,7 @@ func TestQueueLimit(t *testing.T) {
 }
 
 func TestQueueTakesTheLargestLimitAndValue(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.queueWith(databucket.QueueConfig{Limit: math.MaxInt})
 	q.incr(alice, "n", 1)
@@ -309,6 +320,7 @@ func TestQueueTakesTheLargestLimitAndValue(t *testing.T) {
 }
 
 func TestFlushOfAClientCoversEachWriteOfItsBots(t *testing.T) {
+	t.Parallel()
 	z, bot := newZone(t), databucket.Bot(1)
 	must(t, z.Acquire(t.Context(), alice, bob))
 	must(t, z.LoadBots(t.Context(), alice.ID(), 1))
@@ -331,6 +343,7 @@ func TestFlushOfAClientCoversEachWriteOfItsBots(t *testing.T) {
 }
 
 func TestCloseDoesNotWaitForEverForDropped(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "text", "abc")
 	called, proceed := make(chan string, 2), make(chan struct{})
@@ -351,6 +364,7 @@ func TestCloseDoesNotWaitForEverForDropped(t *testing.T) {
 }
 
 func TestQueueClose(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	q := z.newQueue()
 	q.incr(alice, "n", 1)
@@ -375,6 +389,7 @@ func TestQueueClose(t *testing.T) {
 }
 
 func TestClosingTheStoreFlushesItsQueues(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	first, second := z.newQueue(), z.newQueue()
 	first.incr(alice, "n", 1)

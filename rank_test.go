@@ -12,6 +12,7 @@ import (
 )
 
 func TestRankAgreesWithTop(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	values := []string{
 		"5", "-3", "+5", "10", "005", "9223372036854775807", "9223372036854775806", "9223372036854775807", "-9223372036854775808",
@@ -56,6 +57,7 @@ func (z zone) ranks(scope databucket.Scope, key string, want int) {
 }
 
 func TestRankReadsWholeRowsByTheKeysIndex(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "stats.kills", "1")
 	z.set(bob, "stats.kills", "1", databucket.Literal())

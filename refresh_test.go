@@ -13,6 +13,7 @@ import (
 )
 
 func TestOneOwnersTroubleStarvesNoOther(t *testing.T) {
+	t.Parallel()
 	db, mock, err := sqlmock.New()
 	must(t, err)
 	defer db.Close()

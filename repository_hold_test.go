@@ -34,6 +34,7 @@ func everyHeldWrite(ctx context.Context, s *databucket.Store, scope databucket.S
 }
 
 func TestNoWriteOfAnOldHolderCommits(t *testing.T) {
+	t.Parallel()
 	pet, instance := databucket.Bot(7), databucket.Zone(1, 5)
 	onBothTables(t, func(t *testing.T, z zone) {
 		next := z.fork()
@@ -67,6 +68,7 @@ func TestNoWriteOfAnOldHolderCommits(t *testing.T) {
 }
 
 func TestALateWriteStaysBoundToItsHold(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.seed(alice)
 	for _, first := range []string{"UPDATE", "INSERT", "START"} {
@@ -86,6 +88,7 @@ func TestALateWriteStaysBoundToItsHold(t *testing.T) {
 }
 
 func TestAcquireSeesACommitThatWasUnderWay(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	next := z.fork()
 	z.acquire(alice)
@@ -96,6 +99,7 @@ func TestAcquireSeesACommitThatWasUnderWay(t *testing.T) {
 }
 
 func TestHoldsAreOptIn(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	mail := z.fork()
 	z.costs(3, func() { z.acquire(alice, bob) })

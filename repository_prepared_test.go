@@ -10,6 +10,7 @@ import (
 )
 
 func TestPreparedReadsGiveWayAtTheLimit(t *testing.T) {
+	t.Parallel()
 	dsn := testkit.Private(t, "--max-prepared-stmt-count=1")
 	z := openZone(t, dsn, databucket.WithPreparedReads())
 	executed := func() string { return z.sql.Text("SHOW GLOBAL STATUS LIKE 'Com_stmt_execute'") }

@@ -33,6 +33,7 @@ func (z zone) occupy() (finish func() error) {
 }
 
 func TestWaitingReadsGoTogether(t *testing.T) {
+	t.Parallel()
 	z := openZone(t, collated(t, "latin1_swedish_ci"), databucket.WithMaxConns(1))
 	for _, scope := range everyScope {
 		z.set(scope, "é", scope.String())
@@ -61,6 +62,7 @@ func TestWaitingReadsGoTogether(t *testing.T) {
 }
 
 func TestReadNeverJoinsAQueryAlreadySent(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(1))
 	z.set(global, "k", "old")
 	finish := z.occupy()
@@ -79,6 +81,7 @@ func TestReadNeverJoinsAQueryAlreadySent(t *testing.T) {
 }
 
 func TestSharedReadFailsAsAnError(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(1))
 	finish := z.occupy()
 	answer := z.queue(t.Context(), alice, "k")
@@ -89,6 +92,7 @@ func TestSharedReadFailsAsAnError(t *testing.T) {
 }
 
 func TestSharedReadsAreFresh(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(1))
 	for round := range 3 {
 		finish := z.occupy()
@@ -108,6 +112,7 @@ func TestSharedReadsAreFresh(t *testing.T) {
 }
 
 func TestManyZonesReadTheirOwnWrites(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(2))
 	z.together(400, func(i int, s *databucket.Store) error {
 		for n := range 3 {

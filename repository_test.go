@@ -14,6 +14,7 @@ import (
 )
 
 func TestScopesAreSeparateRows(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	scopes := append([]databucket.Scope{
 		databucket.Client(math.MaxUint64), databucket.Bot(math.MaxUint32), databucket.Zone(math.MaxUint16, math.MaxUint16),
@@ -37,6 +38,7 @@ func TestScopesAreSeparateRows(t *testing.T) {
 }
 
 func TestTextIsStoredExactly(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for _, text := range []string{"it's", `a\b\`, `"q"`, "?", "50%_", "'; DROP TABLE x; --", "a b:c", "7.10", " x", "nul\x00\x1a\r\n", "日本🐉", strings.Repeat("é", 100)} {
 		z.set(alice, text, text, databucket.Literal())
@@ -50,6 +52,7 @@ func TestTextIsStoredExactly(t *testing.T) {
 }
 
 func TestWritesKeepTheRowsID(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "k", "1")
 	id := z.sql.Text("SELECT id FROM data_buckets")
@@ -66,6 +69,7 @@ func TestWritesKeepTheRowsID(t *testing.T) {
 }
 
 func TestNullsAndStrayRows(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("INSERT INTO data_buckets (`key`, value, expires, character_id, account_id, npc_id) VALUES " +
 		"('nulls', NULL, NULL, 42, 0, 0), (NULL, 'x', 0, 42, 0, 0), ('no account', 'x', 0, 42, NULL, 0), ('two owners', 'x', 0, 42, 0, 5)")
@@ -82,6 +86,7 @@ func TestNullsAndStrayRows(t *testing.T) {
 
 // A current C++ zone selects by scope and key, updates by id and inserts whole rows.
 func TestBesideACppZone(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	const find = "SELECT id FROM data_buckets WHERE character_id = 42 AND account_id = 0 AND npc_id = 0 AND bot_id = 0 " +
 		"AND zone_id = 0 AND instance_id = 0 AND `key` = ? LIMIT 1"
@@ -101,6 +106,7 @@ func TestBesideACppZone(t *testing.T) {
 }
 
 func TestQueriesUseTheirIndexes(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("INSERT INTO data_buckets (`key`, value, character_id, bot_id, zone_id) SELECT CONCAT('k', n DIV 300), n, " +
 		"IF(n % 3 = 0, 1 + n % 300, 0), IF(n % 3 = 1, 1 + n % 300, 0), IF(n % 3 = 2, 1 + n % 300, 0) FROM " + testkit.Numbers(4))
@@ -124,6 +130,7 @@ func TestQueriesUseTheirIndexes(t *testing.T) {
 }
 
 func TestLoadOfManyOwnersUsesTheirIndex(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("INSERT INTO data_buckets (`key`, value, zone_id) SELECT CONCAT('k', n), n, IF(n < 420, n + 1, 0) FROM " + testkit.Numbers(5) + " WHERE n < 20000")
 	z.sql.Do("ANALYZE TABLE data_buckets")
@@ -140,6 +147,7 @@ func TestLoadOfManyOwnersUsesTheirIndex(t *testing.T) {
 }
 
 func TestNilOptions(t *testing.T) {
+	t.Parallel()
 	z, ctx := newZone(t), t.Context()
 	z.load(alice)
 	_, getMany := z.GetMany(ctx, alice, nil, nil)
@@ -155,6 +163,7 @@ func TestNilOptions(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
+	t.Parallel()
 	z := openZone(t, buckettest.DSN(t))
 	ctx := t.Context()
 	year2200 := databucket.ExpiresAt(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC))

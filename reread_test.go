@@ -25,6 +25,7 @@ func (z zone) awaitCached(scope databucket.Scope, key, want string) {
 }
 
 func TestWritesThatCrossLeaveNoGap(t *testing.T) {
+	t.Parallel()
 	z, ctx := newZone(t), t.Context()
 	incr := func() error { return errOf(z.Incr(ctx, alice, "n", 1)) }
 	inTx := func() error {
@@ -62,6 +63,7 @@ func TestWritesThatCrossLeaveNoGap(t *testing.T) {
 }
 
 func TestReadsThatCrossAreReadAgainUnasked(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	first := held(t, z.tap.HoldRequest("SELECT"), func() error { return fills["read"](z) })
@@ -76,6 +78,7 @@ func TestReadsThatCrossAreReadAgainUnasked(t *testing.T) {
 }
 
 func TestATickGetsAnAnswerWhileACommitsReplyIsAway(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return z.SetMany(t.Context(), alice, map[string]string{"a": "1", "z": "1"}) })
@@ -88,6 +91,7 @@ func TestATickGetsAnAnswerWhileACommitsReplyIsAway(t *testing.T) {
 // Each Incr takes its turn, so each costs one statement and none leaves a gap. A
 // turn that stalls on a busy machine may cost a few more.
 func TestAHotKeyStaysCached(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "n", "0")
 	z.load(alice)
@@ -113,6 +117,7 @@ func TestAHotKeyStaysCached(t *testing.T) {
 }
 
 func TestKeysThatMayEqualAnAccentedOneAreReadForTheTick(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.outside(alice, "met_José", "1")
 	z.load(alice)
@@ -135,6 +140,7 @@ func TestKeysThatMayEqualAnAccentedOneAreReadForTheTick(t *testing.T) {
 }
 
 func TestATickReadsOnAfterALostReply(t *testing.T) {
+	t.Parallel()
 	z, ctx, tick := newZone(t), t.Context(), databucket.CachedOnly()
 	lose := func(key string) {
 		z.tap.LoseReply("UPDATE", 0)
@@ -171,6 +177,7 @@ func TestATickReadsOnAfterALostReply(t *testing.T) {
 }
 
 func TestACommitInDoubtReachesATickWhole(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.load(alice)
 	z.tap.LoseReply("COMMIT", 0)
@@ -181,6 +188,7 @@ func TestACommitInDoubtReachesATickWhole(t *testing.T) {
 }
 
 func TestAStoredKeyBeyondTheLimitIsNoOtherKey(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("ALTER TABLE data_buckets MODIFY `key` varchar(300)")
 	for _, length := range []int{101, 256, 260, 300} {
@@ -203,6 +211,7 @@ func TestAStoredKeyBeyondTheLimitIsNoOtherKey(t *testing.T) {
 }
 
 func TestAnOwnerThatCannotBeReadLeavesNoOtherInAGap(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(bob, "met_José", "1")
 	z.load(alice, bob)

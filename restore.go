@@ -3,7 +3,8 @@ package databucket
 import (
 	"context"
 	"fmt"
-	"slices"
+
+	"github.com/databucket/databucket/internal/core"
 )
 
 // Check returns the error that [Store.Restore] would give for b, without
@@ -14,17 +15,17 @@ func (s *Store) Check(b Bucket) error {
 }
 
 // checkBuckets returns the writes for buckets, less those that have expired.
-func (s *Store) checkBuckets(op string, buckets []Bucket) ([]write, error) {
+func (s *Store) checkBuckets(op string, buckets []Bucket) ([]core.Write, error) {
 	if s.closed.Load() {
-		return nil, opError(op, errStoreClosed)
+		return nil, opError(op, core.ErrStoreClosed)
 	}
-	writes, now := make([]write, 0, len(buckets)), s.now()
+	writes, now := make([]core.Write, 0, len(buckets)), s.now()
 	for _, b := range buckets {
-		w, err := s.table.text.checkWrite(b.Scope, b.Key, b.Value, writeOptions{expiry: ExpiresAt(b.Expires), literal: true}, now)
+		w, err := s.checkWrite(b.Scope, b.Key, b.Value, writeOptions{expiry: ExpiresAt(b.Expires), literal: true}, now)
 		if err != nil {
 			return nil, keyError(op, b.Scope, b.Key, err)
 		}
-		if w.row().live(now) {
+		if w.Row().Live(now) {
 			writes = append(writes, w)
 		}
 	}
@@ -47,8 +48,8 @@ func (s *Store) Restore(ctx context.Context, buckets []Bucket, overwrite bool) (
 		written = 0
 		rows, err := tx.lockForWrites(writes)
 		for i, r := range rows {
-			if next := writes[i].row(); next != r.draft.row() && (overwrite || !r.draft.live()) {
-				r.draft.replace(next)
+			if next := writes[i].Row(); next != r.Draft.Row() && (overwrite || !r.Draft.Live()) {
+				r.Draft.Replace(next)
 				written++
 			}
 		}
@@ -65,13 +66,13 @@ func (s *Store) Restore(ctx context.Context, buckets []Bucket, overwrite bool) (
 // that stay keep their ids, which C++ zones hold on to.
 func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) error {
 	op := "replace " + scope.String()
-	if err := scope.check(); err != nil {
+	if err := scope.of.Check(); err != nil {
 		return opError(op, err)
 	}
 	own := make([]Bucket, len(buckets))
 	for i, b := range buckets {
 		if b.Scope != scope && b.Scope != (Scope{}) {
-			return opError(op, fmt.Errorf("%w: %s is a bucket of %s", ErrInvalidScope, quote(b.Key), b.Scope))
+			return opError(op, fmt.Errorf("%w: %s is a bucket of %s", ErrInvalidScope, core.Quote(b.Key), b.Scope))
 		}
 		own[i], own[i].Scope = b, scope
 	}
@@ -79,85 +80,21 @@ func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) erro
 	if err != nil {
 		return err
 	}
-	s.sortWrites(writes)
 	err = s.transact(ctx, func(tx *Tx) error {
-		if err := tx.lockScope(scope, writes); err != nil {
+		if err := tx.willWrite(core.Target{RowKey: core.WholeOwner(scope.of)}); err != nil {
 			return err
 		}
-		for _, r := range tx.rows {
-			if r.before != placeholder { // on which others may be waiting
-				r.draft.replace(row{state: absent})
-			}
+		_, rows, err := tx.lockPrefix(scope.of, "")
+		if err != nil {
+			return err
+		}
+		for _, r := range rows {
+			r.Draft.Replace(core.NoRow)
 		}
 		return tx.setAll(writes)
 	})
 	if err == nil {
-		s.afterSweep(ctx, []Scope{scope}, "", 0, nil) // the cache may have keys that the table lost earlier
+		s.afterSweep(ctx, []core.ScopeID{scope.of}, "", 0, nil) // the cache may have keys that the table lost earlier
 	}
 	return opError(op, err)
-}
-
-// lockScope locks every row of a scope, and the rows of some writes to it.
-//
-// Of two such calls, one must wait for the other. Usually they meet on a row. A
-// scope with no rows has none to meet on, and in a crowd its rows come and go too
-// fast. There they lock the empty key, which no bucket has. A cluster needs that
-// always. Otherwise a call only waits for that key if it exists, which uses no id.
-func (tx *Tx) lockScope(scope Scope, writes []write) error {
-	if err := tx.willWrite(target{rowKey: wholeOwner(scope)}); err != nil {
-		return err
-	}
-	emptyKey := []rowKey{wholeOwner(scope)}
-	// After any conflict it is this key that must stay. The others are only safe to
-	// create while it is locked.
-	defer func() { tx.sql.contended = emptyKey }()
-	locked, err := tx.sql.lock(emptyKey, tx.store.table.server.Cluster, 0)
-	if err != nil {
-		return err
-	}
-	keys := make([]rowKey, len(writes))
-	for i, w := range writes {
-		keys[i] = w.rowKey
-	}
-	if locked[0].id != 0 {
-		return tx.lockListed(scope, keys)
-	}
-	// A crowd that waited for rows here would deadlock. So at the first row that is
-	// locked, the call starts again and waits for the empty key.
-	tx.sql.noWait = true
-	if err = tx.lockWithoutTurn(scope, keys); rowIsBusy(err) {
-		tx.sql.conn.Restart()
-	}
-	return err
-}
-
-// lockWithoutTurn is lockScope for a call that has found no empty key.
-func (tx *Tx) lockWithoutTurn(scope Scope, keys []rowKey) error {
-	if err := tx.lockListed(scope, keys); err != nil {
-		return err
-	}
-	hasRows := slices.ContainsFunc(tx.sql.rows, func(r *lockedRow) bool { return r.before.state == present })
-	if _, err := tx.sql.lock([]rowKey{wholeOwner(scope)}, !hasRows, 0); err != nil {
-		return err
-	}
-	return tx.lockListed(scope, nil)
-}
-
-// lockListed locks keys and those that the scope has, until a listing shows no
-// new one. A write that commits after that has none of these rows, and so counts
-// as later than this transaction.
-func (tx *Tx) lockListed(scope Scope, keys []rowKey) error {
-	for ; ; keys = nil {
-		stored, err := tx.sql.keysOf(scope, "")
-		if err != nil {
-			return err
-		}
-		keys = slices.DeleteFunc(append(keys, stored...), func(k rowKey) bool { return tx.rows[tx.store.table.match.canonical(k)] != nil })
-		if len(keys) == 0 {
-			return nil
-		}
-		if _, err := tx.lockAll(keys, true); err != nil {
-			return err
-		}
-	}
 }

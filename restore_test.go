@@ -11,6 +11,7 @@ import (
 )
 
 func TestReplace(t *testing.T) {
+	t.Parallel()
 	onBothTables(t, func(t *testing.T, z zone) {
 		must(t, z.SetMany(t.Context(), alice, map[string]string{"stays": "1", "changes": "1", "goes": "1"}))
 		z.set(bob, "goes", "bob's")
@@ -41,6 +42,7 @@ func TestReplace(t *testing.T) {
 // The rival runs before each of Replace's statements in turn. If it must wait for
 // a lock there, it runs after.
 func TestReplaceIsSerializable(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	other, ctx := openZone(t, z.sql.DSN), t.Context()
 	for name, rival := range map[string]struct {
@@ -86,6 +88,7 @@ func TestReplaceIsSerializable(t *testing.T) {
 }
 
 func TestReplaceClearsWhatTheTableHadLostAlready(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for _, loaded := range []bool{false, true} {
 		z.set(alice, "gone", "1")

@@ -28,6 +28,7 @@ func collect(buckets iter.Seq2[databucket.Bucket, error]) (list string, errs err
 }
 
 func TestPrefixesAreText(t *testing.T) {
+	t.Parallel()
 	for _, collation := range collations {
 		z := openZone(t, collated(t, collation))
 		for _, scope := range []databucket.Scope{global, alice} {
@@ -50,6 +51,7 @@ func TestPrefixesAreText(t *testing.T) {
 }
 
 func TestListPagesAndHoldsNoConnection(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(1))
 	must(t, z.SetMany(t.Context(), alice, numbered(1200, "")))
 	n, last := 0, ""
@@ -73,6 +75,7 @@ func TestListPagesAndHoldsNoConnection(t *testing.T) {
 }
 
 func TestAllReportsWhatItCannotName(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.sql.Do("INSERT INTO data_buckets (id, `key`, account_id, character_id, bot_id, instance_id) VALUES " +
 		"(1, 'two', 0, 1, 1, 0), (2, 'null', NULL, 0, 0, 0), (3, NULL, 0, 0, 0, 0), (4, 'instance', 0, 0, 0, 5)")
@@ -87,6 +90,7 @@ func TestAllReportsWhatItCannotName(t *testing.T) {
 }
 
 func TestAllIsOneSnapshot(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	padding := strings.Repeat("v", 10000) // more in all than the sockets buffer
 	must(t, z.SetMany(t.Context(), global, numbered(3000, padding)))
@@ -108,6 +112,7 @@ func TestAllIsOneSnapshot(t *testing.T) {
 }
 
 func TestRestore(t *testing.T) {
+	t.Parallel()
 	var clock testkit.Clock
 	db := testkit.Connect(t, buckettest.DSN(t))
 	s, err := databucket.Open(t.Context(), db.DSN, databucket.WithClock(clock.Now), databucket.WithRefreshInterval(0))
@@ -145,6 +150,7 @@ func TestRestore(t *testing.T) {
 }
 
 func TestSweepsKeepTheCacheRight(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	raid, other := databucket.Zone(1, 5), databucket.Zone(2, 5)
 	z.load(alice, raid)
@@ -168,6 +174,7 @@ func TestSweepsKeepTheCacheRight(t *testing.T) {
 }
 
 func TestPurgeGoesByTheEarlierClock(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	purge := func(want int64) {
 		t.Helper()
@@ -187,6 +194,7 @@ func TestPurgeGoesByTheEarlierClock(t *testing.T) {
 }
 
 func TestPurgeSparesARenewedRow(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(global, "a", "old", databucket.TTL(-time.Second))
 	z.set(global, "b", "old", databucket.TTL(-time.Second))
@@ -197,6 +205,7 @@ func TestPurgeSparesARenewedRow(t *testing.T) {
 }
 
 func TestPurgeMakesNoDeadlockVictims(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	const rows = 30000
 	z.sql.Do("INSERT INTO data_buckets (id, `key`, character_id, expires) SELECT n + 1, CONCAT('k', n), n % 100, 1000 + n * 7919 % 1000 FROM "+
@@ -229,6 +238,7 @@ func TestPurgeMakesNoDeadlockVictims(t *testing.T) {
 }
 
 func TestFailedSweepKeepsTheCache(t *testing.T) {
+	t.Parallel()
 	z, instance := newZone(t), databucket.Zone(1, 5)
 	z.set(instance, "k", "v")
 	z.load(instance)
@@ -249,6 +259,7 @@ func (z zone) holders(kind databucket.Kind, key string) (found []string) {
 }
 
 func TestHolders(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for _, scope := range everyScope {
 		z.set(scope, "k", "v")
@@ -270,6 +281,7 @@ func TestHolders(t *testing.T) {
 }
 
 func TestTop(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for i, value := range []string{"9", "10", "-3", "10", "9223372036854775807", "9223372036854775806", "9223372036854775808",
 		"12abc", "1e9", "99.5", "", " 99", "99\n", "-9223372036854775808"} {

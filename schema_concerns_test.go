@@ -64,6 +64,7 @@ func TestOpenWarnsOfAnOldServerOnly(t *testing.T) {
 }
 
 func TestTopRanksOnlyWhatIncrAccepts(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for _, value := range []string{"7", "+7", "-0", "007", "-", "+-7", "7-", "7\n", "\n7", "x\n7", "7\r\n", "7 ", "7\x00", "7\x00x", "\x007", "٧", "7７", "²", "7\u2028"} {
 		z.set(alice, "score", value)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestScope(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		text     string
 		scope    databucket.Scope

@@ -6,37 +6,40 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/databucket/databucket/internal/intercept"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/sqltable"
 	"github.com/databucket/databucket/internal/tally"
 	"github.com/databucket/databucket/internal/turns"
+	"github.com/databucket/databucket/internal/zonecache"
 )
 
 // A Store is one zone's view of the table. It is safe for concurrent use.
 // Make one with [Open], [New] or [Store.Fork], and close it when the zone ends.
 type Store struct {
 	settings *settings
-	table    *table
 	family   *family // this store and its forks
+	cache    *zonecache.Cache
 	closed   atomic.Bool
 
-	life context.Context // ends when Close begins
-	end  context.CancelFunc
+	// backend serves callers, and background the store's own work. sql is for the
+	// scans and sweeps, which only a real database has.
+	backend, background core.Backend
+	sql                 *sqltable.Client
 
-	cache   cache
-	repo    repository
-	backend backend // &repo, but under buckettest.Mock
+	holding  holding
+	turns    turns.Lines[core.RowKey]
+	gaps     zonecache.Gaps
+	queues   queueSet
+	sessions sessionSet
 
-	tokens tokenSource
-	turns  turns.Lines[rowKey]
-	gaps   openGaps
-
-	queues queueSet
-
+	life    context.Context // ends when Close begins
+	end     context.CancelFunc
 	closing sync.RWMutex   // orders call and Close
 	calls   sync.WaitGroup // those that use the database
 
@@ -57,7 +60,7 @@ type Store struct {
 // logs a warning if the server is older than MySQL 8.0 or MariaDB 10.5, or if
 // the account can write to a server that is read-only.
 func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
-	set, err := newSettings(opts)
+	set, err := newSettings(append([]Option{WithPurgeInterval(defaultPurgeInterval)}, opts...))
 	if err != nil {
 		return nil, opError("open", err)
 	}
@@ -67,35 +70,35 @@ func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, opError("open", err)
 	}
-	table, err := inspect(ctx, pool.NewClient(), server)
+	db, err := sqltable.Open(ctx, pool, server)
 	if err != nil {
 		return nil, opError("open", errors.Join(fmt.Errorf("%s: %w", server.Name, err), pool.Close()))
 	}
-	warnOfConcerns(ctx, pool.NewClient(), server, set.log)
-	if table.match == matchUnknown {
+	// A proxy may refuse these questions, and the store works without the answers.
+	concerns, err := pool.NewClient().Concerns(ctx, server)
+	for _, c := range concerns {
+		set.log.WarnContext(ctx, "databucket: "+c.Problem+"; "+c.Remedy)
+	}
+	if err != nil {
+		set.log.DebugContext(ctx, "databucket: could not check the server's version and the account's privileges", "error", err)
+	}
+	if db.Table().Match == core.Unsure {
 		set.log.WarnContext(ctx, "databucket: nothing will be cached, because the key column's collation has its own rules for ASCII; see `databucket doctor`")
 	}
-	return firstStore(pool, table, set), nil
+	return newFamily(set, pool, db).start(), nil
 }
 
-// New makes a store on the caller's pool, or on sqlmock. Prefer [Open]: each Set
-// of a store from New uses up an id, even on a row that exists, and C++ zones
-// lose writes once ids pass 32 bits.
+// New makes a store on the caller's pool, or on sqlmock. Prefer [Open], which sets
+// its sessions up itself, and so needs fewer round trips and has fewer unknown outcomes.
 //
-// Plain sqlmock suits Load, and Get, Set and Delete of flat keys, which each send
-// one statement that stays the same. It does not suit Incr or any other call,
-// whose statements depend on what is cached: use buckettest.Mock for those.
+// New does no I/O. The store's first use of the database checks the pool's sessions
+// and the table. If a call could be wrong on them, each call fails and says what to
+// change. For speed, give the DSN interpolateParams=true.
 //
-// New does no I/O, so it cannot arrange or check what it needs:
-//   - interpolateParams=true, or each statement costs two round trips;
-//   - sql_mode='STRICT_ALL_TABLES', autocommit=1 and no READ UNCOMMITTED, or
-//     writes can be lost and reads wrong;
-//   - innodb_lock_wait_timeout and lock_wait_timeout below the store's timeout,
-//     or a write that waits for a lock is [ErrUnknownOutcome];
-//   - rejectReadOnly and a connection lifetime, to follow a switchover;
-//   - a utf8mb4 connection to one server, not to a cluster;
-//   - the current table, in InnoDB, with an AUTO_INCREMENT id that has room, and
-//     a collation that ignores case as EQEmu's do: not a _bin or a language's own.
+// Plain sqlmock suits Load, and Get, Set and Delete of flat keys. A Set is an UPDATE,
+// and an INSERT if that matches no row; for a key that a loaded owner lacks, it is the
+// INSERT alone. The statements of other calls depend on what is cached: use
+// buckettest.Mock for those.
 func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, opError("new", errors.New("the pool is nil"))
@@ -104,26 +107,23 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, opError("new", err)
 	}
-	set.mock, _ = db.Driver().(intercept.Database[Scope])
-	return firstStore(sqlconn.Borrow(db, cmp.Or(set.timeout, sqlconn.DefaultTimeout)), assumedTable(), set), nil
-}
-
-func firstStore(pool *sqlconn.Pool, table *table, set *settings) *Store {
-	f := &family{settings: set, db: newDatabase(pool, table, set)}
-	s := newStore(f)
-	f.start(s)
-	return s
+	pool := sqlconn.Borrow(db, cmp.Or(set.timeout, sqlconn.DefaultTimeout))
+	if mock, ok := db.Driver().(core.StandIn); ok {
+		return newFamily(set, pool, sqltable.Assume(pool)).startOn(mock), nil
+	}
+	if strings.HasPrefix(fmt.Sprintf("%T", db.Driver()), "*sqlmock.") { // which would take any question for a mistake
+		return newFamily(set, pool, sqltable.Assume(pool)).start(), nil
+	}
+	return newFamily(set, pool, sqltable.OpenLater(pool)).start(), nil
 }
 
 func newStore(f *family) *Store {
-	s := &Store{settings: f.settings, table: f.db.table, family: f}
+	s := &Store{settings: f.settings, family: f, sql: f.db.NewClient()}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.cache.match, s.cache.clock, s.cache.onGap = s.table.match, s.settings.clock, s.fillGapLater
-	s.repo.db, s.repo.client = f.db, f.db.pool.NewClient()
-	s.backend, s.tokens.start = &s.repo, randomStart()
-	if mock := s.settings.mock; mock != nil {
-		s.backend = &standIn{mock, &s.repo}
-	}
+	s.cache, s.gaps.Read = zonecache.New(f.match, s.settings.clock, s.fillGapLater), s.fillOpenGaps
+	s.backend, s.background = f.backends(s.sql)
+	s.holding.tokens = core.NewTokens()
+	s.holding.clients.Store(s.settings.strictHolds)
 	s.lastRefresh.Store(new(s.settings.clock()))
 	return s
 }
@@ -132,7 +132,10 @@ func newStore(f *family) *Store {
 // and settings and its own empty cache. A closed store's fork is closed.
 func (s *Store) Fork() *Store {
 	fork := newStore(s.family)
-	fork.closed.Store(s.closed.Load() || !s.family.add(fork))
+	if s.closed.Load() || !s.family.add(fork) {
+		fork.closed.Store(true)
+		_ = fork.queues.close(0) // it has none, and will now take none
+	}
 	return fork
 }
 
@@ -141,10 +144,11 @@ func (s *Store) Fork() *Store {
 // timeout. Its forks carry on. A pool made by [Open] closes with the last of
 // them, and one given to [New] is never closed. Closing again does nothing.
 //
-// It first closes the store's queues, which have one timeout to commit what is
-// waiting. The error says what they left: see [Queue.Close].
+// It first ends the store's sessions and closes its queues, which have one timeout
+// to commit what is waiting. The error says what they left: see [Queue.Close].
 func (s *Store) Close() error {
-	left := s.queues.close(s.repo.db.pool.Timeout())
+	s.sessions.endAll()
+	left := s.queues.close(s.timeout())
 	s.closing.Lock()
 	wasClosed := s.closed.Swap(true)
 	s.closing.Unlock()
@@ -160,15 +164,15 @@ func (s *Store) Close() error {
 	}()
 	select {
 	case <-finished:
-	case <-time.After(s.repo.db.pool.Timeout()):
+	case <-time.After(s.timeout()):
 	}
-	s.cache.unload(s.cache.scopes(func(Scope) bool { return true }))
+	s.cache.Unload(s.cache.Scopes(func(core.ScopeID) bool { return true }))
 	return errors.Join(left, opError("close", s.family.remove(s)))
 }
 
 // call runs one call that may use the database, unless the store is closed.
 // If it finds a hold lost, the cache hears of it.
-func (s *Store) call(work func() error) error {
+func (s *Store) call(ctx context.Context, work func() error) error {
 	s.closing.RLock()
 	closed := s.closed.Load()
 	if !closed {
@@ -176,24 +180,37 @@ func (s *Store) call(work func() error) error {
 	}
 	s.closing.RUnlock()
 	if closed {
-		return errStoreClosed
+		return core.ErrStoreClosed
 	}
 	defer s.calls.Done()
+	if err := s.sql.Failed(s.sql.Ready(ctx)); err != nil {
+		return err
+	}
 	err := work()
-	if lost, ok := errors.AsType[lostHoldError](err); ok {
-		s.lose(lost.hold)
+	if lost, ok := errors.AsType[core.LostHoldError](err); ok {
+		s.lose(lost.Hold)
 	}
 	return err
 }
 
-func (s *Store) lose(h *hold) {
-	if s.cache.lose(h) {
+func (s *Store) lose(h *core.Hold) {
+	if s.cache.Lose(h) {
 		s.lostHolds.Add(1)
 	}
 }
 
 // now is the store's clock, in the table's unit.
 func (s *Store) now() int64 { return s.settings.clock().Unix() }
+
+func (s *Store) table() *sqltable.Table { return s.family.db.Table() }
+
+func (s *Store) timeout() time.Duration { return s.family.pool.Timeout() }
+
+// Ping reports whether the store can read its table now, for a readiness probe.
+// It costs one small query, and does not show that a write would succeed.
+func (s *Store) Ping(ctx context.Context) error {
+	return opError("ping", s.call(ctx, func() error { return s.sql.Ping(ctx) }))
+}
 
 // Stats describes one store. Each fork has its own.
 type Stats struct {
@@ -220,17 +237,18 @@ type Stats struct {
 // Stats returns the store's figures. It walks the cache, so call it for
 // metrics and not in every tick.
 func (s *Store) Stats() Stats {
+	counts := s.backend.Counts()
 	stats := Stats{
-		Queries:         s.repo.client.Statements.Load(),
-		Errors:          s.repo.failures.Load(),
+		Queries:         counts.Queries,
+		Errors:          counts.Errors,
 		FailedRefreshes: s.failedRefreshes.Load(),
 		RefreshAge:      s.settings.clock().Sub(*s.lastRefresh.Load()),
-		Retries:         s.repo.client.Retries.Load(),
-		UnknownOutcomes: s.repo.unknownOutcomes.Load(),
+		Retries:         counts.Retries,
+		UnknownOutcomes: counts.UnknownOutcomes,
 		LostHolds:       s.lostHolds.Load(),
 	}
 	stats.Hits, stats.CachedMisses = s.cachedReads.Totals()
 	s.queues.describe(&stats, s.settings.clock())
-	stats.Entries, stats.LoadedOwners = s.cache.size()
+	stats.Entries, stats.LoadedOwners = s.cache.Size()
 	return stats
 }

@@ -13,6 +13,7 @@ import (
 )
 
 func TestOpenRefusesOtherTables(t *testing.T) {
+	t.Parallel()
 	db := testkit.Empty(t)
 	is(t, errOf(databucket.Open(t.Context(), db.DSN)), databucket.ErrSchema, "does not exist", "databucket migrate")
 	testkit.Equal(t, "tables", db.Text("SHOW TABLES"), "")
@@ -33,6 +34,7 @@ func TestOpenRefusesOtherTables(t *testing.T) {
 }
 
 func TestOpenNeverShowsThePassword(t *testing.T) {
+	t.Parallel()
 	closed, err := dbserver.FreeAddr()
 	must(t, err)
 	good := buckettest.DSN(t)
@@ -49,6 +51,7 @@ func TestOpenNeverShowsThePassword(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
+	t.Parallel()
 	dsn := buckettest.DSN(t)
 	for want, opt := range map[string]databucket.Option{
 		"interval": databucket.WithRefreshInterval(-1), "clock": databucket.WithClock(nil),
@@ -60,6 +63,7 @@ func TestBadOptions(t *testing.T) {
 }
 
 func TestCarelessServerAndDSN(t *testing.T) {
+	t.Parallel()
 	dsn := testkit.Private(t, "--sql-mode=NO_BACKSLASH_ESCAPES", "--autocommit=0", "--completion-type=CHAIN",
 		"--transaction-isolation=READ-COMMITTED", "--character-set-server=latin1", "--collation-server=latin1_swedish_ci")
 	outside := testkit.Connect(t, testkit.WithParams(dsn, "sql_select_limit=100"))
@@ -93,6 +97,7 @@ func TestCarelessServerAndDSN(t *testing.T) {
 }
 
 func TestForksCloseAlone(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	fork, ctx := z.fork(), t.Context()
 	z.load(alice)
@@ -118,6 +123,7 @@ func TestForksCloseAlone(t *testing.T) {
 }
 
 func TestNewLeavesTheCallersPoolOpen(t *testing.T) {
+	t.Parallel()
 	db := testkit.Empty(t)
 	s, err := databucket.New(db.DB)
 	must(t, err)

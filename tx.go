@@ -2,262 +2,193 @@ package databucket
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 
-	"github.com/databucket/databucket/internal/sqlconn"
-	"github.com/databucket/databucket/internal/txlink"
+	"github.com/databucket/databucket/internal/core"
 )
 
 // A Tx reads and writes within [Store.Transact] or [Store.Once]. It always asks
 // the database, and sees its own writes. It is for one goroutine, and only
 // until the function returns.
 type Tx struct {
+	call  *txCall
 	store *Store
-	sql   *transaction // nil once the function has returned
-	rows  map[rowKey]*lockedRow
+	sql   core.Tx // nil once the function has returned
 
-	view *holdView
+	keys   []core.RowKey // each spelling that it has locked
+	locked []*core.LockedRow
+	rows   map[core.RowKey]*core.LockedRow // by canonical key
+	// pending are Sets that cannot fail, and whose rows the next statement will lock.
+	pending []core.Write
+
 	// The commit checks holds. It checks readHolds too, unless it changes nothing.
-	holds, readHolds []*hold
+	holds, readHolds []*core.Hold
 	touched          map[scopeUse]struct{}
 
-	gaps []rowKey // to fill once the transaction has ended
-
-	link       *forkLink    // nil, unless a script runs it
-	forkCommit forkRequests // the other stores' parts in its commit
+	written *core.Commit
+	lost    error // the commit's, if its outcome is unknown
 }
 
 type scopeUse struct {
-	scope  Scope
+	scope  core.ScopeID
 	writes bool
 }
 
-// Transact runs fn as one serializable transaction over any keys and scopes,
-// absent ones included. If fn returns nil, all its writes commit, and only
-// then reach the cache, together. If it returns an error or panics, none do.
-// Once a statement has failed nothing commits, whatever fn returns, and the
-// error has both that failure and fn's own.
+func newTx(c *txCall, sql core.Tx) *Tx {
+	tx := &Tx{call: c, store: c.store, sql: sql, rows: map[core.RowKey]*core.LockedRow{}, touched: map[scopeUse]struct{}{}}
+	for _, session := range c.sessions {
+		tx.holds = append(tx.holds, session.hold)
+	}
+	return tx
+}
+
+// Get is [Store.Get] within the transaction.
+func (tx *Tx) Get(scope Scope, key string, opts ...ReadOption) (value string, ok bool, err error) {
+	b, ok, err := tx.Lookup(scope, key, opts...)
+	return b.Value, ok, err
+}
+
+// Lookup is [Store.Lookup] within the transaction.
+func (tx *Tx) Lookup(scope Scope, key string, opts ...ReadOption) (Bucket, bool, error) {
+	o := forRead(opts)
+	t, err := tx.store.checkKey(scope, key, o)
+	if err == nil && o.cachedOnly {
+		err = ErrNotCached
+	}
+	if err == nil {
+		err = tx.willRead(t)
+	}
+	var r *core.LockedRow
+	if err == nil {
+		r, err = tx.lock(t.RowKey)
+	}
+	if err != nil {
+		return Bucket{}, false, keyError("get", scope, key, err)
+	}
+	value, ok := r.Draft.Get(t.Path)
+	if !ok {
+		return Bucket{}, false, nil
+	}
+	return Bucket{Scope: scope, Key: key, Value: value, Expires: expiryTime(r.Draft.Expires())}, true, nil
+}
+
+// List is [Store.List] within the transaction. It locks the buckets, and keeps the
+// scope from gaining any. For the global scope that stops all other transactions on
+// globals, so keep such a one very short.
 //
-// After a conflict, or a long wait for a lock, fn runs again from the start. So
-// it must have no other effects that cannot be repeated. Every key it touches
-// stays locked until it returns: keep it short, and use the Tx, not the Store,
-// inside it.
-//
-// If it commits anything, it depends on this store's hold on every owner that it
-// reads or writes. See [Store.Acquire] and [Tx.RequireHold].
-func (s *Store) Transact(ctx context.Context, fn func(*Tx) error) error {
-	if fn == nil && !s.closed.Load() {
-		return opError("transact", errNilFunction)
-	}
-	var own error
-	err := s.transact(ctx, func(tx *Tx) error {
-		tx.sql.mayStay = tx.placeholderMayStay
-		own = fn(tx)
-		return own
-	})
-	return txError("transact", err, own)
-}
-
-var errNilFunction = errors.New("the function is nil")
-
-// txError returns a function's own error as it is, if nothing else went wrong.
-func txError(op string, err, own error) error {
-	if errors.Is(own, err) {
-		return own
-	}
-	return opError(op, err)
-}
-
-func (s *Store) transact(ctx context.Context, fn func(*Tx) error) error {
-	return s.call(func() error {
-		view := s.cache.viewHolds()
-		defer view.close()
-		_, err := s.runTx(ctx, view, fn)
-		return err
-	})
-}
-
-// A lostCommit is a commit of unknown outcome. A function's own error never makes
-// one, whatever that error wraps.
-type lostCommit struct {
-	err     error
-	request *request // for cache.confirm
-	forks   forkRequests
-}
-
-// runTx runs fn in a transaction. lost is nil unless its outcome is unknown.
-func (s *Store) runTx(ctx context.Context, view *holdView, fn func(*Tx) error) (lost *lostCommit, err error) {
-	if mock, ok := s.backend.(*standIn); ok {
-		fn = mock.around(fn)
-	}
-	var gaps []rowKey
-	var forks forkRequests
-	link := txlink.From[Store, Scope, Bucket](ctx)
-	err = s.repo.transact(ctx, func(t *transaction) (err error) {
-		tx := &Tx{store: s, sql: t, rows: map[rowKey]*lockedRow{}, view: view, touched: map[scopeUse]struct{}{}, link: link}
-		if link != nil {
-			link.Reader = txReader{tx}
+// It has no [Unheld], and so needs no hold. If the store has one, the commit depends on it.
+func (tx *Tx) List(scope Scope, prefix string) iter.Seq2[Bucket, error] {
+	return func(yield func(Bucket, error) bool) {
+		buckets, err := tx.list(scope, prefix)
+		if err != nil {
+			yield(Bucket{}, keyError("list", scope, prefix, err))
+			return
 		}
-		defer func() { tx.sql, gaps, forks = nil, append(gaps, tx.gaps...), tx.forkCommit }()
-		if err := fn(tx); err != nil {
-			tx.commitOnlyPlaceholders()
-			return err
-		}
-		request, err := tx.commit()
-		if errors.Is(err, ErrUnknownOutcome) {
-			lost = &lostCommit{err, request, tx.forkCommit}
-		}
-		return err
-	})
-	if lost == nil {
-		s.fillGaps(ctx, gaps)
-		forks.fillGaps(ctx)
-	}
-	reportLostHold(link, err)
-	return lost, err
-}
-
-// placeholderMayStay is for functions that may leave a key absent, time after
-// time. It is false where a C++ zone may have the owner. That zone may have cached
-// the key as absent, and its INSERT would then fail on our placeholder.
-func (tx *Tx) placeholderMayStay(scope Scope) bool {
-	return scope.kind == KindGlobal || scope.kind == KindNPC || cmp.Or(tx.forkOf(scope), tx.store).cache.isFilled(scope)
-}
-
-// commit ends the transaction, and tells the cache what it has changed.
-func (tx *Tx) commit() (*request, error) {
-	var keys []rowKey
-	var rows []row
-	match := tx.store.table.match
-	for k, r := range tx.rows {
-		// The cache has no use for a placeholder whose key is not ASCII.
-		if r.changed() || tx.sql.keepsPlaceholder(r) && match.isASCII(k.key) {
-			if k == match.canonical(r.key) {
-				k = r.key // as a new row is spelled
+		for _, b := range buckets {
+			if !yield(b, nil) {
+				return
 			}
-			keys, rows = append(keys, k), append(rows, tx.sql.after(r))
 		}
 	}
-	// The rows stay locked until the commit, so the request need begin no sooner.
-	request := tx.store.cache.beginWrite(keys...)
-	tx.forkCommit = tx.beginInForks(keys, (*cache).beginWrite)
-	err := tx.sql.finish(tx.holds, tx.readHolds)
-	if err != nil {
-		rows = nil
-	}
-	tx.gaps = append(tx.gaps, tx.store.cache.finish(request, rows, err)...)
-	tx.forkCommit.finish(rows, err)
-	return request, err
 }
 
-// commitOnlyPlaceholders follows a function that has failed. The buckets are not
-// written yet, so unless the game's SQL has run, the placeholders can commit alone.
-func (tx *Tx) commitOnlyPlaceholders() {
-	t := tx.sql
-	for _, r := range t.rows {
-		r.draft.replace(r.before)
-	}
-	if !t.mustCommit && t.conn.Err() == nil && t.ctx.Err() == nil && slices.ContainsFunc(t.rows, t.keepsPlaceholder) {
-		tx.holds = nil
-		_, _ = tx.commit() // t.conn keeps any failure
-	}
-}
-
-func (tx *Tx) check() error {
-	if tx.sql == nil {
-		return fmt.Errorf("the transaction is %w", ErrClosed)
-	}
-	return tx.sql.conn.Err()
-}
-
-// lock takes one row for the rest of the transaction, present or not.
-func (tx *Tx) lock(k rowKey) (*lockedRow, error) {
-	if err := tx.check(); err != nil {
+func (tx *Tx) list(scope Scope, prefix string) (buckets []Bucket, err error) {
+	if err := tx.store.checkPrefix(scope, prefix); err != nil {
 		return nil, err
 	}
-	if r := tx.rows[tx.store.table.match.canonical(k)]; r != nil {
-		return r, nil
-	}
-	rows, err := tx.lockAll([]rowKey{k}, true)
-	if err != nil {
+	if err := tx.comeAfterQueues(scope.of); err != nil {
 		return nil, err
 	}
-	return rows[0], nil
-}
-
-// lockAll also tells the cache what the rows held, which is true whether or not
-// the transaction commits.
-func (tx *Tx) lockAll(keys []rowKey, reserve bool) ([]*lockedRow, error) {
-	forks := tx.beginInForks(keys, (*cache).beginRead)
-	cache := &tx.store.cache
-	request := cache.beginRead(keys...)
-	rows, err := tx.sql.lock(keys, reserve, tx.store.now())
-	if err != nil {
-		cache.finish(request, nil, err)
-		forks.finish(nil, err)
-		return nil, err
-	}
-	before := make([]row, len(rows))
+	tx.readHolds = append(tx.readHolds, tx.call.holdsOn(scope.of)...)
+	keys, rows, err := tx.lockPrefix(scope.of, prefix)
 	for i, r := range rows {
-		tx.rows[cache.match.canonical(keys[i])], before[i] = r, r.before
+		if r.Draft.Live() {
+			buckets = append(buckets, bucketOf(core.KeyedRow{RowKey: keys[i], Row: r.Draft.Row()}))
+		}
 	}
-	cache.finish(request, before, nil)
-	forks.finish(before, nil)
-	return rows, nil
+	if err != nil || len(buckets) > 0 {
+		return buckets, err
+	}
+	return nil, tx.store.checkNoPath(prefix, func(key string) (core.Row, error) {
+		r, err := tx.lock(core.RowKey{Scope: scope.of, Key: key})
+		if err != nil {
+			return core.Row{}, err
+		}
+		return r.Draft.Row(), nil
+	})
 }
 
-// lockForWrite is lock for a row whose owner's holds the commit must check.
-func (tx *Tx) lockForWrite(t target) (*lockedRow, error) {
-	if err := tx.willWrite(t); err != nil {
-		return nil, err
-	}
-	return tx.lock(t.rowKey)
-}
-
-// lockForWrites locks a row for each write. The caller must leave none absent.
-func (tx *Tx) lockForWrites(writes []write) ([]*lockedRow, error) {
-	keys := make([]rowKey, len(writes))
-	for i, w := range writes {
-		keys[i] = w.rowKey
-		if err := tx.willWrite(w.target); err != nil {
+// Top is [Store.Top] within the transaction. It locks nothing, and needs no hold.
+func (tx *Tx) Top(kind Kind, key string, n int) ([]Bucket, error) {
+	top, err := tx.store.top(kind, key, n, func() ([]core.KeyedRow, error) {
+		if _, err := tx.lockAll(nil); err != nil {
 			return nil, err
 		}
-	}
-	return tx.lockAll(keys, false)
+		return tx.sql.Top(core.Kind(kind), key, n, tx.store.now())
+	})
+	return top, opError("top "+kind.String()+" "+core.Quote(key), err)
 }
 
-// willWrite makes the transaction depend on the holds that a write needs.
-func (tx *Tx) willWrite(t target) error {
-	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, true}) {
-		return err
+// Rank is [Store.Rank] within the transaction. It locks nothing, and needs no hold.
+func (tx *Tx) Rank(scope Scope, key string) (place int, ok bool, err error) {
+	t, err := tx.store.checkKey(scope, key, readOptions{})
+	if err = cmp.Or(err, checkRanked(key)); err == nil {
+		err = tx.comeAfterQueues(t.Scope)
 	}
-	holds := tx.holdsOn(t.scope)
-	tx.holds = append(tx.holds, holds...)
-	return tx.sql.conn.Fail(tx.store.settings.checkWritable(t.scope, holds))
+	if err == nil {
+		_, err = tx.lockAll(nil)
+	}
+	if err == nil {
+		place, err = tx.sql.Rank(t.RowKey, tx.store.now())
+	}
+	return place, place > 0, keyError("rank", scope, key, err)
 }
 
-// willRead makes whatever the transaction commits depend on the holds on an owner.
-func (tx *Tx) willRead(t target) error {
-	if err := tx.check(); err != nil || t.unheld || !tx.isFirstUse(scopeUse{t.scope, false}) {
+// Set is [Store.Set] within the transaction.
+func (tx *Tx) Set(scope Scope, key, value string, opts ...WriteOption) error {
+	w, err := tx.store.checkWrite(scope, key, value, forWrite(opts), tx.store.now())
+	if err == nil {
+		err = tx.set(w)
+	}
+	return keyError("set", scope, key, err)
+}
+
+func (tx *Tx) set(w core.Write) error {
+	if err := tx.willWrite(w.Target); err != nil {
 		return err
 	}
-	holds := tx.holdsOn(t.scope)
-	tx.readHolds = append(tx.readHolds, holds...)
-	if !tx.store.settings.needsHold(t.scope) {
+	if !w.Nested() {
+		tx.pending = append(tx.pending, w)
 		return nil
 	}
-	return tx.sql.conn.Fail(requireHeld(t.scope, holds))
+	r, err := tx.lock(w.RowKey)
+	if err != nil {
+		return err
+	}
+	return r.Draft.Set(w)
 }
 
-func (tx *Tx) isFirstUse(use scopeUse) bool {
-	_, seen := tx.touched[use]
-	tx.touched[use] = struct{}{}
-	return !seen
+// Delete is [Store.Delete] within the transaction.
+func (tx *Tx) Delete(scope Scope, key string, opts ...DeleteOption) (existed bool, err error) {
+	w, r, err := tx.lockForWrite(scope, key, forDelete(opts))
+	if err == nil {
+		_, existed = r.Draft.Take(w.Path)
+	}
+	return existed, keyError("delete", scope, key, err)
+}
+
+// Incr is [Store.Incr] within the transaction.
+func (tx *Tx) Incr(scope Scope, key string, delta int64, opts ...WriteOption) (sum int64, err error) {
+	w, r, err := tx.lockForWrite(scope, key, forWrite(opts))
+	if err == nil {
+		sum, err = r.Draft.Incr(w, delta)
+	}
+	return sum, keyError("incr", scope, key, err)
 }
 
 // RequireHold lets the transaction commit only if this store holds these owners,
@@ -270,80 +201,16 @@ func (tx *Tx) RequireHold(scopes ...Scope) error {
 		return opError("require hold", err)
 	}
 	for _, scope := range scopes {
-		holds, err := tx.holdsOn(scope), checkCacheable(scope)
-		if err == nil {
-			err = requireHeld(scope, holds)
+		holds, err := tx.call.holdsOn(scope.of), checkCacheable(scope)
+		if err == nil && len(holds) == 0 {
+			err = core.NotOwner("this zone has not acquired " + scope.String())
 		}
-		if err != nil {
-			return opError("require hold "+scope.String(), tx.sql.conn.Fail(err))
+		if err = cmp.Or(err, core.KnownLost(holds)); err != nil {
+			return opError("require hold "+scope.String(), tx.sql.Fail(err))
 		}
 		tx.holds = append(tx.holds, holds...)
 	}
 	return nil
-}
-
-// Get is [Store.Get] within the transaction.
-func (tx *Tx) Get(scope Scope, key string, opts ...ReadOption) (value string, ok bool, err error) {
-	o := forRead(opts)
-	t, err := tx.store.table.text.checkKey(scope, key, o)
-	if err == nil && o.cachedOnly {
-		err = ErrNotCached
-	}
-	if err == nil {
-		err = tx.willRead(t)
-	}
-	var r *lockedRow
-	if err == nil {
-		r, err = tx.lock(t.rowKey)
-	}
-	if err != nil {
-		return "", false, keyError("get", scope, key, err)
-	}
-	value, ok = r.draft.get(t.path)
-	return value, ok, nil
-}
-
-// Set is [Store.Set] within the transaction.
-func (tx *Tx) Set(scope Scope, key, value string, opts ...WriteOption) error {
-	w, err := tx.store.table.text.checkWrite(scope, key, value, forWrite(opts), tx.store.now())
-	if err == nil {
-		err = tx.set(w)
-	}
-	return keyError("set", scope, key, err)
-}
-
-func (tx *Tx) set(w write) error {
-	r, err := tx.lockForWrite(w.target)
-	if err != nil {
-		return err
-	}
-	return r.draft.set(w)
-}
-
-// Delete is [Store.Delete] within the transaction.
-func (tx *Tx) Delete(scope Scope, key string, opts ...DeleteOption) (existed bool, err error) {
-	t, err := tx.store.table.text.checkKey(scope, key, forDelete(opts))
-	var r *lockedRow
-	if err == nil {
-		r, err = tx.lockForWrite(t)
-	}
-	if err == nil {
-		_, existed = r.draft.take(t.path)
-	}
-	return existed, keyError("delete", scope, key, err)
-}
-
-// Incr is [Store.Incr] within the transaction.
-func (tx *Tx) Incr(scope Scope, key string, delta int64, opts ...WriteOption) (sum int64, err error) {
-	w, err := tx.store.table.text.checkWrite(scope, key, "", forWrite(opts), tx.store.now())
-	var r *lockedRow
-	if err == nil {
-		r, err = tx.lockForWrite(w.target)
-	}
-	if err == nil {
-		sum, err = r.draft.incr(w, delta)
-	}
-	return sum, keyError("incr", scope, key, err)
 }
 
 // Exec runs a statement on the game's own InnoDB tables, in this transaction.
@@ -354,12 +221,10 @@ func (tx *Tx) Incr(scope Scope, key string, delta int64, opts ...WriteOption) (s
 // transaction or outlive it, nor a write to data_buckets, which the cache and
 // the holds would miss. On a store from [Open], RowsAffected counts the rows
 // that an UPDATE matched, changed or not.
-func (tx *Tx) Exec(query string, args ...any) (sql.Result, error) {
-	var result sql.Result
-	err := tx.runSQL(func(t *transaction) (err error) {
-		result, err = t.conn.Exec(t.ctx, query, args...)
-		return err
-	})
+func (tx *Tx) Exec(query string, args ...any) (result sql.Result, err error) {
+	if _, err = tx.lockAll(nil); err == nil {
+		result, err = tx.sql.Exec(query, args...)
+	}
 	return result, opError("exec", err)
 }
 
@@ -367,32 +232,162 @@ func (tx *Tx) Exec(query string, args ...any) (sql.Result, error) {
 // dest, a pointer to a slice. The rules of [Tx.Exec] apply. It locks nothing
 // unless the query says so: read what decides a write with FOR UPDATE.
 func (tx *Tx) Select(dest any, query string, args ...any) error {
-	return opError("select", tx.runSQL(func(t *transaction) error {
-		to := reflect.ValueOf(dest)
-		if to.Kind() != reflect.Pointer || to.IsNil() {
-			return t.conn.Fail(fmt.Errorf("dest is %T, not a pointer to a slice", dest))
-		}
-		// The query may outlive this call, and so must not have dest itself.
-		rows, err := sqlconn.Read(t.ctx, t.conn, func(q sqlconn.Reader) (reflect.Value, error) {
-			rows := reflect.New(to.Type().Elem())
-			return rows, q.Select(rows.Interface(), query, args...)
-		})
-		if err == nil {
-			to.Elem().Set(rows.Elem())
-		}
-		return err
-	}))
+	if _, err := tx.lockAll(nil); err != nil {
+		return opError("select", err)
+	}
+	if to := reflect.ValueOf(dest); to.Kind() != reflect.Pointer || to.IsNil() {
+		return opError("select", tx.sql.Fail(fmt.Errorf("dest is %T, not a pointer to a slice", dest)))
+	}
+	return opError("select", tx.sql.Select(dest, query, args...))
 }
 
-func (tx *Tx) runSQL(statement func(*transaction) error) error {
-	if err := tx.check(); err != nil {
+func (tx *Tx) check() error {
+	if tx.sql == nil {
+		return fmt.Errorf("the transaction is %w", ErrClosed)
+	}
+	return tx.sql.Err()
+}
+
+// willWrite makes the transaction depend on the holds that a write needs.
+func (tx *Tx) willWrite(t core.Target) error {
+	if err := tx.comeAfterQueues(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, true}) {
 		return err
 	}
-	if mock := tx.store.settings.mock; mock != nil {
-		defer mock.PassSQL()()
+	holds := tx.call.holdsOn(t.Scope)
+	tx.holds = append(tx.holds, holds...)
+	return tx.sql.Fail(tx.call.storeOf(t.Scope).checkHolds(t.Scope, holds))
+}
+
+// willRead makes whatever the transaction commits depend on the holds on an owner.
+func (tx *Tx) willRead(t core.Target) error {
+	if err := tx.comeAfterQueues(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, false}) {
+		return err
 	}
-	tx.sql.mustCommit = true // the statement may change anything
-	err := statement(tx.sql)
-	tx.sql.callerSQLFailed = err != nil
+	holds := tx.call.holdsOn(t.Scope)
+	tx.readHolds = append(tx.readHolds, holds...)
+	return tx.sql.Fail(tx.call.storeOf(t.Scope).checkHolds(t.Scope, holds))
+}
+
+func (tx *Tx) isFirstUse(use scopeUse) bool {
+	_, seen := tx.touched[use]
+	tx.touched[use] = struct{}{}
+	return !seen
+}
+
+// comeAfterQueues ends this run if an owner has writes in a queue from before the call.
+func (tx *Tx) comeAfterQueues(scope core.ScopeID) error {
+	c := tx.call
+	s := c.storeOf(scope)
+	if err := tx.check(); err != nil || !s.queues.has(scope, c.marks[s.family]) {
+		return err
+	}
+	c.behind = append(c.behind, scope)
+	return tx.sql.Fail(core.ErrAgain)
+}
+
+func (tx *Tx) lockForWrite(scope Scope, key string, o writeOptions) (w core.Write, r *core.LockedRow, err error) {
+	if w, err = tx.store.checkWrite(scope, key, "", o, tx.store.now()); err == nil {
+		err = tx.willWrite(w.Target)
+	}
+	if err == nil {
+		r, err = tx.lock(w.RowKey)
+	}
+	return w, r, err
+}
+
+// lockForWrites locks a row for each write. The caller must leave none absent.
+func (tx *Tx) lockForWrites(writes []core.Write) ([]*core.LockedRow, error) {
+	keys := make([]core.RowKey, len(writes))
+	for i, w := range writes {
+		keys[i] = w.RowKey
+		if err := tx.willWrite(w.Target); err != nil {
+			return nil, err
+		}
+	}
+	return tx.lockAll(keys)
+}
+
+// lock takes one row for the rest of the transaction, and keeps it absent if it is.
+func (tx *Tx) lock(k core.RowKey) (*core.LockedRow, error) {
+	rows, err := tx.lockAll([]core.RowKey{k})
+	if err != nil {
+		return nil, err
+	}
+	if rows[0].Draft.State() == core.Absent {
+		err = tx.sql.KeepAbsent()
+	}
+	return rows[0], err
+}
+
+func (tx *Tx) lockPrefix(scope core.ScopeID, prefix string) (keys []core.RowKey, rows []*core.LockedRow, err error) {
+	if _, err = tx.lockAll(nil); err == nil {
+		keys, err = tx.sql.Keys(scope, prefix)
+	}
+	if err == nil {
+		rows, err = tx.lockAll(keys)
+	}
+	return keys, rows, err
+}
+
+// lockAll returns a row for each key. It locks those that it lacks in one trip, together
+// with the rows of the pending Sets, which it then applies.
+func (tx *Tx) lockAll(keys []core.RowKey) ([]*core.LockedRow, error) {
+	if err := tx.check(); err != nil {
+		return nil, err
+	}
+	match, first := tx.store.family.match(), len(tx.keys)
+	want := func(k core.RowKey) {
+		if _, known := tx.rows[match.Canonical(k)]; !known {
+			tx.rows[match.Canonical(k)], tx.keys = nil, append(tx.keys, k)
+		}
+	}
+	for _, w := range tx.pending {
+		want(w.RowKey)
+	}
+	for _, k := range keys {
+		want(k)
+	}
+	if more := tx.keys[first:]; len(more) > 0 {
+		rows, err := core.LockRows(tx.sql, more, tx.store.now(), func(i int) core.Cache { return tx.cacheOf(first + i) })
+		if err != nil {
+			return nil, tx.sql.Fail(err)
+		}
+		for i, r := range rows {
+			tx.rows[match.Canonical(more[i])], tx.locked = r, append(tx.locked, r)
+		}
+	}
+	for _, w := range tx.pending {
+		_ = tx.rows[match.Canonical(w.RowKey)].Draft.Set(w) // a flat key's never fails
+	}
+	tx.pending = nil
+	rows := make([]*core.LockedRow, len(keys))
+	for i, k := range keys {
+		rows[i] = tx.rows[match.Canonical(k)]
+	}
+	return rows, nil
+}
+
+func (tx *Tx) cacheOf(place int) core.Cache { return storeCache{tx.call.storeOf(tx.keys[place].Scope)} }
+
+// renewExpired follows a caller's function, which may have made claims: see core.Tx.Renew.
+func (tx *Tx) renewExpired() error {
+	if _, err := tx.lockAll(nil); err != nil {
+		return err
+	}
+	return tx.sql.Renew(slices.DeleteFunc(slices.Clone(tx.locked), func(r *core.LockedRow) bool { return !r.Draft.Live() })...)
+}
+
+// commit ends the transaction, and tells the caches what it has changed if that is known.
+func (tx *Tx) commit() error {
+	if _, err := tx.lockAll(nil); err != nil {
+		return err
+	}
+	tx.written = core.BeginCommit(tx.keys, tx.locked, tx.store.family.match(), tx.cacheOf)
+	err := tx.sql.Commit(tx.holds, tx.readHolds, tx.call.checkSessions)
+	if errors.Is(err, ErrUnknownOutcome) {
+		tx.lost = err
+	} else {
+		tx.written.End(err)
+	}
 	return err
 }

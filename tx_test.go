@@ -13,6 +13,7 @@ import (
 )
 
 func TestTransactCommitsTogether(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	z.set(alice, "sword", "sharp")
 	z.load(alice, bob)
@@ -36,6 +37,7 @@ func TestTransactCommitsTogether(t *testing.T) {
 }
 
 func TestTransactRollsBack(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, databucket.WithMaxConns(1))
 	z.set(alice, "k", "1")
 	z.load(alice)
@@ -69,6 +71,7 @@ func TestTransactRollsBack(t *testing.T) {
 }
 
 func TestTransactRunsAgainAfterADeadlock(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	var runs atomic.Int32
 	keys, locked := []string{"a", "b"}, []chan struct{}{make(chan struct{}), make(chan struct{})}
@@ -95,6 +98,7 @@ func TestTransactRunsAgainAfterADeadlock(t *testing.T) {
 // Each writes its own key only if the other's is absent. Without locks on
 // absent keys, both would.
 func TestTransactHasNoWriteSkew(t *testing.T) {
+	t.Parallel()
 	z := newZone(t)
 	for round := range 50 {
 		scope := databucket.NPC(uint32(round + 1))
@@ -111,6 +115,7 @@ func TestTransactHasNoWriteSkew(t *testing.T) {
 }
 
 func TestTransactReportsBothErrors(t *testing.T) {
+	t.Parallel()
 	z, own := newZone(t), errors.New("no sword")
 	err := z.Transact(t.Context(), func(tx *databucket.Tx) error {
 		z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
@@ -129,6 +134,7 @@ func (z zone) withInventory() zone {
 func (z zone) inventory() string { return z.sql.Text("SELECT * FROM inventory ORDER BY id") }
 
 func TestTheGamesOwnSQLSharesTheTransaction(t *testing.T) {
+	t.Parallel()
 	z, refused := newZone(t).withInventory(), errors.New("refused")
 	grant := func(tx *databucket.Tx, id int) error {
 		_, err := tx.Exec("INSERT INTO inventory VALUES (?, ?)", id, "it's a sword")
@@ -161,6 +167,7 @@ func TestTheGamesOwnSQLSharesTheTransaction(t *testing.T) {
 }
 
 func TestADeadlockInTheGamesSQLRunsAgain(t *testing.T) {
+	t.Parallel()
 	z := newZone(t).withInventory()
 	z.sql.Do("INSERT INTO inventory VALUES (0, ''), (1, '')")
 	var holding sync.WaitGroup

@@ -1,15 +1,15 @@
 package databucket
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"math"
 	"reflect"
-	"strconv"
 	"strings"
+
+	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/typedtext"
 )
 
 // A Key is a bucket's key with the type of its value:
@@ -19,6 +19,9 @@ import (
 // Strings and numbers are stored as their plain text, so that Incr, Lua and C++
 // agree. A bool is 1 or 0, and also reads true and false. Anything else is JSON.
 // Text that does not parse is [ErrInvalidValue], never a zero value.
+//
+// A member that was written by its path, such as "profile.Level", is read by the key
+// of its parent too.
 type Key[T any] string
 
 // Get is [Store.Get].
@@ -51,83 +54,70 @@ func (k Key[T]) SetTx(tx *Tx, scope Scope, value T, opts ...WriteOption) error {
 	return tx.Set(scope, string(k), text, opts...)
 }
 
+// Update changes a value atomically. change gets the stored value, or the zero value
+// if the bucket is absent. If another zone writes in between, it runs again with the
+// new value, so it must have no other effect. If it returns an error, nothing changes.
+//
+// JSON members that T does not have are kept, so zones with an older T lose nothing
+// that a newer one has stored. A live bucket keeps its expiry, unless opts give one.
+func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*T) error, opts ...WriteOption) error {
+	if change == nil {
+		return keyError("update", scope, string(k), errNilFunction)
+	}
+	o := forWrite(opts)
+	o.keep = o.keep || o.expiry.never()
+	var own error
+	err := s.write(ctx, scope, string(k), "", o, &core.Attempt{Call: core.Update, Edit: func(a *core.Attempt, d *core.Draft) error {
+		own = nil
+		stored, exists := d.Get(a.Path)
+		value, err := k.parse(stored, exists)
+		if err != nil {
+			return err
+		}
+		before, _ := typedtext.Format(value) // without it, Merge keeps nothing
+		if own = change(&value); own != nil {
+			return own
+		}
+		w := a.Write
+		if w.Value, err = k.format(value); err != nil {
+			return err
+		}
+		if exists && typedtext.IsJSON[T]() {
+			w.Value = jsontree.Merge(stored, before, w.Value)
+		}
+		if err := s.table().Charsets.CheckValue(w.Value); err != nil {
+			return err
+		}
+		return d.Update(w)
+	}})
+	return functionError("update "+scope.String()+" "+core.Quote(string(k)), err, own)
+}
+
 func (k Key[T]) encode(scope Scope, value T) (string, error) {
-	text, err := formatValue(reflect.ValueOf(&value).Elem())
+	text, err := k.format(value)
+	return text, keyError("set", scope, string(k), err)
+}
+
+func (k Key[T]) format(value T) (string, error) {
+	text, err := typedtext.Format(value)
 	if err != nil {
-		return "", keyError("set", scope, string(k), fmt.Errorf("%w: %w", ErrInvalidValue, err))
+		return "", fmt.Errorf("%w: %w", ErrInvalidValue, err)
 	}
 	return text, nil
 }
 
 func (k Key[T]) decode(scope Scope, text string, ok bool, err error) (T, bool, error) {
-	var zero T
-	if !ok {
-		return zero, false, err
-	}
-	var value T
-	if err := parseValue(text, reflect.ValueOf(&value).Elem()); err != nil {
-		return zero, false, keyError("get", scope, string(k), fmt.Errorf("%w: %s is no %s: %w", ErrInvalidValue, quote(text), reflect.TypeFor[T](), err))
-	}
-	return value, true, nil
+	value, parseErr := k.parse(text, ok)
+	return value, ok && parseErr == nil, cmp.Or(err, keyError("get", scope, string(k), parseErr))
 }
 
-var errNotFinite = errors.New("not a finite number")
-
-func formatValue(v reflect.Value) (string, error) {
-	switch {
-	case v.Kind() == reflect.String:
-		return v.String(), nil
-	case v.Kind() == reflect.Bool && v.Bool():
-		return "1", nil
-	case v.Kind() == reflect.Bool:
-		return "0", nil
-	case v.CanInt():
-		return strconv.FormatInt(v.Int(), 10), nil
-	case v.CanUint():
-		return strconv.FormatUint(v.Uint(), 10), nil
-	case v.CanFloat() && (math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0)):
-		return "", errNotFinite
-	case v.CanFloat():
-		return strconv.FormatFloat(v.Float(), 'f', -1, v.Type().Bits()), nil
+func (k Key[T]) parse(text string, exists bool) (zero T, err error) {
+	if !exists {
+		return zero, nil
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v.Addr().Interface())
-	return strings.TrimSuffix(text.String(), "\n"), err
-}
-
-func parseValue(text string, v reflect.Value) error {
-	switch {
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		v.SetBool(text == "1" || text == "true")
-		if !v.Bool() && text != "0" && text != "false" {
-			return errors.New("want 1, 0, true or false")
-		}
-	case v.CanInt():
-		n, err := strconv.ParseInt(text, 10, v.Type().Bits())
-		v.SetInt(n)
-		return errors.Unwrap(err) // without strconv's copy of the text
-	case v.CanUint():
-		n, err := strconv.ParseUint(text, 10, v.Type().Bits())
-		v.SetUint(n)
-		return errors.Unwrap(err)
-	case v.CanFloat():
-		n, err := strconv.ParseFloat(text, v.Type().Bits())
-		if err != nil || strings.ContainsAny(text, "nNxX") { // NaN, Inf or hexadecimal
-			return errNotFinite
-		}
-		v.SetFloat(n)
-	case strings.TrimSpace(text) == "null" && !canBeNil(v.Kind()):
-		return errors.New("it is null") // which encoding/json would pass over
-	default:
-		return json.Unmarshal([]byte(text), v.Addr().Interface())
+	value, err := typedtext.Parse[T](text, strings.Contains(string(k), "."))
+	if err != nil {
+		return zero, fmt.Errorf("%w: %s is no %s: %w", ErrInvalidValue, core.Quote(text), reflect.TypeFor[T](), err)
 	}
-	return nil
-}
-
-func canBeNil(kind reflect.Kind) bool {
-	return kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Slice || kind == reflect.Interface
+	return value, nil
 }

@@ -34,6 +34,7 @@ func stores[T any](z zone, value T, text string, bad ...string) {
 }
 
 func TestTypedKeys(t *testing.T) {
+	t.Parallel()
 	type level uint8
 	type bag struct{ Items []string }
 	z := newZone(t)

@@ -40,6 +40,7 @@ func shows(t *testing.T, w *databucket.Watch, want string, changed bool) {
 }
 
 func TestWatchFollowsEveryScopeAndKindOfKey(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	other := z.fork()
 	for _, scope := range everyScope {
@@ -70,6 +71,7 @@ func TestWatchFollowsEveryScopeAndKindOfKey(t *testing.T) {
 }
 
 func TestWatchesShareOneQueryAndNoneCostNothing(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	z.costs(0, z.poll)
 	var watches []*databucket.Watch
@@ -92,6 +94,7 @@ func TestWatchesShareOneQueryAndNoneCostNothing(t *testing.T) {
 }
 
 func TestWatchPollsByItselfAfterItsContextEnds(t *testing.T) {
+	t.Parallel()
 	const interval = 5 * time.Millisecond
 	z := newZone(t, databucket.WithWatchInterval(interval))
 	before, began := len(z.tap.Sent()), time.Now()
@@ -112,6 +115,7 @@ func TestWatchPollsByItselfAfterItsContextEnds(t *testing.T) {
 }
 
 func TestWatchSeesAnExpiry(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	z.set(global, "event", "on", databucket.TTL(time.Minute))
 	w := z.watch(global, "event")
@@ -132,6 +136,7 @@ func TestWatchSeesAnExpiry(t *testing.T) {
 }
 
 func TestWatchNeverGoesBack(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	z.set(alice, "mail", "old")
 	z.load(alice)
@@ -147,6 +152,7 @@ func TestWatchNeverGoesBack(t *testing.T) {
 }
 
 func TestWatchKeepsItsValueInAnOutage(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	z.set(global, "motd", "hello")
 	z.set(global, "event", "on", databucket.TTL(time.Minute))
@@ -171,6 +177,7 @@ func TestWatchKeepsItsValueInAnOutage(t *testing.T) {
 }
 
 func TestWatchBringsAChangeIntoTheCache(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	idle := z.fork()
 	z.load(alice)
@@ -191,6 +198,7 @@ func TestWatchBringsAChangeIntoTheCache(t *testing.T) {
 
 // A read that is slow to leave can find a newer value than one that was asked for after it.
 func TestAWatchIsNeverAheadOfTheCache(t *testing.T) {
+	t.Parallel()
 	for name, overtake := range map[string]func(zone){
 		"a refresh": zone.refresh,
 		"a write":   func(z zone) { z.set(alice, "mail", "own") },
@@ -218,6 +226,7 @@ func TestAWatchIsNeverAheadOfTheCache(t *testing.T) {
 }
 
 func TestOneWatchsBadKeyHarmsNoOther(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	bad := z.watch(global, "party🎉")
 	var good []*databucket.Watch
@@ -235,6 +244,7 @@ func TestOneWatchsBadKeyHarmsNoOther(t *testing.T) {
 }
 
 func TestClosingAStoreEndsOnlyItsOwnWatches(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	stays := z.fork()
 	z.load(alice)
@@ -259,6 +269,7 @@ func TestClosingAStoreEndsOnlyItsOwnWatches(t *testing.T) {
 }
 
 func TestWatchRefusesBadInput(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	z.costs(0, func() {
 		is(t, errOf(z.Watch(t.Context(), databucket.Client(0), "k")), databucket.ErrInvalidScope)
@@ -271,6 +282,7 @@ func TestWatchRefusesBadInput(t *testing.T) {
 }
 
 func TestWatchesOfOneKeyOfManyOwners(t *testing.T) {
+	t.Parallel()
 	z := newZone(t, byHand)
 	scopes := append([]databucket.Scope{databucket.Client(math.MaxUint64), databucket.Client(math.MaxUint64 - 1)}, everyScope...)
 	for id := range uint64(250) {

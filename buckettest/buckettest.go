@@ -9,6 +9,7 @@ package buckettest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -57,7 +58,9 @@ func Run(m *testing.M) int {
 	_, err := shared.hold(context.Background())
 	code := 0
 	if err == nil {
-		code, err = m.Run(), shared.release()
+		removeSpares := dbserver.KeepSpares()
+		code = m.Run()
+		err = errors.Join(removeSpares(), shared.release())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "buckettest:", err)
@@ -89,7 +92,7 @@ func (s *sharedServer) hold(ctx context.Context) (dsn string, err error) {
 	dsn = os.Getenv("DATABUCKET_TEST_DSN")
 	if dsn == "" {
 		if s.server == nil {
-			if s.server, err = dbserver.Start(ctx); err != nil {
+			if s.server, err = dbserver.StartQuick(ctx); err != nil {
 				return "", err
 			}
 		}

@@ -67,7 +67,7 @@ func (a access) exists(key string) (ok bool) {
 
 func (a access) lookup(key string) (databucket.Bucket, bool, error) {
 	if a.tx != nil {
-		return a.tx.link.Reader.Lookup(a.scope, key)
+		return a.tx.Lookup(a.scope, key, a.readOptions()...)
 	}
 	return a.store.Lookup(a.storeContext(), a.scope, key, a.readOptions()...)
 }
@@ -139,15 +139,15 @@ func (a access) readAndRemove(key string) (value string, err error) {
 }
 
 func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err error) {
+	list := a.store.List(a.storeContext(), a.scope, prefix)
 	if a.tx != nil {
-		return a.tx.link.Reader.List(a.scope, prefix)
-	}
-	if !a.unheld {
+		list = a.tx.List(a.scope, prefix)
+	} else if !a.unheld {
 		if buckets, err := a.store.ListCached(a.scope, prefix); !errors.Is(err, databucket.ErrNotCached) {
 			return buckets, err
 		}
 	}
-	for b, err := range a.store.List(a.storeContext(), a.scope, prefix) {
+	for b, err := range list {
 		if err != nil {
 			return nil, err
 		}
@@ -158,14 +158,14 @@ func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err erro
 
 func (a access) topClients(key string, n int) ([]databucket.Bucket, error) {
 	if a.tx != nil {
-		return a.tx.link.Reader.TopClients(key, n)
+		return a.tx.Top(databucket.KindClient, key, n)
 	}
 	return a.store.Top(a.storeContext(), databucket.KindClient, key, n)
 }
 
 func (a access) place(key string) (place int, ok bool, err error) {
 	if a.tx != nil {
-		return a.tx.link.Reader.Rank(a.scope, key)
+		return a.tx.Rank(a.scope, key)
 	}
 	return a.store.Rank(a.storeContext(), a.scope, key)
 }

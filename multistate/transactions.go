@@ -15,7 +15,6 @@ import (
 
 // A transaction is a script's outermost eq.transact or once, which inner ones join.
 type transaction struct {
-	link txlink.Link[databucket.Store, databucket.Scope, databucket.Bucket]
 	run
 }
 
@@ -86,8 +85,7 @@ type starter func(ctx context.Context, body func(*databucket.Tx) error) (committ
 func (s *state) outermost(start starter, body func() error) (committed bool, err error) {
 	s.vm.Wait()
 	t := &transaction{}
-	t.link.StoreOf = s.engine.storeOf
-	committed, err = start(t.link.Attach(s.storeContext()), func(tx *databucket.Tx) error {
+	committed, err = start(txlink.Attach(s.storeContext(), s.engine.storeOf), func(tx *databucket.Tx) error {
 		t.rollBack()
 		t.Tx, s.tx = tx, t
 		defer func() { s.tx = nil }()

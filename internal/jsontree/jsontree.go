@@ -7,6 +7,7 @@
 package jsontree
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 )
@@ -20,10 +21,13 @@ type Tree struct {
 // New returns an empty object.
 func New() *Tree { return Parse("{}") }
 
-// Parse returns the tree of text. Text that is no JSON object gives a tree
-// that has no path, and refuses every Set.
+// Parse returns the tree of text. Text that is no JSON object gives a tree that
+// has no path. That refuses every Set, unless it is empty or null.
 func Parse(text string) *Tree {
-	root := parseObject(text)
+	var root *node
+	if strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") {
+		root = parseNode(text)
+	}
 	if root == nil {
 		return &Tree{root: &node{text: text}, size: len(text)}
 	}
@@ -48,6 +52,12 @@ func (t *Tree) Get(path string) (string, bool) {
 	return n.value(), true
 }
 
+// HasObjectAt reports whether the value at path is an object.
+func (t *Tree) HasObjectAt(path string) bool {
+	n := t.root.find(path)
+	return n != nil && n.kind == objectNode
+}
+
 // A NotObjectError reports a path through a value that is not an object.
 type NotObjectError struct {
 	Path string // of that value
@@ -61,13 +71,22 @@ var (
 	ErrTooLarge = errors.New("the object would be too large")
 )
 
-// Set stores text as a string at path, and makes the objects on the way. With
-// keepNumber, text is a number, and stays one if it replaces one. If the result
-// would be over limit bytes, or on any other error, nothing changes.
-func (t *Tree) Set(path, text string, keepNumber bool, limit int) error {
+// Set stores text as a string at path, and makes the objects on the way, also in
+// the place of null. With keepForm, text that is JSON is stored as that if it
+// replaces anything but a string. If the result would be over limit bytes, or on
+// any other error, nothing changes.
+func (t *Tree) Set(path, text string, keepForm bool, limit int) error {
+	if t.root.isNothing() {
+		fresh := New()
+		err := fresh.Set(path, text, keepForm, limit)
+		if err == nil {
+			*t = *fresh
+		}
+		return err
+	}
 	parent, rest := t.root, path
 	name, below := cutName(rest)
-	for parent.kind == objectNode && below != "" && parent.members[name] != nil {
+	for parent.kind == objectNode && below != "" && !parent.members[name].isNothing() {
 		parent, rest = parent.members[name], below
 		name, below = cutName(rest)
 	}
@@ -75,11 +94,11 @@ func (t *Tree) Set(path, text string, keepNumber bool, limit int) error {
 		return &NotObjectError{Path: strings.TrimSuffix(path, rest)}
 	}
 	old, next := parent.members[name], &node{kind: stringNode, text: text}
-	if old != nil && old.kind >= arrayNode {
-		return ErrNotLeaf
+	if keepForm && below == "" && old != nil && old.kind != stringNode {
+		next = cmp.Or(parseNode(text), next)
 	}
-	if keepNumber && old != nil && old.kind == scalarNode {
-		next.kind = scalarNode
+	if old != nil && old.kind >= arrayNode && next.kind == stringNode {
+		return ErrNotLeaf
 	}
 	for below != "" {
 		last := strings.LastIndexByte(below, '.')
@@ -128,6 +147,11 @@ func (n *node) find(path string) *node {
 		n = n.members[name]
 	}
 	return n
+}
+
+// isNothing reports a value that is missing or null, or a row that is empty.
+func (n *node) isNothing() bool {
+	return n == nil || n.kind == scalarNode && (n.text == "" || n.text == "null")
 }
 
 func (n *node) value() string {

@@ -30,17 +30,16 @@ const (
 
 func newObject() *node { return &node{kind: objectNode, members: map[string]*node{}} }
 
-// parseObject returns nil unless text is a JSON object.
-func parseObject(text string) *node {
+// parseNode returns nil unless text is JSON.
+func parseNode(text string) *node {
 	// The decoder would turn bad UTF-8 and lone surrogates into U+FFFD, and a
 	// rewrite would make that permanent.
-	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") ||
-		!utf8.ValidString(text) || !json.Valid([]byte(text)) || hasLoneSurrogate(text) {
+	if !utf8.ValidString(text) || !json.Valid([]byte(text)) || hasLoneSurrogate(text) {
 		return nil
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	var decoded map[string]any
+	var decoded any
 	if decoder.Decode(&decoded) != nil {
 		return nil
 	}

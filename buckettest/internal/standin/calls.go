@@ -1,37 +1,37 @@
-// Package standin answers a store's calls from a list of those that a test expects.
+// Package standin is the backend of buckettest.Mock. It answers a store's calls from a
+// list of those that a test expects, and the store's own work from the rows alone.
 //
 // The store names each call. The expectation says what its buckets hold before
 // and after, and the store's own code gets from the one to the other.
 package standin
 
 import (
-	"database/sql/driver"
+	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/jmoiron/sqlx"
 
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/intercept"
+	"github.com/databucket/databucket/internal/core"
 )
 
 // A Bucket is one of those that a call concerns.
 type Bucket struct {
-	Scope         databucket.Scope
-	Key           string
+	core.RowKey
 	Before, After Value
 }
 
 // A Call is one that the test expects.
 type Call struct {
-	Name    string // one of package intercept's
+	Name    core.Call
 	Label   string // for messages
-	Scope   databucket.Scope
+	Scope   core.ScopeID
 	Buckets []Bucket
 	Rows    map[string]string // of a Load
 
@@ -39,39 +39,46 @@ type Call struct {
 	LoseReply bool
 }
 
-// alsoMeets has the atomic calls, and the plain call whose expectation each meets.
-// Each is safer than that one, so no race gets through.
-var alsoMeets = map[string]string{
-	intercept.CompareAndSwap: intercept.Set,
-	intercept.SetIfAbsent:    intercept.Set,
-	intercept.Incr:           intercept.Set,
-	intercept.Take:           intercept.Delete,
-}
+// The calls that are no writes to one row. Get also stands for Lookup and for each row
+// of a GetMany, Load for each owner of a Load, LoadBots, Acquire, Enter or Refresh, and
+// Transaction for every call that is one.
+const (
+	Get         core.Call = "Get"
+	Load        core.Call = "Load"
+	Transaction core.Call = "transaction"
+)
 
-type madeCall = intercept.Call[databucket.Scope]
+// alsoMeets has the calls with no expectation of their own, and the one that each meets.
+var alsoMeets = map[core.Call]core.Call{core.CompareAndSwap: core.Set, core.Update: core.Set, core.Take: core.Delete}
+
+// A madeCall is one that has reached the database.
+type madeCall struct {
+	Name core.Call
+	core.Target
+}
 
 // readsFirst reports whether a call starts with a read of its row, and so meets
 // the expectation of a Get. If it then changes the row, it must meet the next too.
 func readsFirst(made madeCall) bool {
-	return made.Path != "" || slices.Contains([]string{intercept.SetIfAbsent, intercept.CompareAndSwap, intercept.Take}, made.Name)
+	return made.Path != "" || slices.Contains([]core.Call{core.SetIfAbsent, core.CompareAndSwap, core.Take, core.Update}, made.Name)
 }
 
-// A Database is a [driver.Connector] and an [intercept.Database].
+// A Database is a [core.StandIn]. It is also a [driver.Connector], so that a store can find it.
 type Database struct {
-	game     driver.Driver // answers the statements that are not the store's
-	gameName string
+	game     *sqlx.DB // answers the game's own statements
 	report   func(error)
-	passing  atomic.Int32
+	onChange func(context.Context)
 
-	mu    sync.Mutex
-	calls []*Call
-	rows  table
-	named map[rowKey]bool // every row that a call has asked for
+	mu     sync.Mutex
+	calls  []*Call
+	rows   table
+	named  map[core.RowKey]bool // every row that a call has asked for
+	tokens map[core.ScopeID]uint64
 }
 
 // New returns a database that tells report of each unexpected call.
-func New(game driver.Driver, gameName string, report func(error)) *Database {
-	return &Database{game: game, gameName: gameName, report: report, rows: table{}, named: map[rowKey]bool{}}
+func New(game *sql.DB, report func(error)) *Database {
+	return &Database{game: sqlx.NewDb(game, "mysql"), report: report, rows: table{}, named: map[core.RowKey]bool{}, tokens: map[core.ScopeID]uint64{}}
 }
 
 // Expect adds a call, and returns it.
@@ -92,26 +99,12 @@ func (d *Database) Unmet() (err error) {
 	return err
 }
 
-// Rows implements [intercept.Database].
-func (d *Database) Rows(scope databucket.Scope) (rows []intercept.Row[databucket.Scope]) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for k, r := range d.rows {
-		if k.scope == scope {
-			rows = append(rows, r)
-		}
-	}
-	return rows
-}
-
-// Begin implements [intercept.Database].
-func (d *Database) Begin(made madeCall) (intercept.Session[databucket.Scope], error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.named[keyOf(made.Scope, made.Key)] = true
+// beginLocked fails for a call that was not expected, or that the test has told to fail.
+func (d *Database) beginLocked(made madeCall) (*session, error) {
+	d.named[keyOf(made.RowKey)] = true
 	first := made
-	if readsFirst(made) && len(d.calls) > 0 && d.calls[0].Name == intercept.Get {
-		first.Name = intercept.Get
+	if readsFirst(made) && len(d.calls) > 0 && d.calls[0].Name == Get {
+		first.Name = Get
 		if !d.meetsLocked(first, d.calls[0]) {
 			first = made // for the message
 		}
@@ -120,20 +113,20 @@ func (d *Database) Begin(made madeCall) (intercept.Session[databucket.Scope], er
 	if err != nil {
 		return nil, err
 	}
-	if c.Name == intercept.Load {
-		maps.DeleteFunc(d.rows, func(k rowKey, _ row) bool { return k.scope == c.Scope })
+	if c.Name == Load && c.Err == nil {
+		maps.DeleteFunc(d.rows, func(k core.RowKey, _ core.KeyedRow) bool { return k.Scope == c.Scope })
 		for key, value := range c.Rows {
-			d.rows.store(row{Scope: c.Scope, Key: key, Value: value, Present: true})
+			d.rows.store(core.RowKey{Scope: c.Scope, Key: key}, core.Stored(value, 0))
 		}
 	}
-	return &session{d, c, made}, nil
+	return &session{d, c, made}, c.Err
 }
 
 // takeLocked removes the expectation that a call meets, and returns it.
 func (d *Database) takeLocked(made madeCall) (*Call, error) {
 	i := 0
 	// A Load's owners may be expected in any order.
-	for made.Name == intercept.Load && i < len(d.calls) && d.calls[i].Name == intercept.Load && d.calls[i].Scope != made.Scope {
+	for made.Name == Load && i < len(d.calls) && d.calls[i].Name == Load && d.calls[i].Scope != made.Scope {
 		i++
 	}
 	if i == len(d.calls) || !d.meetsLocked(made, d.calls[i]) {
@@ -145,12 +138,12 @@ func (d *Database) takeLocked(made madeCall) (*Call, error) {
 }
 
 // Label describes a call.
-func Label(name string, scope databucket.Scope, key string) string {
+func Label(name core.Call, scope core.ScopeID, key string) string {
 	switch name {
-	case intercept.Transaction:
-		return name
-	case intercept.Load:
-		return name + " of " + scope.String()
+	case Transaction:
+		return string(name)
+	case Load:
+		return string(name) + " of " + scope.String()
 	}
 	return fmt.Sprintf("%s of %s %q", name, scope, key)
 }
@@ -159,20 +152,20 @@ func (d *Database) meetsLocked(made madeCall, c *Call) bool {
 	switch {
 	case c.Name != made.Name && c.Name != alsoMeets[made.Name] || c.Scope != made.Scope:
 		return false
-	case c.Name == intercept.Load || c.Name == intercept.Transaction:
+	case c.Name == Load || c.Name == Transaction:
 		return true
 	}
 	// A read fetches the whole row, whichever path it wants.
 	k, path := d.placeLocked(c.Buckets[0])
-	return k == keyOf(made.Scope, made.Key) && (path == made.Path || c.Name == intercept.Get)
+	return k == keyOf(made.RowKey) && (path == made.Path || c.Name == Get)
 }
 
 // placeLocked returns a bucket's row and its path there. A dot nests, unless the
 // store has named the whole key.
-func (d *Database) placeLocked(b Bucket) (k rowKey, path string) {
-	k = keyOf(b.Scope, b.Key)
+func (d *Database) placeLocked(b Bucket) (k core.RowKey, path string) {
+	k = keyOf(b.RowKey)
 	if i := strings.IndexByte(b.Key, '.'); i >= 0 && !d.named[k] {
-		return keyOf(b.Scope, b.Key[:i]), b.Key[i:]
+		return keyOf(core.RowKey{Scope: b.Scope, Key: b.Key[:i]}), b.Key[i:]
 	}
 	return k, ""
 }
@@ -185,11 +178,11 @@ func (d *Database) unexpectedLocked(format string, args ...any) error {
 	return d.fail(fmt.Sprintf(format, args...), next)
 }
 
-// fail fails the test, and returns an error that a store takes for definite.
+// fail fails the test, and returns an error for the call.
 func (d *Database) fail(got, want string) error {
 	err := fmt.Errorf("unexpected %s; expected %s", got, want)
 	d.report(err)
-	return fmt.Errorf("%w (%w)", err, &mysql.MySQLError{Number: 1644, Message: "refused by the mock"})
+	return err
 }
 
 // A session is an expected call that has begun.
@@ -199,32 +192,27 @@ type session struct {
 	made madeCall
 }
 
-func (s *session) Refusal() error { return s.call.Err }
-
-// Row first gives the call's buckets in that row the values that it must find.
-func (s *session) Row(scope databucket.Scope, key string) row {
-	d, k := s.db, keyOf(scope, key)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.named[k] = true
+// rowLocked first gives the call's buckets in that row the values that it must find.
+func (s *session) rowLocked(k core.RowKey) core.Row {
+	d := s.db
+	d.named[keyOf(k)] = true
 	for _, b := range s.call.Buckets {
-		if at, path := d.placeLocked(b); at == k && !b.Before.fits(d.rows.get(k, path)) {
-			d.rows.put(k, path, b.Before)
+		if at, path := d.placeLocked(b); at == keyOf(k) && !b.Before.fits(d.rows.get(k, path)) {
+			_ = d.rows.put(k, path, b.Before) // the call then meets the same conflict
 		}
 	}
-	return d.rows[k]
+	return d.rows.row(k)
 }
 
-func (s *session) End(changed []row, commits bool) error {
+// endLocked ends a call that has changed these rows. Its error may be that the reply was lost.
+func (s *session) endLocked(changed []core.KeyedRow, commits bool) error {
 	d := s.db
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	after := maps.Clone(d.rows)
 	for _, r := range changed {
-		after.store(r)
+		after.store(r.RowKey, r.Row)
 	}
-	if s.call.Name == intercept.Get {
-		commits = !maps.EqualFunc(after, d.rows, func(a, b row) bool { return a.Value == b.Value && a.Expires == b.Expires })
+	if s.call.Name == Get {
+		commits = !maps.Equal(after, d.rows)
 		if commits { // a write has met only the expectation of its read
 			write, err := d.takeLocked(s.made)
 			if err == nil {
@@ -236,8 +224,8 @@ func (s *session) End(changed []row, commits bool) error {
 			s.call = write
 		}
 	}
-	what := s.made.Name
-	if what == intercept.Transaction {
+	what := string(s.made.Name)
+	if s.made.Name == Transaction {
 		what = map[bool]string{true: "commit", false: "rollback"}[commits]
 	}
 	if wrong := s.differenceLocked(after); wrong != "" {
@@ -246,8 +234,8 @@ func (s *session) End(changed []row, commits bool) error {
 	d.rows = after
 	switch {
 	case s.call.LoseReply && commits:
-		return fmt.Errorf("%w: %w", databucket.ErrUnknownOutcome, mysql.ErrInvalidConn)
-	case s.call.LoseReply && s.made.Name != intercept.Transaction:
+		return fmt.Errorf("%w: %w", core.ErrUnknownOutcome, mysql.ErrInvalidConn)
+	case s.call.LoseReply && s.made.Name != Transaction:
 		return mysql.ErrInvalidConn
 	}
 	return nil
@@ -264,13 +252,13 @@ func (s *session) differenceLocked(after table) string {
 			return fmt.Sprintf("%s %q %s, not %s", b.Scope, b.Key, describe(text, present), describe(b.After.text, b.After.present))
 		}
 		if b.After.stated {
-			want.put(k, path, Value{text: text, present: present})
+			_ = want.put(k, path, Value{text: text, present: present}) // as after has it
 		}
 	}
 	for k := range d.named {
 		text, present := after.get(k, "")
-		if wanted, ok := want.get(k, ""); s.made.Name == intercept.Transaction && (text != wanted || present != ok) {
-			return fmt.Sprintf("%s %q %s", k.scope, k.key, describe(text, present))
+		if wanted, ok := want.get(k, ""); s.made.Name == Transaction && (text != wanted || present != ok) {
+			return fmt.Sprintf("%s %q %s", k.Scope, k.Key, describe(text, present))
 		}
 	}
 	return ""

@@ -1,12 +1,11 @@
 package standin
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/intercept"
-	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/core"
 )
 
 // A Value is what a bucket holds. The zero Value is unstated, and fits anything.
@@ -35,47 +34,41 @@ func describe(text string, present bool) string {
 	return strconv.Quote(text)
 }
 
-type rowKey struct {
-	scope databucket.Scope
-	key   string // in lower case
+// keyOf is how the table spells a key, which is without case.
+func keyOf(k core.RowKey) core.RowKey {
+	return core.RowKey{Scope: k.Scope, Key: strings.ToLower(k.Key)}
 }
 
-func keyOf(scope databucket.Scope, key string) rowKey { return rowKey{scope, strings.ToLower(key)} }
+// A table has the rows that are present, each as it was first spelled.
+type table map[core.RowKey]core.KeyedRow
 
-type row = intercept.Row[databucket.Scope]
+func (t table) row(k core.RowKey) core.Row { return cmp.Or(t[keyOf(k)].Row, core.NoRow) }
 
-// A table has the rows that are present.
-type table map[rowKey]row
-
-func (t table) get(k rowKey, path string) (string, bool) {
-	r, ok := t[k]
-	if !ok || path == "" {
-		return r.Value, ok
-	}
-	return jsontree.Parse(r.Value).Get(path)
+// get ignores expiry.
+func (t table) get(k core.RowKey, path string) (string, bool) {
+	d := core.NewDraft(t.row(k), 0)
+	return d.Get(path)
 }
 
-func (t table) store(r row) {
-	if r.Present {
-		t[keyOf(r.Scope, r.Key)] = r
+func (t table) store(k core.RowKey, r core.Row) {
+	if r.State == core.Present {
+		t[keyOf(k)] = core.KeyedRow{RowKey: cmp.Or(t[keyOf(k)].RowKey, k), Row: r}
 	} else {
-		delete(t, keyOf(r.Scope, r.Key))
+		delete(t, keyOf(k))
 	}
 }
 
-// put makes a bucket hold v, with no expiry.
-func (t table) put(k rowKey, path string, v Value) {
-	if path != "" {
-		tree := jsontree.New()
-		if r, ok := t[k]; ok {
-			tree = jsontree.Parse(r.Value)
-		}
-		if v.present {
-			_ = tree.Set(path, v.text, false, databucket.MaxValueSize) // the call then meets the same conflict
-		} else if _, has := tree.Get(path); has {
-			tree.Delete(path)
-		}
-		v = Value{text: tree.String(), present: !tree.Empty()}
+// put makes a bucket contain v, with no expiry.
+func (t table) put(k core.RowKey, path string, v Value) error {
+	r := t.row(k)
+	r.Expires = 0
+	d := core.NewDraft(r, 0)
+	var err error
+	if v.present {
+		err = d.Set(core.Write{Target: core.Target{RowKey: k, Path: path}, Value: v.text})
+	} else {
+		d.Take(path)
 	}
-	t.store(row{Scope: k.scope, Key: k.key, Value: v.text, Present: v.present})
+	t.store(k, d.Row())
+	return err
 }
