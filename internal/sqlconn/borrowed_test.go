@@ -42,6 +42,18 @@ func TestExamineNamesARemedyThatWorks(t *testing.T) {
 	testkit.Is(t, err, sqlconn.ErrUnsafe, "no character_set options")
 }
 
+func TestExamineAcceptsWhatIsOnlyUnusual(t *testing.T) {
+	t.Parallel()
+	dsn := buckettest.DSN(t)
+	for _, options := range []string{
+		"interpolateParams=true&sql_mode='STRICT_ALL_TABLES'&autocommit=1&innodb_lock_wait_timeout=3&lock_wait_timeout=3&rejectReadOnly=true",
+		"sql_mode='TRADITIONAL,ANSI,NO_BACKSLASH_ESCAPES'", "charset=latin1", "collation=utf8mb4_bin", "lc_messages='ja_JP'",
+		"parseTime=true&columnsWithAlias=true&clientFoundRows=true&multiStatements=true",
+	} {
+		testkit.Equal(t, options, text(t, examined(t, testkit.WithParams(dsn, options), 1, time.Minute).NewClient(), "SELECT 7"), "7")
+	}
+}
+
 func TestExamineDescribesTheServerAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	db := testkit.Connect(t, buckettest.DSN(t))

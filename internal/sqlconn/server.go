@@ -2,6 +2,7 @@ package sqlconn
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -78,27 +79,19 @@ const showVariables = `SHOW VARIABLES WHERE variable_name IN ('character_set_cli
 	'character_set_results', 'max_allowed_packet', 'wait_timeout', 'innodb_lock_wait_timeout', 'lock_wait_timeout',
 	'version', 'log_bin', 'binlog_format', 'transaction_isolation', 'wsrep_on', 'group_replication_group_name')`
 
-// A selector is a *sqlx.DB or a *sqlx.Conn.
-type selector interface {
-	SelectContext(ctx context.Context, dest any, query string, args ...any) error
-}
-
 // serverVariables has the values of showVariables, by name.
 type serverVariables map[string]string
 
-func readVariables(ctx context.Context, db selector) (serverVariables, error) {
-	var rows []struct {
-		Name  string `db:"Variable_name"`
-		Value string `db:"Value"`
-	}
-	if err := db.SelectContext(ctx, &rows, showVariables); err != nil {
-		return nil, err
-	}
+// readVariables takes the columns by their places, since a caller's DSN can change their names.
+func readVariables(ctx context.Context, db sqlx.QueryerContext) (serverVariables, error) {
 	variables := serverVariables{}
-	for _, row := range rows {
-		variables[row.Name] = row.Value
-	}
-	return variables, nil
+	rows, err := db.QueryContext(ctx, showVariables)
+	return variables, eachRow(rows, err, func(rows *sql.Rows) error {
+		var name, value string
+		err := rows.Scan(&name, &value)
+		variables[name] = value
+		return err
+	})
 }
 
 func (v serverVariables) number(name string) int {
