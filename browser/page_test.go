@@ -192,7 +192,7 @@ func health(b *tab) {
 	b.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('old', '1', 1000)")
 	b.open("/health", "expired backlog", "databucket purge")
 	b.screen("health")
-	testkit.Must(b.t, b.admin.History.Disable(b.t.Context()))
+	testkit.Must(b.t, b.history.Disable(b.t.Context()))
 	b.open("/", "History is off")
 	b.screen("home")
 }

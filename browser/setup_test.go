@@ -27,7 +27,7 @@ import (
 func emptyData(t *testing.T) testkit.DB {
 	db := testkit.Connect(t, buckettest.DSN(t))
 	s := newSite(t, db, db.DSN)
-	testkit.Must(t, s.server.Admin.History.Enable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
 	s.link(t, "First", staff.Viewer)
 	return db
 }

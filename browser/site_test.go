@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/sample"
 	"github.com/databucket/databucket/internal/staff"
@@ -21,10 +22,11 @@ import (
 // A site is the page on a port of its own.
 type site struct {
 	testkit.DB
-	admin  *admin.Admin
-	server *web.Server
-	url    string // the public one
-	listen string
+	admin   *admin.Admin
+	history *history.History
+	server  *web.Server
+	url     string // the public one
+	listen  string
 	// answering, if it is set, is called when a request has been served and before the browser has the answer.
 	answering atomic.Pointer[func(*http.Request)]
 }
@@ -42,7 +44,7 @@ func listen(t *testing.T) net.Listener {
 }
 
 func connect(t *testing.T, dsn string) *admin.Admin {
-	a, err := admin.Open(t.Context(), admin.Config{DSN: dsn, Timeout: patience})
+	a, err := admin.Dial(t.Context(), admin.Config{DSN: dsn, Timeout: patience})
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, a.Close()) })
 	return a
@@ -58,6 +60,8 @@ func newSiteAt(t *testing.T, db testkit.DB, dsn string, listener net.Listener, u
 	address, err := web.ParseURL(url)
 	testkit.Must(t, err)
 	s := &site{DB: db, admin: connect(t, db.DSN), url: url, listen: listener.Addr().String()}
+	s.history, err = s.admin.OpenHistory(t.Context())
+	testkit.Must(t, err)
 	s.server, err = web.New(web.Config{Admin: connect(t, dsn), URL: address, Log: slog.New(slog.NewTextHandler(t.Output(), nil)), Now: time.Now})
 	testkit.Must(t, err)
 	front := &httptest.Server{Listener: listener, Config: &http.Server{Handler: s, ReadHeaderTimeout: patience}}
@@ -79,7 +83,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // link adds a member, and returns their sign-in link.
 func (s *site) link(t *testing.T, name string, role staff.Role) string {
-	secret, err := staff.New(s.admin.DB, time.Now).Add(t.Context(), name, role)
+	secret, err := s.admin.Roster(time.Now).Add(t.Context(), name, role)
 	testkit.Must(t, err)
 	return web.SignInLink(s.server.URL, secret)
 }

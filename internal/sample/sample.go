@@ -27,7 +27,7 @@ const (
 	// A script that ran as Script doubled the tokens of characters 1 to Doubled, DoubledAgo before Fill.
 	Script     = "events@10.0.0.7"
 	Doubled    = 220
-	DoubledAgo = 3 * time.Hour
+	DoubledAgo = 10 * time.Minute
 )
 
 const (
@@ -70,6 +70,7 @@ func Fill(ctx context.Context, dsn string) error {
 	for ago := played; ago > 0; ago -= turn {
 		g.play(now.Add(-ago), ago)
 	}
+	g.lastTurn(now)
 	return g.err
 }
 
@@ -107,19 +108,25 @@ func (g *game) populate(now time.Time) {
 	for _, create := range Directories {
 		g.do(create)
 	}
+	g.do("ALTER TABLE character_data ADD last_login int unsigned NOT NULL DEFAULT 0")
+	g.do("CREATE TABLE quest_globals (charid int NOT NULL DEFAULT 0, npcid int NOT NULL DEFAULT 0, zoneid int NOT NULL DEFAULT 0, " +
+		"name varchar(65) NOT NULL, value varchar(128) NOT NULL, expdate int, PRIMARY KEY (charid, npcid, zoneid, name))")
 	var accounts, players, bots []string
 	for id := 1; id <= characters; id++ {
 		if id%2 == 0 {
 			accounts = append(accounts, fmt.Sprintf("(%d, '%s%d')", id/2, strings.ToLower(name(id)), 70+id%29))
 		}
-		players = append(players, fmt.Sprintf("(%d, %d, '%s', %t)", id, (id+1)/2, name(id), id%7 == 0))
+		players = append(players, fmt.Sprintf("(%d, %d, '%s', %d)", id, (id+1)/2, name(id), now.Add(-time.Duration(id%7)*time.Hour).Unix()))
 		if id%6 == 0 {
 			bots = append(bots, fmt.Sprintf("(%d, %d, '%sheals')", id/6, id, name(id)[:3]))
 		}
 	}
 	g.do("INSERT INTO account VALUES " + strings.Join(accounts, ", "))
-	g.do("INSERT INTO character_data (id, account_id, name, ingame) VALUES " + strings.Join(players, ", "))
+	g.do("INSERT INTO character_data (id, account_id, name, last_login) VALUES " + strings.Join(players, ", "))
 	g.do("INSERT INTO bot_data VALUES " + strings.Join(bots, ", "))
+
+	g.do("INSERT INTO quest_globals (charid, name, value) SELECT id, 'pop_poj_tribunal', '1' FROM character_data WHERE id % 3 = 0")
+	g.do("INSERT INTO quest_globals SELECT id, 0, 201, 'pop_poj_trial', 'flame', ? FROM character_data WHERE id % 21 = 0", now.Add(50*time.Hour).Unix())
 
 	const each, global = "INSERT INTO data_buckets (character_id, `key`, value, expires) SELECT id, ", "INSERT INTO data_buckets (`key`, value, expires) SELECT "
 	g.do(each + "'tokens', 20 + id * 37 % 380, 0 FROM character_data")
@@ -137,28 +144,35 @@ func (g *game) populate(now time.Time) {
 
 // play is the turn that begins at a time, which is ago before now.
 func (g *game) play(at time.Time, ago time.Duration) {
-	earn := func(players int) {
-		g.do("UPDATE data_buckets SET value = value + 1 + id % 7 WHERE `key` = 'tokens' AND character_id % ? = ?", characters/players, g.random.IntN(characters/players))
-	}
-	earn(12 + g.random.IntN(8) + 3*max(0, 7-int((ago%(24*time.Hour)-8*time.Hour).Abs().Hours()))) // busier in the evening
+	g.earn(12 + g.random.IntN(8) + 3*max(0, 7-int((ago%(24*time.Hour)-8*time.Hour).Abs().Hours()))) // busier in the evening
 	petitioner := func(set string) { g.do("UPDATE data_buckets SET value = "+set+" AND character_id = ?", PetitionerID) }
 	switch ago {
 	case 30 * time.Hour:
 		petitioner("'4' WHERE `key` = 'epic_stage'")
 	case 9 * time.Hour:
 		petitioner(`'{"flags":{"air":"1","earth":"1","fire":"1","water":"1"},"mavuin":"2"}' WHERE ` + "`key` = 'pop'")
-	case time.Hour:
-		petitioner("value + 5 WHERE `key` = 'tokens'")
 	}
 	g.date(zone, at.Add(-turn+2*time.Second), turn-3*time.Second)
-	switch ago {
-	case LostAgo:
+	if ago == LostAgo {
 		g.do("DELETE FROM data_buckets WHERE `key` = ?", LostFlag)
 		g.date("editor@10.0.0.9", at, time.Second)
-	case DoubledAgo:
-		g.do("UPDATE data_buckets SET value = value * 2 WHERE `key` = 'tokens' AND character_id <= ?", Doubled)
-		g.date(Script, at, time.Second)
 	}
+}
+
+// lastTurn has the doubling, and some earnings on either side of it.
+func (g *game) lastTurn(now time.Time) {
+	doubled := now.Add(-DoubledAgo)
+	g.earn(10)
+	g.date(zone, now.Add(-turn), turn-DoubledAgo-2*time.Minute)
+	g.do("UPDATE data_buckets SET value = value * 2 WHERE `key` = 'tokens' AND character_id <= ?", Doubled)
+	g.date(Script, doubled, time.Second)
+	g.earn(5)
+	g.do("UPDATE data_buckets SET value = value + 5 WHERE `key` = 'tokens' AND character_id = ?", PetitionerID)
+	g.date(zone, doubled.Add(2*time.Minute), DoubledAgo-3*time.Minute)
+}
+
+func (g *game) earn(players int) {
+	g.do("UPDATE data_buckets SET value = value + 1 + id % 7 WHERE `key` = 'tokens' AND character_id % ? = ?", characters/players, g.random.IntN(characters/players))
 }
 
 // date spreads the newest history records over a span of the past, and says who made them.
@@ -188,6 +202,9 @@ func Earn(ctx context.Context, dsn string, tick time.Duration) error {
 		}
 		_, err := db.ExecContext(ctx, "UPDATE data_buckets SET value = value + ? WHERE `key` = 'tokens' AND value REGEXP '^[0-9]{1,9}$' AND character_id = ?",
 			1+rand.IntN(5), 7*(1+rand.IntN(characters/7)))
+		if err == nil { // as a zone does whenever it saves a character
+			_, err = db.ExecContext(ctx, "UPDATE character_data SET last_login = UNIX_TIMESTAMP() WHERE id % 7 = 0")
+		}
 		if err != nil && ctx.Err() == nil {
 			return err
 		}

@@ -45,6 +45,8 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"GET /span", staff.Viewer, span, nil, done},
 		{"GET /timeline", staff.Viewer, "/timeline?of=player:42", nil, done},
 		{"GET /operations", staff.Viewer, "/operations", nil, done},
+		{"GET /activity", staff.Viewer, "/activity", nil, done},
+		{"GET /left.csv", staff.Viewer, "/left.csv?operation=1", nil, done},
 		{"GET /health", staff.Viewer, "/health", nil, done},
 		{"GET /buckets.csv", staff.Viewer, "/buckets.csv?of=player:42", nil, done},
 		{"GET /search.csv", staff.Viewer, "/search.csv?q=soa", nil, done},
@@ -59,7 +61,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"POST /timeline", staff.Repairer, "/timeline?of=player:42", fields(tickPrefix+record, "on"), next},
 		{"GET /restore", staff.Repairer, "/restore?of=player:42", nil, done},
 		{"POST /restore", staff.Repairer, "/restore?of=player:42", fields("at", "6h"), next},
-		{"POST /span", staff.Admin, span, fields(), next},
+		{"POST /span", staff.Repairer, span + "&of=client:42", fields(), next},
 		{"GET /many", staff.Admin, "/many", nil, done},
 		{"POST /many", staff.Admin, "/many", fields("names", "42", "key", "k", "value", "v"), next},
 		{"GET /erase", staff.Admin, "/erase?of=player:42", nil, done},
@@ -122,13 +124,14 @@ func TestARepairerChangesOnePlayer(t *testing.T) {
 	raid := aria.apply(aria.post("/many", "names", "41, 42", "key", "raid", "value", "1")).find(`operation=(\d+)`)
 	last := func(where string) string { return s.Text("SELECT MAX(id) FROM databucket_history WHERE " + where) }
 	mine, other, event := last("character_id = 42"), last("character_id = 41"), last("`key` = 'event_2026'")
-	add := []string{"new", "flag_2026", "value", "v", "was", "absent"}
+	add := []string{"new", "2026_flag", "value", "v", "was", "absent"}
 	before := s.dump()
 	for address, form := range map[string][]string{
 		"/edit?of=global":                   add,
 		"/edit?of=zone:32":                  add,
 		"/edit?of=npc:1001":                 add,
 		"/edit?of=player:2026&scope=global": add, // no character has that id
+		"/span?key=raid&since=1h&until=now": nil,
 		"/restore?of=global":                {"at", "6h"},
 		"/timeline?of=player:42":            {tickPrefix + other, "on"},
 		"/timeline?of=client:*":             {tickPrefix + mine, "on", tickPrefix + other, "on"},
@@ -144,7 +147,7 @@ func TestARepairerChangesOnePlayer(t *testing.T) {
 	rook.post("/restore?of=client:*", "at", "6h").is(http.StatusNotFound, "one player")
 	testkit.Equal(t, "the table", s.dump(), before)
 
-	for _, address := range []string{"/edit?of=player:42&scope=global&key=lockout_42", "/edit?of=player:42&scope=bot:7&key=spell_tier", "/edit?of=account:21&key=veteran_rewards"} {
+	for _, address := range []string{"/edit?of=player:42&scope=global&key=Soandso-zimloro", "/edit?of=player:42&scope=bot:7&key=spell_tier", "/edit?of=account:21&key=veteran_rewards"} {
 		own := rook.apply(rook.edit(address, "value", "77")).shows("1 bucket was written").find(`operation=(\d+)`)
 		rook.apply(rook.post("/timeline?operation="+own, "all", "")).shows("1 change was undone")
 	}

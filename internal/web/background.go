@@ -38,11 +38,11 @@ func (b *background) stop() {
 // patience is how long a request waits for work, before it shows progress instead.
 const patience = time.Second
 
-func (v *visit) linger(ended <-chan struct{}) {
+func (v *visit) linger(ended <-chan struct{}, longest time.Duration) {
 	select {
 	case <-ended:
 	case <-v.ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(longest):
 	}
 }
 

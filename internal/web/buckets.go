@@ -38,7 +38,7 @@ func (v *visit) showBucket(about subject, b databucket.Bucket, o owner) shownBuc
 		return v.to("/edit", append(more, "of", about.Ref, "scope", b.Scope.String(), "key", key)...)
 	}
 	var editNested func(string) string
-	if v.mayChange(about) {
+	if v.mayChange(about) && v.choose(about, b.Key).Has(b.Scope, b.Key) {
 		shown.Edit, shown.Delete = form(b.Key), form(b.Key, "delete", "1")
 		editNested = func(key string) string { return form(key, "nested", "1") }
 	}
@@ -75,7 +75,7 @@ func (v *visit) showBuckets(ref string) error {
 		return v.redirect(v.to("/"))
 	}
 	cursor, prefix := v.text("after"), v.form.Get("prefix")
-	target, err := v.keyEnds.Narrow(v.ctx, v.Admin, s.Target)
+	target, err := v.keyEnds.Narrow(v.ctx, v.Admin, s.Shown())
 	if err != nil {
 		return err
 	}
@@ -111,11 +111,16 @@ func (v *visit) showBuckets(ref string) error {
 	if err != nil {
 		return err
 	}
+	possible := bucketList{Title: "Possible matches", Hint: "These have the id or name somewhere, and may be others’. Only an admin changes them."}
 	var last databucket.Scope
 	for i, b := range append(page.Buckets, account.Buckets...) {
 		about := s
 		if i >= len(page.Buckets) || s.Player == nil {
 			about = subject{}
+		}
+		if s.isPossible(b.Scope, b.Key) {
+			possible.Rows = append(possible.Rows, v.showBucket(about, b, owner{}))
+			continue
 		}
 		if b.Scope != last {
 			list := listOf(s, b.Scope, ownerOf(b.Scope))
@@ -127,6 +132,9 @@ func (v *visit) showBuckets(ref string) error {
 		}
 		list := &screen.Lists[len(screen.Lists)-1]
 		list.Rows = append(list.Rows, v.showBucket(about, b, owner{}))
+	}
+	if len(possible.Rows) > 0 {
+		screen.Lists = append(screen.Lists, possible)
 	}
 	for _, scope := range related {
 		screen.Others = append(screen.Others, ownerOf(scope))

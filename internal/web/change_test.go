@@ -109,16 +109,16 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 	s := newSite(t)
 	aria, before := s.signIn("Aria", staff.Admin), s.dump()
 	for want, form := range map[string][]string{
-		"Give a reason":     {"reason", " ", "new", "k"},
-		"limit is 200":      {"reason", strings.Repeat("é", 201), "new", "k"},
-		"one line":          {"reason", "a\x1b[2J", "new", "k"},
-		"a key":             {"new", ""},
-		"limit is 100":      {"new", strings.Repeat("k", 101)},
-		"not in the future": {"new", "k", "expires", "0"},
-		"2020-01-01":        {"new", "k", "expires", "2020-01-01"},
-		"ambiguous":         {"new", "k", "expires", "6M"},
-		"soon":              {"new", "k", "expires", "soon"},
-		"nested key":        {"new", "pop.x", "expires", "1d"},
+		"Give a reason": {"reason", " ", "new", "k"},
+		"limit is 200":  {"reason", strings.Repeat("é", 201), "new", "k"},
+		"one line":      {"reason", "a\x1b[2J", "new", "k"},
+		"a key":         {"new", ""},
+		"limit is 100":  {"new", strings.Repeat("k", 101)},
+		"never to keep": {"new", "k", "expires", "0"},
+		"2020-01-01":    {"new", "k", "expires", "2020-01-01"},
+		"ambiguous":     {"new", "k", "expires", "6M"},
+		"soon":          {"new", "k", "expires", "soon"},
+		"nested key":    {"new", "pop.x", "expires", "1d"},
 	} {
 		aria.edit("/edit?of=player:42", append(form, "value", "typed text")...).is(refused, want, "typed text")
 	}
@@ -126,7 +126,7 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 	aria.edit(editStage, "value", strings.Repeat("v", maxForm)).is(http.StatusRequestEntityTooLarge, "1 MB")
 	aria.upload(strings.Repeat("v", maxUpload+1)).is(http.StatusRequestEntityTooLarge, "10 MB")
 	aria.upload("name,key,value\nSoandso,k,1\nNobody,k,1\n").is(refused, "line 3", "Nobody")
-	aria.post("/many", "names", "Soandso\nNobody, 1 Alwyn 60", "key", "k", "value", "1").is(refused, `"Nobody", "1 Alwyn 60"`, "Soandso")
+	aria.post("/many", "names", "Nobody, 1 Alwyn 60", "key", "k", "value", "1").is(refused, "“Nobody”, “1 Alwyn 60”")
 	aria.post("/many", "names", strings.Repeat("42\n", maxNames+1), "key", "k", "value", "1").is(refused, "1,000 names")
 	aria.post("/many", "names", "42", "key", "k").is(refused, "give a value")
 	aria.post("/timeline?of=player:42").is(refused, "Tick the changes")
@@ -182,7 +182,7 @@ func TestASpanIsUndoneExceptForTheInnocent(t *testing.T) {
 	form := []string{onOlder[len(onOlder)-1], "on"}
 
 	without := aria.press(older, "Preview", form...).shows("tick “Subtract”", "Left alone")
-	testkit.Contains(t, aria.get(without.address+"/rows.csv?left=1").body, "client:240,", "changed again")
+	testkit.Contains(t, aria.get(without.address+"/rows.csv?rows=left").body, "client:240,", "changed again")
 	preview := aria.press(older, "Preview", append(form, "subtract", "1")...).shows("720 changes will be undone", "1 to 100 of 720")
 	aria.get(preview.address + "?from=701").shows("701 to 720 of 720")
 	testkit.Equal(t, "lines of the preview's CSV", strings.Count(aria.get(preview.address+"/rows.csv").body, "\n"), 721)
@@ -213,16 +213,55 @@ func TestManyAtOnce(t *testing.T) {
 	aria.upload("Soandso\n", "key", "raid", "value", "3").shows("nothing to change", "“Overwrite”")
 }
 
-func TestErase(t *testing.T) {
+func TestAPastedListNamesItsFaultsAndOffersTheRest(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	aria := newSite(t).signIn("Aria", staff.Admin)
+	preview := aria.post("/many", "names", "Soandso\nSoandos\n7\nsoandso\n9999", "key", "raid", "value", "1").
+		shows("no such character: “Soandos”, “9999”", "more than once, and taken once: “soandso”", "2 buckets will be written")
+	aria.apply(preview).shows("2 buckets were written", "Soandos")
+	aria.post("/many", "names", "42 43 44", "key", "k", "value", "1").shows("3 buckets will be written")
+}
+
+func TestAnEditKeepsAnExpiryUnlessOneIsTyped(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
 	aria := s.signIn("Aria", staff.Admin)
-	preview := aria.post("/erase?of=player:42", "confirm", "soandso").shows("cannot be undone", "7 buckets", "Soandso-zimloro", sample.LostFlag)
-	aria.apply(preview).shows("7 buckets and", "were erased")
-	for _, table := range []string{"data_buckets", "databucket_history"} {
-		testkit.Equal(t, "what is left in "+table, s.Text("SELECT COUNT(*) FROM "+table+" WHERE character_id = 42 OR bot_id = 7 OR `key` REGEXP '^42-|_42$|Soandso'"), "0")
+	expires := func() string { return s.Text("SELECT expires FROM data_buckets") }
+	s.set(42, "epic_stage", "1")
+	aria.apply(aria.edit(editStage, "value", "2", "expires", "tomorrow 20:00"))
+	typed := expires()
+	testkit.Equal(t, "the hour", s.Text("SELECT expires % 86400 FROM data_buckets"), "72000")
+	aria.apply(aria.edit(editStage, "value", "3"))
+	aria.apply(aria.post("/many", "names", "42", "key", "epic_stage", "value", "4"))
+	aria.apply(aria.upload(strings.Replace(aria.get("/buckets.csv").body, "epic_stage,4,", "epic_stage,5,", 1)))
+	testkit.Equal(t, "the bucket", s.value(42, "epic_stage")+" "+expires(), "5 "+typed)
+	aria.apply(aria.edit(editStage, "value", "5", "expires", "forever"))
+	testkit.Equal(t, "the expiry", expires(), "0")
+}
+
+func TestADebtIsNamedAndCanBeHadAgain(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	aria := s.signIn("Aria", staff.Admin)
+	for _, tokens := range []string{"410", "820", "3"} {
+		s.set(42, "tokens", tokens)
 	}
-	aria.get("/operations").shows("erase player:42").lacks("Soandso")
+	s.set(7, "tokens", "1")
+	list := aria.get("/timeline")
+	const debt = "has 3, owes 410"
+	preview := aria.press(list, "Preview", list.ticks()[0], "on", list.ticks()[2], "on", "subtract", "1").shows(debt, "Not undone: 410 → 820").lacks("+407")
+	operation := aria.apply(preview).shows(debt).find(`id="operation" href="(.*?)"`)
+	s.ahead.Store(int64(2 * changeLifetime))
+	testkit.Contains(t, aria.get(aria.get(operation).shows(debt).find(`href="(/left.csv.*?)"`)).body, "client:42", debt)
+}
+
+func TestARefusalAtApplyIsNotInDoubt(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	aria := s.signIn("Aria", staff.Admin)
+	preview := aria.edit(editStage, "value", "5")
+	s.Do("CREATE TRIGGER frozen BEFORE INSERT ON data_buckets FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the table is frozen'")
+	aria.apply(preview).shows("Nothing was changed", "the table is frozen").lacks("may or may not")
 }
 
 func TestLongWorkShowsProgressAndOutlivesItsRequest(t *testing.T) {

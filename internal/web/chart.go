@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A chart counts a key's changes over time. Its x is in percent and its y in
@@ -80,7 +80,7 @@ type slots struct {
 
 func (v *visit) countSlots(f history.Filter, length time.Duration) (slots, error) {
 	s := slots{f, length, make([]int64, (f.Until.Sub(f.Since)-1)/length+1)}
-	periods, err := v.Admin.History.Activity(v.ctx, f, length)
+	periods, err := v.history.Activity(v.ctx, f, length)
 	for _, p := range periods {
 		s.counts[min(int(p.Start.Sub(f.Since)/length), len(s.counts)-1)] += p.Records
 	}
@@ -145,7 +145,7 @@ func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
 		}
 		height := max(2, n*(chartBottom-chartTop)/c.Most)
 		c.Bars = append(c.Bars, bar{percent(float64(i)), percent(.8), chartBottom - height, height, n >= level,
-			v.moment(from).Local + ": " + admin.Count(n, "change"), v.spanAddress(h.cover(fine.between(first, end)))})
+			v.moment(from).Local + ": " + words.Count(n, "change"), v.spanAddress(h.cover(fine.between(first, end)))})
 		if n < level {
 			continue
 		}

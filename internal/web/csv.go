@@ -6,10 +6,13 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // withNames calls write on each row with its owner's name, and holds only a few rows at a time.
@@ -43,7 +46,7 @@ func (v *visit) bucketsCSV() error {
 	if err != nil {
 		return err
 	}
-	query := admin.Query{Target: s.WithAccount(), Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
+	query := admin.Query{Target: s.Shown(), Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
 	buckets := v.Admin.Buckets(v.ctx, query, nil) // Health names the rows that have no scope
 	if v.text("top") != "" {
 		top, err := v.top(query.Key)
@@ -55,7 +58,7 @@ func (v *visit) bucketsCSV() error {
 		}
 	}
 	return v.download("buckets.csv", func(w io.Writer) error {
-		sheet := admin.NewBucketCSV(w, admin.CSVColumns{Name: true, Was: true})
+		sheet := bucketfile.NewSheet(w, bucketfile.Columns{Name: true, Was: true})
 		if err := withNames(v, buckets, bucketScope, sheet.Write); err != nil {
 			return err
 		}
@@ -69,10 +72,10 @@ func (v *visit) searchCSV() error {
 		return err
 	}
 	if found.MoreOwners || found.MoreKeys {
-		return mistake("That finds over %s. Type more of the name or key.", admin.Count(maxRows, "row"))
+		return mistake("That finds over %s. Type more of the name or key.", words.Count(maxRows, "row"))
 	}
 	return v.download("search.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "scope", "name", "key")
+		sheet := bucketfile.NewReport(w, "scope", "name", "key")
 		for _, o := range found.Owners {
 			if err := sheet.Write(o.Scope.String(), o.Name, ""); err != nil {
 				return err
@@ -92,13 +95,13 @@ func (v *visit) timelineCSV() error {
 	if err != nil {
 		return err
 	}
-	f, err := v.filter(s)
+	f, err := v.filter(s.Shown())
 	if err != nil {
 		return err
 	}
 	return v.download("timeline.csv", func(w io.Writer) error {
-		sheet := admin.NewRecordCSV(w, true)
-		if err := withNames(v, v.Admin.History.Log(v.ctx, f), func(r history.Record) databucket.Scope { return r.Scope }, sheet.Write); unlessNeverOn(err) != nil {
+		sheet := bucketfile.NewRecordSheet(w, true)
+		if err := withNames(v, v.history.Log(v.ctx, f), func(r history.Record) databucket.Scope { return r.Scope }, sheet.Write); unlessNeverOn(err) != nil {
 			return err
 		}
 		return sheet.Flush()
@@ -107,7 +110,7 @@ func (v *visit) timelineCSV() error {
 
 func (v *visit) operationsCSV() error {
 	return v.download("operations.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "operation", "at", "author", "action", "reason", "records", "undone")
+		sheet := bucketfile.NewReport(w, "operation", "at", "author", "action", "reason", "records", "undone")
 		for cursor := int64(0); ; {
 			operations, next, err := v.listOperations(cursor, pageRows)
 			for i := 0; i < len(operations) && err == nil; i++ {
@@ -131,18 +134,14 @@ func (v *visit) healthCSV() error {
 	case <-v.ctx.Done():
 		return v.ctx.Err()
 	}
-	findings, _, err := v.health.results(e)
+	findings, err := v.health.result(e)
 	if err != nil {
 		return err
 	}
 	return v.download("health.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "state", "check", "found", "remedy")
-		for _, f := range findings {
-			state := "problem"
-			if f.OK {
-				state = "ok"
-			}
-			if err := sheet.Write(state, f.Check, f.Found, f.Remedy); err != nil {
+		sheet := bucketfile.NewReport(w, "state", "check", "found", "remedy")
+		for _, f := range worstFirst(findings) {
+			if err := sheet.Write(strings.ToLower(f.State), f.Check, f.Found, f.Remedy); err != nil {
 				return err
 			}
 		}
@@ -155,28 +154,40 @@ func (v *visit) changeCSV() error {
 	if err != nil {
 		return err
 	}
-	s := c.state()
-	rows := s.writes
-	if v.text("left") != "" {
-		rows = s.left
-	} else if s.stage != previewing {
+	s, which := c.state(), cmp.Or(v.text("rows"), writtenRows)
+	if s.stage != previewing && (s.stage != applied || which != leftRows) {
 		return v.redirect(v.to("/changes/" + c.id))
 	}
-	cells := func(r row, s history.State) (value, expires string) {
-		switch {
-		case r.Unread:
-			return "", ""
-		case !s.Exists:
+	return v.rowsCSV(c.rows(s, which))
+}
+
+func (v *visit) leftCSV() error {
+	operation, err := parseID(v.text("operation"))
+	if err != nil {
+		return err
+	}
+	return v.rowsCSV(v.leftBy(operation))
+}
+
+func (v *visit) rowsCSV(all rows) error {
+	cells := func(s history.State) (value, expires string) {
+		if !s.Exists {
 			return "(absent)", ""
 		}
 		return s.Value, cmp.Or(exactly(s.Expires), "never")
 	}
 	return v.download("change.csv", func(w io.Writer) error {
-		sheet := admin.NewReportCSV(w, "scope", "name", "key", "now", "wanted", "now_expires", "wanted_expires", "note")
-		err := withNames(v, rows.all(), row.scope, func(r row, name string) error {
-			now, nowExpires := cells(r, r.Now)
-			wanted, wantedExpires := cells(r, r.New)
-			return sheet.Write(r.Scope, name, r.Key, now, wanted, nowExpires, wantedExpires, r.Note)
+		sheet := bucketfile.NewReport(w, "scope", "name", "key", "now", "wanted", "now_expires", "wanted_expires", "note")
+		err := withNames(v, all, rowScope, func(r admin.Change, name string) error {
+			now, nowExpires := cells(r.Now)
+			wanted, wantedExpires := cells(r.New)
+			if r.Undoes != nil && !r.Writes || isUnread(r) { // the note says what stands in the way
+				wanted, wantedExpires = "", ""
+			}
+			if isUnread(r) {
+				now = ""
+			}
+			return sheet.Write(r.Scope.String(), name, r.Key, now, wanted, nowExpires, wantedExpires, rowNote(r))
 		})
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/databucket/databucket/internal/bucketfile"
 	"github.com/databucket/databucket/internal/scratch"
 )
 
@@ -49,7 +50,7 @@ func (v *visit) download(name string, rows func(io.Writer) error) (err error) {
 	write := func(w io.Writer) error {
 		// The buffer keeps the mark back until there are rows. Without the mark, Excel takes the file for ANSI.
 		buffer := bufio.NewWriter(w)
-		_, _ = buffer.WriteString("\uFEFF") // Flush reports any failure
+		_, _ = buffer.WriteString(bucketfile.BOM) // Flush reports any failure
 		if err := rows(buffer); err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 
@@ -18,7 +17,7 @@ import (
 func newBareSite(t *testing.T) *site {
 	dsn := buckettest.DSN(t)
 	s := openSite(t, dsn, dsn, "http://gm.test")
-	testkit.Must(t, s.Admin.History.Enable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
 	return s
 }
 
@@ -38,14 +37,13 @@ func TestAGlobalKeysRowSaysWhoseItsPathsAre(t *testing.T) {
 	t.Parallel()
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
-	s.set(0, "raid_42", `{"a":"1"}`)
+	s.set(0, "42_raid", `{"a":"1"}`)
 	s.set(0, "world", `{"x_42":"1"}`)
 	const global = "/edit?of=player:42&scope=global"
-	rook.apply(rook.edit(global+"&nested=1&key=raid_42.a", "value", "2"))
-	rook.apply(rook.edit(global, "scope", "global", "new", "raid_42.b.c", "value", "3"))
-	testkit.Equal(t, "the row", s.value(0, "raid_42"), `{"a":"2","b":{"c":"3"}}`)
-	rook.edit(global+"&nested=1&key=world.x_42", "value", "2").is(refused, "only if it begins or ends")
-	rook.edit(global+"&key=raid_42.a", "value", "2").is(refused, "only if it begins or ends") // a row with that very key
+	rook.apply(rook.edit(global+"&nested=1&key=42_raid.a", "value", "2"))
+	rook.apply(rook.edit(global, "scope", "global", "new", "42_raid.b.c", "value", "3"))
+	testkit.Equal(t, "the row", s.value(0, "42_raid"), `{"a":"2","b":{"c":"3"}}`)
+	rook.edit(global+"&nested=1&key=world.x_42", "value", "2").is(refused, "may be someone else’s")
 }
 
 func TestAfterATakenKeyAnotherCanBeAdded(t *testing.T) {
@@ -92,10 +90,10 @@ func TestARestoreDoesNotCountWhatItLeaves(t *testing.T) {
 	s := newBareSite(t)
 	rook := s.signIn("Rook", staff.Repairer)
 	s.set(42, "pop", `{"air":"1"}`)
-	then, err := s.Admin.History.Now(t.Context())
+	then, err := s.history.Now(t.Context())
 	testkit.Must(t, err)
 	s.set(42, "pop", "plain")
-	rook.post("/restore?of=player:42", "at", exactly(then), "key", "pop.air").shows("1 bucket will be left alone", "no place for that path").lacks("will be restored")
+	rook.post("/restore?of=player:42", "at", exactly(then), "key", "pop.air").shows("1 bucket will be left alone", "no place for it").lacks("will be restored")
 }
 
 func TestANestedKeyLeadsToItsRow(t *testing.T) {
@@ -115,7 +113,7 @@ func TestAnUploadSpeaksOfTheFormAndNotOfFlags(t *testing.T) {
 	aria := newBareSite(t).signIn("Aria", staff.Admin)
 	aria.upload("scope,value\nclient:1,v\n").is(refused, "fill in “Key”").lacks("--")
 	aria.upload("scope,key\nclient:1,k\n").is(refused, "fill in “Value”").lacks("--")
-	aria.upload("scope,key,value\nclient:1,k,v\n", "value", "w").is(refused, "“Value” would not be used").lacks("--")
+	aria.upload("scope,key,value\nclient:1,k,v\n", "value", "w").is(refused, "Leave “Value” empty").lacks("--")
 	aria.upload("scope,key,value\nclient:1,a.b,v\n").shows("not nested", "To nest").lacks("--")
 	aria.upload("scope,key,value\nclient:1,k, give --key\n").is(refused, `" give --key"`)
 }
@@ -124,16 +122,6 @@ func TestPastedNamesHaveAFormsLimit(t *testing.T) {
 	t.Parallel()
 	aria := newBareSite(t).signIn("Aria", staff.Admin)
 	aria.post("/many", "names", "1"+strings.Repeat(" ", maxForm), "key", "k", "value", "v").is(http.StatusRequestEntityTooLarge)
-}
-
-func TestAKilledServerLeavesNoPreviewOnDisk(t *testing.T) {
-	t.Parallel()
-	var rows rowFile
-	testkit.Must(t, rows.add(row{Key: "k"}))
-	if _, err := os.Stat(rows.file.Name()); !os.IsNotExist(err) {
-		t.Errorf("%s has a name on disk: %v", rows.file.Name(), err)
-	}
-	testkit.Must(t, rows.remove())
 }
 
 func TestAPlayersCSVHasTheirAccountAsTheirPageDoes(t *testing.T) {
@@ -151,33 +139,34 @@ func TestAChangesCSVSaysWhatItsPageDoes(t *testing.T) {
 	preview := rook.edit(editStage, "value", "4", "expires", "2100-01-01")
 	testkit.Contains(t, rook.get(preview.address+"/rows.csv").body, "epic_stage,4,4,never,'2100-01-01T00:00:00Z,")
 
-	then, err := s.Admin.History.Now(t.Context())
+	then, err := s.history.Now(t.Context())
 	testkit.Must(t, err)
 	s.set(42, "epic_stage", "5")
 	preview = rook.post("/restore?of=player:42", "at", exactly(then))
 	s.set(42, "epic_stage", "6")
 	rook.apply(preview).shows("Left alone 1")
-	testkit.Contains(t, rook.get(preview.address+"/rows.csv?left=1").body, "epic_stage,,,,,it changed") // and not that it is absent
+	testkit.Contains(t, rook.get(preview.address+"/rows.csv?rows=left").body, "epic_stage,,,,,it changed") // and not that it is absent
 }
 
 func TestMessagesAreInAGameMastersWords(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	aria := s.signIn("Aria", staff.Admin)
-	preview := aria.post("/many", "names", "7, 42, 9999", "key", "k", "value", "1").shows("client:9999 is not in")
+	preview := aria.post("/many", "names", "7, 42, 9999", "key", "k", "value", "1")
 	playing := s.Text("SELECT name FROM character_data WHERE id = 7") + ", Soandso are in the game"
-	aria.apply(preview.shows(playing)).shows(playing).lacks("is not in")
+	aria.apply(preview.shows(playing)).shows(playing)
+	aria.apply(aria.edit("/edit?of=player:9999&key=k", "value", "1").shows("client:9999 is not in")).lacks("is not in")
 	aria.edit("/edit?of=player:42", "new", "pop.x", "value", "1").shows("Add pop.x to Soandso")
 	aria.post("/restore?of=player:42", "at", "2020-01-01T10:00").is(refused, "History does not cover").lacks("restore:")
 
 	s.set(0, "42-Di`zok", "1")
 	s.set(0, "42-Vah`Shir", "1")
-	erasure := aria.post("/erase?of=player:42", "confirm", "Soandso")
+	erasure := aria.post("/erase?of=player:42", "confirm", "Soandso", keyTick("42-Di`zok"), "on", keyTick("42-Vah`Shir"), "on")
 	testkit.Contains(t, erasure.find(`These global keys(.*)`), "42-Di`zok", "42-Vah`Shir")
 	testkit.Contains(t, erasure.body, "<code>#reload data_buckets_cache global</code>")
 
 	aria.get("/operations").shows("Undo…")
-	testkit.Must(t, s.Admin.History.Disable(t.Context()))
+	testkit.Must(t, s.history.Disable(t.Context()))
 	aria.get("/operations").shows("Set k").lacks("Undo…")
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/when"
 )
 
 // An editing is the bucket that the edit form is about, as it is now.
@@ -39,7 +40,7 @@ func (v *visit) readEditing() (e editing, err error) {
 	}
 	if text := v.text("scope"); text != "" {
 		if e.Scope, err = databucket.ParseScope(text); err != nil {
-			return e, blameInput(err)
+			return e, mistake("%s", describe(err))
 		}
 	}
 	if e.Key == "" {
@@ -50,12 +51,8 @@ func (v *visit) readEditing() (e editing, err error) {
 }
 
 func (v *visit) lookUp(scope databucket.Scope, key string, nested bool) (history.State, error) {
-	options := []databucket.ReadOption{databucket.Fresh()}
-	if !nested {
-		options = append(options, databucket.Literal())
-	}
-	b, ok, err := v.Admin.Store.Lookup(v.ctx, scope, key, options...)
-	return history.State{Exists: ok, Value: b.Value, Expires: b.Expires}, blameInput(err)
+	now, err := v.Admin.Lookup(v.ctx, scope, key, nested)
+	return now, blameInput(err)
 }
 
 // seal stands for the value and the expiry that a form showed. It is in the form's
@@ -154,11 +151,12 @@ func (v *visit) planEdit() error {
 	if !e.Nested {
 		row = e.Key
 	}
+	e.About = v.choose(e.About, row)
 	switch {
 	case e.Key == "":
 		return v.refuse(v.showEdit, mistake("Give the new bucket a key."))
 	case !e.About.Has(e.Scope, row) && e.Scope == databucket.Global() && e.About.Player != nil:
-		return v.refuse(v.showEdit, mistake("A global key is %s’s only if it begins or ends with their id or name, set off by - or _, as in %d-flag.", e.About.Title, e.About.Player.Client.ID()))
+		return v.refuse(v.showEdit, mistake("That global key may be someone else’s. One that is %s’s looks like %d-flag, unless your server’s operator has set other patterns. An admin can change any global key.", e.About.Title, e.About.Player.Client.ID()))
 	case !e.About.Has(e.Scope, row):
 		return v.refuse(v.showEdit, mistake("A bucket of %s does not belong to %s.", e.Scope, e.About.Title))
 	case !v.form.Has("was"):
@@ -180,44 +178,27 @@ func (v *visit) planEdit() error {
 	if e.Adding {
 		title = "Add " + e.Key + " to " + e.About.Title
 	}
-	return v.propose(proposal{title: title, about: e.About, path: e.Key[len(row):], form: v.showEdit,
-		plan: func(ctx context.Context, c *change) (plan, error) {
-			p, err := a.PlanEdits(ctx, edit)
-			if err != nil {
-				return plan{}, err
-			}
-			shaped, err := c.bucketPlan(ctx, p)
-			if strings.HasPrefix(e.Now.Value, "{") && json.Valid([]byte(e.Now.Value)) && !e.Delete && !json.Valid([]byte(edit.New.Value)) {
-				shaped.Warnings = append(shaped.Warnings, "The value was JSON, and the new one is not. Scripts will find none of its nested keys.")
-			}
-			if old := e.Now.Value; !e.Delete && edit.New.Value != old && withLineEndsOf(old, old) != old {
-				shaped.Warnings = append(shaped.Warnings, "The value has odd line ends or bytes that a form cannot hold, and this edit changes those too.")
-			}
-			return shaped, err
-		}})
+	return v.propose(proposal{title: title, about: e.About, path: e.Key[len(row):], words: writing, notes: editNotes(e.Now.Value, edit.New), form: v.showEdit,
+		plan: func(ctx context.Context, _ admin.Progress) (*admin.Plan, error) { return a.PlanEdits(ctx, edit) }})
+}
+
+func editNotes(old string, new history.State) (notes []string) {
+	if new.Exists && strings.HasPrefix(old, "{") && json.Valid([]byte(old)) && !json.Valid([]byte(new.Value)) {
+		notes = append(notes, "The value was JSON, and the new one is not. Scripts will find none of its nested keys.")
+	}
+	if new.Exists && new.Value != old && withLineEndsOf(old, old) != old {
+		notes = append(notes, "The value has odd line ends or bytes that a form cannot hold, and this edit changes those too.")
+	}
+	return notes
 }
 
 // expiry reads the field "expires". Empty keeps the expiry that a bucket has.
 func (v *visit) expiry() (at time.Time, keep bool, err error) {
-	text := v.text("expires")
-	switch {
-	case text == "":
+	if v.text("expires") == "" {
 		return time.Time{}, true, nil
-	case strings.ContainsAny(text, "-:"):
-		at, err = v.instant("expires")
-	default:
-		var ttl databucket.Expiry
-		ttl, err = admin.ParseTTL(text)
-		d, relative := ttl.Duration()
-		if err == nil && !relative {
-			return time.Time{}, false, nil
-		}
-		if at = v.now.Add(d); relative && d <= 0 {
-			err = nil // its message is about the command's flags
-		}
 	}
-	if err == nil && !at.After(v.now) {
-		err = mistake("The expiry %q is not in the future. To be rid of a bucket, delete it.", text)
+	if at, err = when.ParseExpiry(v.text("expires"), v.now); err != nil {
+		return at, false, mistake("%s", describe(err))
 	}
-	return at.Truncate(time.Second), false, blameInput(err)
+	return at, false, nil
 }

@@ -22,7 +22,7 @@ func (v *visit) showGap(g history.Gap) (shown shownGap) {
 
 // gapsIn returns the gaps that overlap the time between two ends, of which either may be zero. They are newest first.
 func (v *visit) gapsIn(since, until time.Time) ([]history.Gap, error) {
-	gaps, err := v.Admin.History.Gaps(v.ctx)
+	gaps, err := v.history.Gaps(v.ctx)
 	if err != nil && !databaseIsAway(err) { // historyState tells of a missing privilege
 		return nil, nil
 	}
@@ -35,7 +35,7 @@ func (v *visit) gapsIn(since, until time.Time) ([]history.Gap, error) {
 // placeGaps puts each gap above the record before it, on the page that has that record.
 func (v *visit) placeGaps(list *recordList, f history.Filter, cursor int64) error {
 	if cursor != 0 {
-		above, err := v.Admin.History.Records(v.ctx, []int64{cursor})
+		above, err := v.history.Records(v.ctx, []int64{cursor})
 		if err != nil {
 			return unlessNeverOn(err)
 		}

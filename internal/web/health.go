@@ -1,9 +1,8 @@
 package web
 
 import (
-	"context"
+	"cmp"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/databucket/databucket/internal/admin"
@@ -12,74 +11,53 @@ import (
 // healthLifetime is how long all readers share one examination, which scans the whole table.
 const healthLifetime = time.Minute
 
-// health is the latest examination.
-type health struct {
-	mu     sync.Mutex
-	latest *examination
+func (s *Server) examination() *reading[[]admin.Finding] {
+	return s.health.get(s, func(time.Duration) time.Duration { return healthLifetime }, s.Admin.Doctor)
 }
 
-// An examination's results may be read once it has ended.
-type examination struct {
-	ended    <-chan struct{}
-	at       time.Time
-	findings []admin.Finding
-	err      error
+type shownFinding struct {
+	admin.Finding
+	State, Class string
+	rank         int
 }
 
-func (e *examination) hasEnded() bool {
-	select {
-	case <-e.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-// examination starts a new one if the last is old. One that failed lasts only long enough to be shown.
-func (s *Server) examination() *examination {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	if e := s.health.latest; e != nil && (!e.hasEnded() || s.Now().Sub(e.at) < healthLifetime) {
-		return e
-	}
-	e := new(examination)
-	e.ended = s.work.start(func(ctx context.Context) {
-		e.findings, e.err = s.Admin.Doctor(ctx)
-		e.at = s.Now()
-	})
-	s.health.latest = e
-	return e
-}
-
-// results returns an ended examination's findings, problems first. A failure is shown once, and then tried again.
-func (h *health) results(e *examination) (findings []admin.Finding, problems int64, err error) {
-	if e.err != nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.latest == e {
-			h.latest = nil
+func worstFirst(findings []admin.Finding) (shown []shownFinding) {
+	for _, f := range findings {
+		switch {
+		case !f.OK:
+			shown = append(shown, shownFinding{f, "Problem", "bad", 0})
+		case f.Warning:
+			shown = append(shown, shownFinding{f, "Warning", "warn", 1})
+		default:
+			shown = append(shown, shownFinding{f, "OK", "good", 2})
 		}
-		return nil, 0, e.err
 	}
-	bad := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return f.OK })
-	fine := slices.DeleteFunc(slices.Clone(e.findings), func(f admin.Finding) bool { return !f.OK })
-	return slices.Concat(bad, fine), int64(len(bad)), nil
+	slices.SortStableFunc(shown, func(a, b shownFinding) int { return cmp.Compare(a.rank, b.rank) })
+	return shown
 }
 
-func (v *visit) showHealth() (err error) {
+func (v *visit) showHealth() error {
 	var screen struct {
-		Findings []admin.Finding
-		Problems int64
-		At       moment
+		Findings           []shownFinding
+		Problems, Warnings int64
+		At                 moment
 	}
 	e := v.examination()
-	if v.linger(e.ended); !e.hasEnded() {
+	if v.linger(e.ended, patience); !e.hasEnded() {
 		v.reloadSoon()
 		return v.render("health", "Health", screen)
 	}
-	if screen.Findings, screen.Problems, err = v.health.results(e); err != nil {
+	findings, err := v.health.result(e)
+	if err != nil {
 		return err
 	}
-	screen.At = v.moment(e.at)
+	for _, f := range findings {
+		if !f.OK {
+			screen.Problems++
+		} else if f.Warning {
+			screen.Warnings++
+		}
+	}
+	screen.Findings, screen.At = worstFirst(findings), v.moment(e.at)
 	return v.render("health", "Health", screen)
 }

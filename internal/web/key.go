@@ -110,7 +110,7 @@ func (v *visit) key() error {
 		screen.Ranges = append(screen.Ranges, link{r.name, v.here("last", r.name), r.length == length})
 	}
 	if screen.History.On {
-		now, err := v.Admin.History.Now(v.ctx)
+		now, err := v.history.Now(v.ctx)
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ const (
 	pageRows    = 100 // of a list or a preview
 	spanRows    = 500 // of a span, whose changes are ticked off one by one
 	searchRows  = 20  // of each kind
+	homeRows    = 5   // of activity, besides all that stands out
 	topRows     = 10
 	treeNodes   = 500 // of one JSON value; the branches past that are shown as text
 	treeDepth   = 8

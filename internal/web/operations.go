@@ -30,7 +30,7 @@ func unlessNeverOn(err error) error {
 
 // listOperations also returns the next page's cursor, or 0.
 func (v *visit) listOperations(cursor int64, limit int) (shown []shownOperation, next int64, err error) {
-	operations, err := v.Admin.History.Operations(v.ctx, cursor, limit+1)
+	operations, err := v.history.Operations(v.ctx, cursor, limit+1)
 	if len(operations) > limit {
 		operations, next = operations[:limit], operations[limit-1].Cursor
 	}

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
-	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
 )
 
@@ -26,15 +26,22 @@ func (v *visit) propose(p proposal) error {
 	case !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl):
 		return v.refuse(p.form, mistake("The reason must be one line of plain text."))
 	}
-	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, typed: v.form, now: v.Now}
+	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, words: p.words, notes: p.notes, typed: v.form, now: v.Now}
 	c.draft = v.here("draft", c.id)
 	if v.member.Role < staff.Admin {
 		c.reach = &reach{v.Admin, p.about.Target, p.path}
 	}
+	newest, _, err := v.listOperations(0, 1)
+	if err != nil {
+		return err
+	}
+	if len(newest) > 0 {
+		c.after = newest[0].Cursor
+	}
 	if !v.changes.add(c, v.now) {
 		return v.refuse(p.form, mistake("You have %d changes at work already. Wait for one to end.", maxPreviews))
 	}
-	v.linger(c.startPlanning(v.work, p.plan))
+	v.linger(c.startPlanning(v.work, p.plan), patience)
 	if s := c.state(); s.stage == unplanned {
 		return v.refuse(p.form, v.explainPlan(s.err))
 	}
@@ -66,16 +73,40 @@ func (v *visit) correctable(err error) bool {
 	return ok || err == nil
 }
 
-var errForgotten = notFound("This preview is gone", "A preview lasts for an hour, or until the page's program is restarted. "+
+var errForgotten = notFound("This preview is gone", "A preview lasts for an hour, or until a player is erased or the page's program is restarted. "+
 	"If it was applied, you will find it under Operations. If not, nothing was changed: fill in the form again.")
 
+// findChange forgets a change that is older than an erasure, since its rows may have what was erased.
 func (v *visit) findChange(id string) (*change, error) {
-	for _, c := range v.changes.current(v.now) {
-		if c.id == id {
-			return c, nil
+	all := v.changes.current(v.now)
+	i := slices.IndexFunc(all, func(c *change) bool { return c.id == id })
+	if i < 0 {
+		return nil, errForgotten
+	}
+	c := all[i]
+	if s := c.state(); s.stage != previewing && (s.stage != applied || s.plan.Irreversible) {
+		return c, nil
+	}
+	erased, err := v.erasedSince(c.after)
+	if erased {
+		v.changes.forget(func(other *change) bool { return other == c })
+		return nil, errForgotten
+	}
+	return c, err
+}
+
+// erasedSince reports whether there has been an erasure after an operation, here or
+// with the command. An erasure is listed as an operation that has no records, and left none.
+func (v *visit) erasedSince(after int64) (bool, error) {
+	for cursor, limit := int64(0), 2; ; limit = pageRows {
+		operations, next, err := v.listOperations(cursor, limit)
+		if slices.ContainsFunc(operations, func(op shownOperation) bool { return op.Cursor > after && op.Records+op.Left == 0 }) {
+			return true, nil
+		}
+		if cursor = next; err != nil || cursor <= after {
+			return false, err
 		}
 	}
-	return nil, errForgotten
 }
 
 // loadDraft fills in a form with what its reader typed for an earlier change, if that is still remembered.
@@ -96,71 +127,30 @@ func (v *visit) applyChange() error {
 	if c.by.ID != v.member.ID || c.by.Role > v.member.Role {
 		return problem{http.StatusForbidden, "This preview is someone else's", "Only " + c.by.Name + " can apply it. To make the change under your own name, fill in the form yourself."}
 	}
-	log := v.Log
-	v.linger(c.startApplying(v.work, func(o outcome, err error) {
+	s := v.Server
+	v.linger(c.startApplying(s.work, func(p *admin.Plan, r admin.Result, err error) {
 		// With history off, this is the only trace. It names no bucket, because an erasure must leave none.
-		log.Info("applied", "by", c.by.Name, "reason", c.reason, "result", o.Summary, "operation", o.Operation, "error", err)
-	}))
-	return v.redirect(v.to("/changes/" + c.id))
-}
-
-// A rowList is one page of a change's rows.
-type rowList struct {
-	Rows            []shownRow
-	Total, From, To int64
-	Previous, Next  string
-}
-
-type shownRow struct {
-	Owner     owner
-	Key, Note string
-	Diff      diff
-}
-
-// rowList takes the number of the first row from a field.
-func (v *visit) rowList(rows rowFile, field string) (rowList, error) {
-	from, err := v.id(field)
-	if err != nil {
-		return rowList{}, err
-	}
-	from = max(1, min(from, rows.n))
-	page, err := rows.page(from - 1)
-	if err != nil {
-		return rowList{}, err
-	}
-	list := rowList{Total: rows.n, From: from, To: from - 1 + int64(len(page))}
-	ownerOf, err := ownersOf(v, page, row.scope)
-	for _, r := range page {
-		list.Rows = append(list.Rows, shownRow{ownerOf(r.scope()), r.Key, r.Note, v.diff(r.Now, r.New)})
-	}
-	if from > 1 {
-		list.Previous = v.here(field, fmt.Sprint(max(1, from-pageRows)))
-	}
-	if list.To < list.Total {
-		list.Next = v.here(field, fmt.Sprint(list.To+1))
-	}
-	return list, err
-}
-
-var ownerInText = regexp.MustCompile(`\b(client|bot|account):\d+`)
-
-// warnings calls those who are in the game by name. After the change, only that
-// warning is left, because it asks for something to be done.
-func (v *visit) warnings(s changeState) (warnings []string, err error) {
-	parse := func(text string) databucket.Scope { return row{Scope: text}.scope() }
-	for _, text := range s.plan.Warnings {
-		if strings.Contains(text, "`#reload") {
-			ownerOf, err := ownersOf(v, ownerInText.FindAllString(text, -1), parse)
-			if err != nil {
-				return nil, err
-			}
-			text = ownerInText.ReplaceAllStringFunc(text, func(scope string) string { return ownerOf(parse(scope)).Name })
-		} else if s.stage != previewing {
-			continue
+		s.Log.Info("applied", "by", c.by.Name, "reason", c.reason, "result", c.words.outcome(p, r), "operation", r.Operation, "error", err)
+		if p.Irreversible { // at once, and also with history off
+			s.changes.forget(func(other *change) bool { return other != c })
 		}
-		warnings = append(warnings, sentence(text))
-	}
-	return warnings, nil
+		for i := range s.surveys {
+			s.surveys[i].expire()
+		}
+	}), patience)
+	return v.redirect(v.here())
+}
+
+type changeScreen struct {
+	Path, Reason, By, Draft string
+	About                   subject
+	Summary, Failure        string
+	Warnings                []string
+	CanApply, Applied       bool
+	Irreversible, InDoubt   bool
+	Operation, Done, Total  int64
+	Writes, Left, Skipped   rowList
+	History                 historyState
 }
 
 func (v *visit) showChange() error {
@@ -168,53 +158,47 @@ func (v *visit) showChange() error {
 	if err != nil {
 		return err
 	}
-	s := c.state()
-	screen := struct {
-		Path, Reason, By, Doing, Failure, Draft string
-		Mine, Applied                           bool
-		About                                   subject
-		Plan                                    plan
-		Outcome                                 outcome
-		Done, Total                             int64
-		Writes, Left                            rowList
-		History                                 historyState
-	}{Path: "/changes/" + c.id, Reason: c.reason, By: c.by.Name, Mine: c.by.ID == v.member.ID, About: c.about, Plan: s.plan, Outcome: s.outcome, Doing: s.doing, Done: s.done}
-	if screen.Mine {
+	s, mine := c.state(), c.by.ID == v.member.ID
+	screen := changeScreen{Path: "/changes/" + c.id, Reason: c.reason, By: c.by.Name, About: c.about, CanApply: mine && s.canApply(), Done: s.done}
+	if mine {
 		screen.Draft = c.draft
 	}
-	switch {
-	case s.err == nil:
-	case databaseIsAway(s.err):
-		screen.Failure = sentence("The database stopped answering: " + describe(s.err))
-	default:
-		screen.Failure = sentence(describe(s.err))
+	if s.err != nil {
+		screen.Failure, screen.InDoubt = sentence(describe(s.err)), errors.Is(s.err, databucket.ErrUnknownOutcome) || databaseIsAway(s.err)
+	}
+	if databaseIsAway(s.err) {
+		screen.Failure = "The database stopped answering. " + screen.Failure
 	}
 	switch s.stage {
 	case planning, applying:
 		if s.stage == applying {
-			screen.Total = max(1, s.writes.n, s.done)
+			screen.Total = max(1, s.plan.Total(), s.done)
 		}
 		v.reloadSoon()
 		return v.render("working", c.title, screen)
 	case unplanned:
-		if errors.Is(s.err, errBeyondReach) && screen.Mine {
+		if errors.Is(s.err, errBeyondReach) && mine {
 			return v.explainPlan(s.err)
 		}
 		return v.render("outcome", c.title, screen)
 	}
-	if screen.Left, err = v.rowList(s.left, "left"); err != nil {
+	screen.Irreversible, screen.Applied = s.plan.Irreversible, s.stage == applied
+	if screen.Warnings, err = v.warnings(c, s); err != nil {
 		return err
 	}
-	if screen.Plan.Warnings, err = v.warnings(s); err != nil {
+	csv := func(which string) string { return v.to(screen.Path+"/rows.csv", "rows", which) }
+	if screen.Left, err = v.rowList(c.rows(s, leftRows), leftRows, csv(leftRows)); err != nil {
 		return err
 	}
-	if screen.Applied = s.stage == applied; screen.Applied {
+	if screen.Applied {
+		screen.Summary, screen.Operation = c.words.outcome(s.plan, s.result), s.result.Operation
 		return v.render("outcome", c.title, screen)
 	}
-	if screen.Writes, err = v.rowList(s.writes, "from"); err != nil {
-		if c.state().stage != previewing { // it was applied while we read its file
-			return v.redirect(v.here())
-		}
+	screen.Summary = c.words.preview(s.plan)
+	if screen.Writes, err = v.rowList(c.rows(s, writtenRows), writtenRows, csv(writtenRows)); err != nil {
+		return err
+	}
+	if screen.Skipped, err = v.rowList(c.rows(s, skippedRows), skippedRows, csv(skippedRows)); err != nil {
 		return err
 	}
 	if screen.History, err = v.historyState(); err != nil {

@@ -5,16 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/bucketfile"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A problem is an error in the reader's words, with what to do about it.
@@ -37,33 +41,50 @@ func asMistake(err error) (problem, bool) {
 	return p, ok && p.Status == http.StatusUnprocessableEntity
 }
 
+// startsWithScope is text such as "client:42 is…", which a capital would spoil.
+var startsWithScope = regexp.MustCompile(`^[a-z]+:\S`)
+
 // sentence turns an error's text into one.
 func sentence(text string) string {
-	text = strings.TrimSuffix(clip(strings.ReplaceAll(text, "databucket: ", ""), 2*shownBytes), ".") + "."
-	if at := ownerInText.FindStringIndex(text); at != nil && at[0] == 0 {
+	text = strings.TrimSuffix(clip(text, 2*shownBytes), ".") + "."
+	if startsWithScope.MatchString(text) {
 		return text
 	}
 	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-// blameInput makes a mistake of any error that did not come from the database.
+// blameInput makes a mistake of an error that the reader can put right.
 func blameInput(err error) error {
-	if _, explained := errors.AsType[problem](err); explained || err == nil || sqlconn.Unavailable(err) || errors.Is(err, context.Canceled) {
-		return err
+	_, refused := errors.AsType[*admin.Refusal](err)
+	_, ambiguous := errors.AsType[*history.AmbiguousWriterError](err)
+	if refused || ambiguous || errors.Is(err, history.ErrInvalid) || errors.Is(err, databucket.ErrInvalidKey) {
+		return mistake("%s", describe(err))
 	}
-	return mistake("%s", describe(err))
+	return err
 }
 
-// describe adds a file's bad lines, one to a line.
+// remedies say what to do about an error, in the words of the form that can cause it.
+var remedies = map[error]string{
+	bucketfile.ErrNoKeyColumn:   "Add the column, or fill in “Key”",
+	bucketfile.ErrNoValueColumn: "Add the column, or fill in “Value”",
+	bucketfile.ErrValueUnused:   "Leave “Value” empty",
+}
+
+// describe gives an error's cause. The page's title says what was tried.
 func describe(err error) string {
-	if bad, ok := errors.AsType[*admin.BadLines](err); ok {
+	if bad, ok := errors.AsType[*bucketfile.BadLines](err); ok {
 		return err.Error() + ":\n" + strings.Join(bad.Lines, "\n")
 	}
-	if failed, ok := errors.AsType[*history.Error](err); ok { // the page's title says what was tried
-		return failed.Err.Error()
+	for cause, remedy := range remedies {
+		if errors.Is(err, cause) {
+			return err.Error() + ". " + remedy
+		}
 	}
-	return err.Error()
+	if failed, ok := errors.AsType[*history.Error](err); ok {
+		err = failed.Err
+	}
+	return words.Cause(err)
 }
 
 func databaseIsAway(err error) bool {
@@ -87,7 +108,7 @@ func (v *visit) fail(err error) {
 	default:
 		p = problem{http.StatusInternalServerError, "Something went wrong", "Tell your server's operator."}
 		if v.member.Role != staff.Stranger {
-			p.Advice = "Show this to your server's operator: " + sentence(err.Error())
+			p.Advice = "Show this to your server's operator: " + sentence(describe(err))
 		}
 	}
 	if !explained {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
+	"github.com/databucket/databucket/internal/admin"
 )
 
 // A recordList is one page of a timeline or a span, with the state of its form.
@@ -29,6 +30,7 @@ type shownRecord struct {
 	Owner             owner
 	Diff              diff
 	GapsAbove         []shownGap
+	Possible          bool // its key may be someone else's
 	Tickable, Ticked  bool
 	Only              *jump // to its writer's changes
 	Restore, Timeline string
@@ -38,8 +40,8 @@ type shownRecord struct {
 func (r shownRecord) Tick() string { return fmt.Sprint(tickPrefix, r.ID) }
 
 // filter reads the fields that choose records.
-func (v *visit) filter(s subject) (f history.Filter, err error) {
-	f = s.WithAccount().Filter()
+func (v *visit) filter(t admin.Target) (f history.Filter, err error) {
+	f = t.Filter()
 	f.Key, f.Who = v.form.Get("key"), v.text("who")
 	if f.Operation, err = v.id("operation"); err != nil {
 		return f, err
@@ -53,7 +55,7 @@ func (v *visit) readRecords(list *recordList, f history.Filter, limit int) error
 	if err != nil {
 		return err
 	}
-	records, next, err := v.Admin.History.Page(v.ctx, f, cursor, limit)
+	records, next, err := v.history.Page(v.ctx, f, cursor, limit)
 	if err = unlessNeverOn(err); err != nil {
 		return blameInput(err)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/words"
 )
 
 //go:embed static templates
@@ -21,7 +21,7 @@ var files embed.FS
 // parseTemplates gives each screen its own copy of the layout and the shared parts.
 func (s *Server) parseTemplates() (map[string]*template.Template, error) {
 	shared, err := template.New("layout.html").Funcs(template.FuncMap{
-		"to": s.to, "count": admin.Count, "comma": humanize.Comma,
+		"to": s.to, "count": words.Count, "comma": humanize.Comma,
 		"splitAtTicks": splitAtTicks, "odd": func(i int) bool { return i%2 == 1 },
 		"maxReason": func() int { return maxReason },
 	}).ParseFS(files, "templates/*.html")

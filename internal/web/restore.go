@@ -1,6 +1,11 @@
 package web
 
-import "context"
+import (
+	"context"
+	"strings"
+
+	"github.com/databucket/databucket/internal/admin"
+)
 
 // changeable reads the subject of a form that changes one player or owner.
 func (v *visit) changeable() (subject, error) {
@@ -23,11 +28,15 @@ func (v *visit) showRestore() error {
 		About   subject
 		At      string
 		History historyState
+		Keys    keyChoices
 	}{About: s, At: v.text("at")}
 	if exact, err := v.instant("exact"); err == nil && screen.At == "" {
 		screen.At = v.inField(exact)
 	}
 	if screen.History, err = v.historyState(); err != nil {
+		return err
+	}
+	if screen.Keys, err = v.keyChoices(s, admin.Likely); err != nil {
 		return err
 	}
 	return v.render("restore", "Restore "+s.Title, screen)
@@ -38,19 +47,23 @@ func (v *visit) planRestore() error {
 	if err != nil {
 		return err
 	}
-	f := s.Filter()
-	f.Key = v.form.Get("key")
+	r := admin.Restoring{Key: v.form.Get("key")}
+	row, _, _ := strings.Cut(r.Key, ".")
+	s = v.choose(s, append(v.tickedKeys(), r.Key, row)...)
 	// The field has whole seconds. If it was not touched, the moment that the timeline gave is meant.
-	if f.Since, err = v.instant("exact"); err != nil || f.Since.IsZero() || !untouched(v.text("at"), v.inField(f.Since)) {
-		f.Since, err = v.instant("at")
+	if r.At, err = v.instant("exact"); err != nil || r.At.IsZero() || !untouched(v.text("at"), v.inField(r.At)) {
+		r.At, err = v.instant("at")
 	}
 	switch {
 	case err != nil:
 		return v.refuse(v.showRestore, err)
-	case f.Since.IsZero():
+	case r.At.IsZero():
 		return v.refuse(v.showRestore, mistake("Choose the moment to go back to."))
 	}
 	a := v.Admin
-	return v.propose(proposal{title: "Restore " + s.Title + " to " + f.Since.In(v.now.Location()).Format("2 Jan 2006 15:04:05 MST"), about: s, form: v.showRestore,
-		plan: func(ctx context.Context, c *change) (plan, error) { return c.restorePlan(ctx, a, f) }})
+	r.Target = s.Target
+	return v.propose(proposal{title: "Restore " + s.Title + " to " + r.At.In(v.now.Location()).Format("2 Jan 2006 15:04:05 MST"), about: s, words: restoring, form: v.showRestore,
+		plan: func(ctx context.Context, progress admin.Progress) (*admin.Plan, error) {
+			return a.PlanRestore(ctx, r, progress)
+		}})
 }

@@ -33,11 +33,13 @@ var routes = []route{
 	{"GET /span", staff.Viewer, (*visit).span},
 	{"GET /timeline", staff.Viewer, (*visit).timeline},
 	{"GET /operations", staff.Viewer, (*visit).operations},
+	{"GET /activity", staff.Viewer, (*visit).showActivity},
 	{"GET /health", staff.Viewer, (*visit).showHealth},
 	{"GET /buckets.csv", staff.Viewer, (*visit).bucketsCSV},
 	{"GET /search.csv", staff.Viewer, (*visit).searchCSV},
 	{"GET /timeline.csv", staff.Viewer, (*visit).timelineCSV},
 	{"GET /operations.csv", staff.Viewer, (*visit).operationsCSV},
+	{"GET /left.csv", staff.Viewer, (*visit).leftCSV},
 	{"GET /health.csv", staff.Viewer, (*visit).healthCSV},
 	{"GET /changes/{id}", staff.Viewer, (*visit).showChange},
 	{"GET /changes/{id}/rows.csv", staff.Viewer, (*visit).changeCSV},
@@ -45,11 +47,11 @@ var routes = []route{
 	{"GET /edit", staff.Repairer, (*visit).showEdit},
 	{"POST /edit", staff.Repairer, (*visit).planEdit},
 	{"POST /timeline", staff.Repairer, (*visit).planUndo},
+	{"POST /span", staff.Repairer, (*visit).planSpan},
 	{"GET /restore", staff.Repairer, (*visit).showRestore},
 	{"POST /restore", staff.Repairer, (*visit).planRestore},
 	{"POST /changes/{id}", staff.Repairer, (*visit).applyChange},
 
-	{"POST /span", staff.Admin, (*visit).planSpan},
 	{"GET /many", staff.Admin, (*visit).showMany},
 	{"POST /many", staff.Admin, (*visit).planMany},
 	{"GET /erase", staff.Admin, (*visit).showErase},
@@ -92,6 +94,9 @@ func (v *visit) identify() error {
 	v.member, err = v.roster.BySession(v.ctx, cookie.Value)
 	if errors.Is(err, staff.ErrBadSecret) {
 		return errSignedOut
+	}
+	if err == nil {
+		v.history, err = v.Admin.OpenHistory(v.ctx)
 	}
 	return err
 }

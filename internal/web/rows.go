@@ -1,85 +1,163 @@
 package web
 
 import (
-	"encoding/gob"
-	"io"
+	"errors"
+	"fmt"
 	"iter"
+	"os"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/scratch"
+	"github.com/databucket/databucket/internal/admin"
 )
 
-// A row is what a change does to one bucket, or would have done.
-type row struct {
-	Scope    string
-	Key      string
-	Now, New history.State
-	Unread   bool   // so Now and New say nothing
-	Note     string // why it is left, or how it is undone
-}
+// rows are what a change does to each bucket, or would have done.
+type rows = iter.Seq2[admin.Change, error]
 
-func newRow(scope databucket.Scope, key string, now, new history.State, note string) row {
-	return row{Scope: scope.String(), Key: key, Now: now, New: new, Note: note}
-}
+// The lists of a change. Each is also the field that has the number of its first row on a page.
+const (
+	writtenRows = "from"
+	leftRows    = "left"
+	skippedRows = "skipped"
+)
 
-func (r row) scope() databucket.Scope {
-	scope, _ := databucket.ParseScope(r.Scope) // a row with two owners has the zero Scope
-	return scope
-}
-
-// A rowFile keeps rows in a temporary file, so that previews that wait for an
-// answer take no memory. A copy of it can read the rows so far, while the original grows.
-type rowFile struct {
-	n, size int64
-	file    scratch.File
-	encoder *gob.Encoder
-}
-
-func (f *rowFile) add(r row) (err error) {
-	if f.file.File == nil {
-		if f.file, err = scratch.New(); err != nil {
-			return err
+// rows returns one list of a change that has a plan.
+func (c *change) rows(s changeState, which string) rows {
+	belongs := func(r admin.Change) bool {
+		switch which {
+		case leftRows:
+			return r.Left != ""
+		case skippedRows:
+			return r.Left == "" && !r.Writes
 		}
-		f.encoder = gob.NewEncoder(f.file)
+		return r.Writes
 	}
-	if err := f.encoder.Encode(r); err != nil {
-		return err
+	return func(yield func(admin.Change, error) bool) {
+		if s.stage == applied && s.plan.Irreversible {
+			return
+		}
+		for _, source := range []rows{c.lateRows, s.plan.Changes()} {
+			for r, err := range source {
+				if errors.Is(err, os.ErrClosed) {
+					err = errForgotten
+				}
+				if (err != nil || belongs(r)) && (!yield(r, err) || err != nil) {
+					return
+				}
+			}
+		}
 	}
-	f.n++
-	f.size, err = f.file.Seek(0, io.SeekCurrent)
-	return err
 }
 
-func (f *rowFile) all() iter.Seq2[row, error] {
-	return func(yield func(row, error) bool) {
-		decoder := gob.NewDecoder(io.NewSectionReader(f.file, 0, f.size))
-		for range f.n {
-			var r row
-			if err := decoder.Decode(&r); !yield(r, err) || err != nil {
+// A lateRow is one that the preview would have written, and Apply left, in a form that a spool takes.
+type lateRow struct {
+	Scope, Key, NewKey, Left string
+	Now, New                 history.State
+	Writes                   bool
+	Undoes                   *admin.Source
+}
+
+func late(r admin.Change) lateRow {
+	return lateRow{r.Scope.String(), r.Key, r.NewKey, r.Left, r.Now, r.New, r.Writes, r.Undoes}
+}
+
+func (c *change) lateRows(yield func(admin.Change, error) bool) {
+	for r, err := range c.leftSince.All() {
+		scope, _ := databucket.ParseScope(r.Scope) // a row with two owners has the zero Scope
+		if !yield(admin.Change{Scope: scope, Key: r.Key, NewKey: r.NewKey, Left: r.Left, Now: r.Now, New: r.New, Writes: r.Writes, Undoes: r.Undoes}, err) {
+			return
+		}
+	}
+}
+
+// leftBy returns what an undo left, which history keeps.
+func (v *visit) leftBy(operation int64) rows {
+	return func(yield func(admin.Change, error) bool) {
+		for step, err := range v.history.Left(v.ctx, operation) {
+			r := step.Record
+			if !yield(admin.Change{Scope: r.Scope, Key: r.Key, Now: step.Now, New: step.Then, Writes: step.Outcome.Writes(), Left: step.Why(),
+				Undoes: &admin.Source{Old: r.Old, New: r.New, Outcome: step.Outcome}}, err) {
 				return
 			}
 		}
 	}
 }
 
-// page returns at most pageRows, after so many.
-func (f *rowFile) page(skip int64) (rows []row, err error) {
-	for r, err := range f.all() {
-		if err != nil || len(rows) == pageRows {
-			return rows, err
-		}
-		if skip--; skip < 0 {
-			rows = append(rows, r)
-		}
-	}
-	return rows, nil
+func rowScope(r admin.Change) databucket.Scope { return r.Scope }
+
+// isUnread is true of a row that was left without its bucket being read, so that its states say nothing.
+func isUnread(r admin.Change) bool {
+	return !r.Now.Exists && !r.New.Exists && (r.Undoes == nil || r.Key == "")
 }
 
-func (f *rowFile) remove() error {
-	file := f.file
-	if *f = (rowFile{}); file.File == nil {
-		return nil
+func rowNote(r admin.Change) string {
+	if r.Undoes != nil && r.Undoes.Outcome == history.NeedsSubtract {
+		return "the number has changed again since"
 	}
-	return file.Close()
+	return strings.Trim(r.Left+"; "+r.Note, "; ")
+}
+
+// A rowList is one page of rows.
+type rowList struct {
+	Rows                []shownRow
+	Total, From, To     int64
+	Previous, Next, CSV string
+}
+
+type shownRow struct {
+	Owner             owner
+	Key, NewKey, Note string
+	Writes            bool
+	Label             string // says what Diff is, unless that is what will be written
+	Diff              diff
+	Now               *history.State // if Diff does not have it
+}
+
+// rowList takes the number of the first row from a field.
+func (v *visit) rowList(all rows, field, csv string) (rowList, error) {
+	from, err := v.id(field)
+	if err != nil {
+		return rowList{}, err
+	}
+	list := rowList{From: max(1, from), CSV: csv}
+	var page []admin.Change
+	for r, err := range all {
+		if err != nil {
+			return list, err
+		}
+		if list.Total++; list.Total >= list.From && len(page) < pageRows {
+			page = append(page, r)
+		}
+	}
+	list.To = list.From - 1 + int64(len(page))
+	ownerOf, err := ownersOf(v, page, rowScope)
+	for _, r := range page {
+		list.Rows = append(list.Rows, v.showRow(r, ownerOf(r.Scope)))
+	}
+	if list.From > 1 {
+		list.Previous = v.here(field, fmt.Sprint(max(1, min(list.From, list.Total)-pageRows)))
+	}
+	if list.To < list.Total {
+		list.Next = v.here(field, fmt.Sprint(list.To+1))
+	}
+	return list, err
+}
+
+// showRow never lets what is not written look as if it were.
+func (v *visit) showRow(r admin.Change, o owner) shownRow {
+	shown := shownRow{Owner: o, Key: r.Key, NewKey: r.NewKey, Note: clip(rowNote(r), shownBytes), Writes: r.Writes}
+	switch {
+	case isUnread(r):
+	case r.Writes:
+		shown.Diff = v.diff(r.Now, r.New)
+	case r.Undoes != nil:
+		shown.Label, shown.Diff = "Not undone:", v.diff(r.Undoes.Old, r.Undoes.New)
+		if r.Left != "" {
+			shown.Now = &history.State{Exists: r.Now.Exists, Value: clip(r.Now.Value, shownBytes/5)}
+		}
+	default:
+		shown.Label, shown.Diff = "Not written:", v.diff(r.Now, r.New)
+	}
+	return shown
 }

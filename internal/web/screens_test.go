@@ -46,7 +46,7 @@ func TestAPlayersPage(t *testing.T) {
 	t.Parallel()
 	vela := newSite(t).signIn("Vela", staff.Viewer)
 	vela.get("/player/soandso").shows("Soandso In the game", "flags air: 1 earth: 1", "Bot Soaheals", "spell_tier", "Account soandso83", "veteran_rewards",
-		"Soandso-zimloro hailed never", "lockout_42 Plane of Time in 3 days").lacks("Edit").lacks("142")
+		"Soandso-zimloro hailed never", "Possible matches", "lockout_42 Plane of Time in 3 days").lacks("Edit").lacks("142")
 	vela.get("/player/41").shows("Not in the game")
 	vela.get("/player/9999").shows("No such character", "no buckets here")
 	vela.get("/timeline?of=player:42&key=pop").shows("flags.fire: 0 → 1", "flags.water: added as 1").lacks("earth")
@@ -73,10 +73,10 @@ func TestAPlayersPageHasEveryKeyThatEndsWithThem(t *testing.T) {
 		}
 	}
 
-	testkit.Must(t, s.Admin.History.Disable(t.Context()))
+	testkit.Must(t, s.history.Disable(t.Context()))
 	s.set(0, "unrecorded_42", "1")
 	vela.get("/player/42").shows("unrecorded_42")
-	testkit.Must(t, s.Admin.History.Enable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
 	vela.get("/player/42").shows("unrecorded_42")
 }
 
@@ -164,9 +164,9 @@ func TestWithoutHistoryOrEQEmusTables(t *testing.T) {
 	aria.get("/player/42").shows("Player 42", "42-flag").lacks("in the game")
 	aria.post("/many", "names", "Soandso", "key", "k", "value", "1").is(refused, "give the id")
 	aria.get("/timeline.csv").shows("id,at")
-	aria.apply(aria.post("/erase?of=player:42", "confirm", "player 42")).shows("1 bucket and 0 history records were erased")
+	aria.apply(aria.post("/erase?of=player:42", "confirm", "player 42", keyTick("42-flag"), "on")).shows("1 bucket and 0 history records were erased")
 
-	testkit.Must(t, s.Admin.History.Enable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
 	aria.get("/timeline").shows("No change has been recorded").lacks("History is off")
 }
 
@@ -183,6 +183,13 @@ func TestHealthIsSharedForAMinute(t *testing.T) {
 	testkit.Contains(t, sheet, "state,check,found,remedy", "\nproblem,two owners,", "\nok,history,")
 	testkit.Equal(t, "lines", strings.Count(sheet, "\n"), strings.Count(page.body, "<tr>"))
 	vela.get("/timeline").shows("odd no valid owner")
+}
+
+func TestHealthWarnsWhileHistoryIsOff(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	testkit.Must(t, s.history.Disable(t.Context()))
+	s.signIn("Vela", staff.Viewer).get("/health").shows("Warning history").lacks("No problem was found")
 }
 
 func TestWhileTheDatabaseIsAway(t *testing.T) {

@@ -24,6 +24,7 @@ func (v *visit) search() error {
 		Keys                 []string
 		MoreOwners, MoreKeys bool
 		History              historyState
+		Activity             *activity
 		Operations           []shownOperation
 	}{Query: text}
 	var err error
@@ -37,7 +38,12 @@ func (v *visit) search() error {
 		if screen.Operations, _, err = v.listOperations(0, 5); err != nil {
 			return err
 		}
-		return v.render("search", "Search", screen)
+		if screen.History.On {
+			if screen.Activity, err = v.activity(0, homeRows, 3*patience); err != nil {
+				return err
+			}
+		}
+		return v.render("search", "Home", screen)
 	}
 	// A scope leads straight to its page. A key may have a colon too, so no match is no error.
 	if strings.Contains(text, ":") || strings.EqualFold(text, "global") {

@@ -18,8 +18,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A Config says what to serve.
@@ -38,7 +40,8 @@ type Server struct {
 	handler   http.Handler
 	work      *background
 	changes   changes
-	health    health
+	health    shared[[]admin.Finding]
+	surveys   [len(surveyRanges)]shared[history.Survey]
 	keyEnds   admin.KeyEnds
 }
 
@@ -56,7 +59,7 @@ func SignInLink(page *url.URL, secret string) string { return page.String() + si
 
 // New does no I/O.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config, roster: staff.New(config.Admin.DB, config.Now)}
+	s := &Server{Config: config, roster: config.Admin.Roster(config.Now)}
 	var err error
 	if s.templates, err = s.parseTemplates(); err != nil {
 		return nil, err
@@ -141,9 +144,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) Close(ctx context.Context) error {
 	stopped := s.changes.await(ctx)
 	s.work.stop()
-	s.changes.forgetAll()
+	s.changes.forget(func(*change) bool { return true })
 	if stopped > 0 {
-		return fmt.Errorf("stopped %s before the end; `history operations` shows what was written", admin.Count(int64(stopped), "change"))
+		return fmt.Errorf("stopped %s before the end; `history operations` shows what was written", words.Count(int64(stopped), "change"))
 	}
 	return nil
 }

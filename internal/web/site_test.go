@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket/buckettest"
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/sample"
 	"github.com/databucket/databucket/internal/staff"
@@ -29,8 +30,9 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 type site struct {
 	testkit.DB
 	*Server
-	t     *testing.T
-	ahead atomic.Int64 // how far its clock has been moved
+	history *history.History
+	t       *testing.T
+	ahead   atomic.Int64 // how far its clock has been moved
 }
 
 // newSite has the sample data, with history on.
@@ -47,11 +49,14 @@ func sampleDSN(t *testing.T) string {
 
 // openSite lets the page reach the database by another way than the test does.
 func openSite(t *testing.T, dsn, through, address string) *site {
-	a, err := admin.Open(t.Context(), admin.Config{DSN: through, Timeout: time.Minute})
+	a, err := admin.Dial(t.Context(), admin.Config{DSN: through, Timeout: time.Minute})
 	testkit.Must(t, err)
+	testkit.Must(t, a.CheckTable(t.Context()))
 	u, err := ParseURL(address)
 	testkit.Must(t, err)
 	s := &site{DB: testkit.Connect(t, dsn), t: t}
+	s.history, err = a.OpenHistory(t.Context())
+	testkit.Must(t, err)
 	s.Server, err = New(Config{a, u, slog.New(slog.NewTextHandler(t.Output(), nil)), func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }})
 	testkit.Must(t, err)
 	t.Cleanup(func() {

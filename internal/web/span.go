@@ -1,25 +1,34 @@
 package web
 
 import (
-	"context"
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/admin"
 )
 
-// spanFilter reads a key and the two ends of a span. The end is always a past
-// time, so that no change comes into the span after the reader has looked at it.
-func (v *visit) spanFilter(h historyState) (history.Filter, error) {
-	if _, err := v.keyName(); err != nil {
-		return history.Filter{}, err
+func (v *visit) spanSubject() (subject, error) {
+	s, err := v.subject()
+	if err == nil && s.Player != nil {
+		err = notFound("A span is about one owner, or many", "For a whole player, use their timeline.")
 	}
-	f, err := v.filter(subject{})
+	return s, err
+}
+
+// spanFilter reads what a span is about, and its two ends. The end is always a past
+// time, so that no change comes into the span after the reader has looked at it.
+func (v *visit) spanFilter(s subject, h historyState) (history.Filter, error) {
+	if v.form.Get("key") == "" && v.text("who") == "" {
+		return history.Filter{}, mistake("A span needs a key, or “Who”.")
+	}
+	f, err := v.filter(s.Target)
 	if err != nil {
 		return f, err
 	}
-	now, err := v.Admin.History.Now(v.ctx)
+	now, err := v.history.Now(v.ctx)
 	if f.Until.IsZero() || f.Until.After(now) {
 		f.Until = now
 	}
@@ -43,12 +52,20 @@ func (h historyState) cover(f history.Filter) history.Filter {
 
 // spanAddress leads to the span that has a filter's records.
 func (v *visit) spanAddress(f history.Filter) string {
-	return v.to("/span", append(windowFields(f), "key", f.Key, "who", f.Who)...)
+	var of string
+	switch {
+	case f.Scope != databucket.Scope{}:
+		of = f.Scope.String()
+	case f.Kind != 0:
+		of = f.Kind.String() + ":*"
+	}
+	return v.to("/span", append(windowFields(f), "of", of, "key", f.Key, "who", f.Who)...)
 }
 
 type spanScreen struct {
 	recordList
 	Key     string
+	About   subject
 	Chart   *chart
 	Nearby  history.Nearby
 	Widen   *jump // to the span that has the nearby changes too
@@ -57,11 +74,15 @@ type spanScreen struct {
 
 // span lists a key's changes between two times, for the innocent ones to be ticked off.
 func (v *visit) span() error {
+	s, err := v.spanSubject()
+	if err != nil {
+		return err
+	}
 	state, err := v.historyState()
 	if err != nil {
 		return err
 	}
-	f, err := v.spanFilter(state)
+	f, err := v.spanFilter(s, state)
 	if err == nil && v.pinTimes(f) {
 		return nil
 	}
@@ -69,16 +90,16 @@ func (v *visit) span() error {
 	if !v.correctable(err) {
 		return err
 	}
-	screen := spanScreen{Key: v.form.Get("key")}
+	screen := spanScreen{Key: v.form.Get("key"), About: s}
 	screen.History = state
-	screen.MayUndo = screen.History.On && v.member.Role >= staff.Admin
+	screen.MayUndo = screen.History.On && v.mayChange(s)
 	if screen.History.On && readable {
 		if err := v.readSpan(&screen, f); !v.correctable(err) {
 			return err
 		}
 	}
 	v.finishList(&screen.recordList)
-	return v.render("span", "Changes to "+screen.Key, screen)
+	return v.render("span", "Changes to "+cmp.Or(screen.Key, "any key"), screen)
 }
 
 func (v *visit) readSpan(screen *spanScreen, f history.Filter) (err error) {
@@ -97,7 +118,7 @@ func (v *visit) readSpan(screen *spanScreen, f history.Filter) (err error) {
 	if screen.Chart, err = v.chart(f, screen.History); err != nil {
 		return err
 	}
-	if screen.Nearby, err = v.Admin.History.Nearby(v.ctx, f); screen.Nearby.Before+screen.Nearby.After > 0 {
+	if screen.Nearby, err = v.history.Nearby(v.ctx, f); screen.Nearby.Before+screen.Nearby.After > 0 {
 		f.Since, f.Until = screen.Nearby.Since, screen.Nearby.Until
 		screen.Widen = v.jump(screen.MayUndo, "Include them", append(windowFields(f), "before", "")...)
 	}
@@ -113,14 +134,18 @@ func (v *visit) planSpan() error {
 		if v.text("since") == "" || v.text("until") == "" {
 			return mistake("A span needs both of its ends. Choose it again from the key's page.")
 		}
-		f, err := v.spanFilter(historyState{})
+		s, err := v.spanSubject()
+		if err == nil {
+			err = v.require(s.needs())
+		}
+		if err != nil {
+			return err
+		}
+		f, err := v.spanFilter(s, historyState{})
 		if err != nil {
 			return v.refuse(v.span, err)
 		}
-		a, options := v.Admin, history.UndoOptions{Subtract: v.text("subtract") != "", Except: spared}
-		return v.propose(proposal{title: "Undo a span of changes to " + f.Key, form: v.span,
-			plan: func(ctx context.Context, c *change) (plan, error) {
-				return c.undoPlan(ctx, a, options, func(o history.UndoOptions) (*history.Undo, error) { return a.History.PlanUndo(ctx, f, o) })
-			}})
+		u := admin.Undoing{Target: s.Target, Filter: f, Except: spared, Subtract: v.text("subtract") != ""}
+		return v.propose(proposal{title: "Undo a span of changes to " + cmp.Or(f.Key, "any key"), about: s, words: undoing, form: v.span, plan: undoPlanner(v.Admin, u)})
 	})
 }

@@ -3,12 +3,12 @@ package web
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
-	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/staff"
 )
 
@@ -28,11 +28,11 @@ func (v *visit) resolve(text string) (subject, error) {
 		return subject{Title: "everyone"}, nil
 	}
 	target, err := v.Admin.Resolve(v.ctx, text)
-	if sqlconn.Unavailable(err) {
-		return subject{}, err
+	if _, refused := errors.AsType[*admin.Refusal](err); refused {
+		return subject{}, notFound("Nobody was found", sentence(err.Error())+" Try a search.")
 	}
 	if err != nil {
-		return subject{}, notFound("Nobody was found", sentence(err.Error())+" Try a search.")
+		return subject{}, err
 	}
 	if target.Player != nil {
 		return v.playerSubject(target), nil
@@ -65,6 +65,19 @@ func isPersonal(scope databucket.Scope) bool {
 }
 
 func (v *visit) mayChange(s subject) bool { return v.member.Role >= s.needs() }
+
+// isPossible reports a global key that has a player's id or name, and may well be someone else's.
+func (s subject) isPossible(scope databucket.Scope, key string) bool {
+	return s.Player != nil && scope == databucket.Global() && !s.Has(scope, key)
+}
+
+// choose lets an admin add global keys to a player. That takes judgement which reaches beyond one player.
+func (v *visit) choose(s subject, keys ...string) subject {
+	if v.member.Role >= staff.Admin {
+		s.Target = s.Choose(keys...)
+	}
+	return s
+}
 
 // A reach keeps a repairer's change to one player: the one given, or else the
 // one whose bucket comes first.

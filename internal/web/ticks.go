@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A timeline and a span are each one form, which has the filter, the ticks and the
@@ -81,7 +81,7 @@ func (v *visit) sent(show func() error, plan func(ticks []int64) error) error {
 	}
 	ticks, err := v.ticks()
 	if err == nil && len(ticks) > maxTicks {
-		err = mistake("%s are ticked, and the limit is %s. Untick some, or narrow the list.", admin.Count(int64(len(ticks)), "change"), admin.Count(maxTicks, "change"))
+		err = mistake("%s are ticked, and the limit is %s. Untick some, or narrow the list.", words.Count(int64(len(ticks)), "change"), words.Count(maxTicks, "change"))
 	}
 	if err != nil {
 		return v.refuse(show, err)

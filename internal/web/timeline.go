@@ -9,6 +9,7 @@ import (
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // historyState is what a screen must say about history.
@@ -21,9 +22,9 @@ type historyState struct {
 }
 
 func (v *visit) historyState() (historyState, error) {
-	status, err := v.Admin.History.QuickStatus(v.ctx)
+	status, err := v.history.QuickStatus(v.ctx)
 	if err != nil && !databaseIsAway(err) && v.ctx.Err() == nil { // a missing privilege must not hide the buckets
-		return historyState{Problems: []string{sentence(err.Error())}}, nil
+		return historyState{Problems: []string{sentence(describe(err))}}, nil
 	}
 	return historyState{!status.Since.IsZero(), status.Outdated, v.moment(status.Since), status.Problems, status.Since}, err
 }
@@ -32,6 +33,7 @@ type timelineScreen struct {
 	recordList
 	Heading              heading
 	Operation            *shownOperation
+	Left                 rowList // by the operation, if that is an undo
 	Filtered, MayUndoAll bool
 }
 
@@ -40,7 +42,11 @@ func (v *visit) timeline() error {
 	if err != nil {
 		return err
 	}
-	f, err := v.filter(s)
+	shown, err := v.keyEnds.Narrow(v.ctx, v.Admin, s.Shown())
+	if err != nil {
+		return err
+	}
+	f, err := v.filter(shown)
 	if err == nil && v.pinTimes(f) {
 		return nil
 	}
@@ -59,7 +65,7 @@ func (v *visit) timeline() error {
 	}
 	title := "Timeline of " + s.Title
 	if f.Operation != 0 {
-		op, err := v.Admin.History.Operation(v.ctx, f.Operation)
+		op, err := v.history.Operation(v.ctx, f.Operation)
 		if errors.Is(err, history.ErrNotFound) {
 			return notFound("There is no such operation", "It changed nothing, or its records have been pruned. See the list under Operations.")
 		}
@@ -67,6 +73,12 @@ func (v *visit) timeline() error {
 			return err
 		}
 		screen.Operation, title = new(v.showOperation(op)), fmt.Sprint("Operation ", op.ID)
+		if screen.Left, err = v.rowList(v.leftBy(op.ID), leftRows, v.to("/left.csv", "operation", fmt.Sprint(op.ID))); err != nil {
+			return err
+		}
+	}
+	for i, r := range screen.Records {
+		screen.Records[i].Possible = s.isPossible(r.Scope, r.Key)
 	}
 	if err := v.offerUndo(&screen, s, f); err != nil {
 		return err
@@ -122,7 +134,7 @@ func (v *visit) areOnePlayers(screen *timelineScreen, f history.Filter) (bool, e
 	if f.Operation == 0 { // its other pages may be all of history
 		return false, nil
 	}
-	for r, err := range v.Admin.History.Log(v.ctx, f) {
+	for r, err := range v.history.Log(v.ctx, f) {
 		if err != nil {
 			return false, err
 		}
@@ -144,25 +156,23 @@ func (v *visit) planUndo() error {
 		if err != nil {
 			return err
 		}
-		a, options := v.Admin, history.UndoOptions{Subtract: v.text("subtract") != ""}
-		p := proposal{title: "Undo " + admin.Count(int64(len(ticks)), "change"), about: s, form: v.timeline}
-		whole := v.form.Has("all") && operation != 0
+		u := admin.Undoing{Records: ticks, Subtract: v.text("subtract") != ""}
+		p := proposal{title: "Undo " + words.Count(int64(len(ticks)), "change"), about: s, words: undoing, form: v.timeline}
 		switch {
-		case whole:
-			p.title = fmt.Sprint("Undo operation ", operation)
+		case v.form.Has("all") && operation != 0:
+			u.Records, u.Filter.Operation, p.title = nil, operation, fmt.Sprint("Undo operation ", operation)
 		case len(ticks) == 0:
 			return v.refuse(p.form, mistake("Tick the changes that you want to undo."))
 		case s.Ref != "":
 			p.title += " of " + s.Title
 		}
-		p.plan = func(ctx context.Context, c *change) (plan, error) {
-			return c.undoPlan(ctx, a, options, func(o history.UndoOptions) (*history.Undo, error) {
-				if whole {
-					return a.History.PlanUndo(ctx, history.Filter{Operation: operation}, o)
-				}
-				return a.History.PlanUndoRecords(ctx, ticks, o)
-			})
-		}
+		p.plan = undoPlanner(v.Admin, u)
 		return v.propose(p)
 	})
+}
+
+func undoPlanner(a *admin.Admin, u admin.Undoing) planner {
+	return func(ctx context.Context, progress admin.Progress) (*admin.Plan, error) {
+		return a.PlanUndo(ctx, u, progress)
+	}
 }

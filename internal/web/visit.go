@@ -12,19 +12,21 @@ import (
 	"time"
 	_ "time/tzdata" // for readers' zones, on hosts that have no database of them
 
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/staff"
+	"github.com/databucket/databucket/internal/when"
 )
 
 // A visit is one request.
 type visit struct {
 	*Server
-	w      http.ResponseWriter
-	r      *http.Request
-	ctx    context.Context
-	member staff.Member // zero for a stranger
-	now    time.Time    // in the reader's zone
-	form   url.Values   // the address's query, and a POST's fields
+	w       http.ResponseWriter
+	r       *http.Request
+	ctx     context.Context
+	history *history.History // nil for a stranger
+	member  staff.Member     // zero for a stranger
+	now     time.Time        // in the reader's zone
+	form    url.Values       // the address's query, and a POST's fields
 	// mistake is what was wrong with the form that is being shown again.
 	mistake string
 }
@@ -87,7 +89,7 @@ func (v *visit) instant(field string) (time.Time, error) {
 	if v.text(field) == "" {
 		return time.Time{}, nil
 	}
-	t, err := admin.ParseTime(v.text(field), v.now)
+	t, err := when.Parse(v.text(field), v.now)
 	if err != nil {
 		return t, mistake("%v", err)
 	}

@@ -56,7 +56,7 @@ func (v *visit) wholeRecord() error {
 	if err != nil {
 		return err
 	}
-	records, err := v.Admin.History.Records(v.ctx, []int64{id})
+	records, err := v.history.Records(v.ctx, []int64{id})
 	if err = unlessNeverOn(err); err != nil {
 		return err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/databucket/databucket/history"
-	"github.com/databucket/databucket/internal/admin"
+	"github.com/databucket/databucket/internal/when"
+	"github.com/databucket/databucket/internal/words"
 )
 
 // A moment is a time, spelled for the reader.
@@ -25,7 +26,7 @@ func exactly(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return admin.ExactTime(t)
+	return when.Exact(t)
 }
 
 // inField spells a time for a form's field.
@@ -66,7 +67,7 @@ func roughly(d time.Duration) string {
 	case d >= time.Minute:
 		unit, noun = time.Minute, "minute"
 	}
-	return admin.Count(int64(d.Round(unit)/unit), noun)
+	return words.Count(int64(d.Round(unit)/unit), noun)
 }
 
 // clip shortens text to about so many bytes.

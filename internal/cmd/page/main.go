@@ -42,7 +42,7 @@ func run(ctx context.Context, listen string) (err error) {
 	if err := sample.Fill(ctx, scratch.DSN); err != nil {
 		return err
 	}
-	a, err := admin.Open(ctx, admin.Config{DSN: scratch.DSN, Timeout: 30 * time.Second})
+	a, err := admin.Dial(ctx, admin.Config{DSN: scratch.DSN, Timeout: 30 * time.Second})
 	if err != nil {
 		return err
 	}
@@ -62,14 +62,14 @@ func run(ctx context.Context, listen string) (err error) {
 	fmt.Print("Sign in with one of these links. Each works once.\n\n")
 	for i, name := range []string{"Vela", "Rook", "Aria"} {
 		role := staff.Viewer + staff.Role(i)
-		secret, err := staff.New(a.DB, time.Now).Add(ctx, name, role)
+		secret, err := a.Roster(time.Now).Add(ctx, name, role)
 		if err != nil {
 			return err
 		}
 		fmt.Printf("  %-9s %s\n", role, web.SignInLink(address, secret))
 	}
 	fmt.Printf("\nTwo things to repair:\n  %s has lost a flag. Search for the name, and open the timeline.\n"+
-		"  A script doubled tokens three hours ago. As the admin, search for tokens, and look at the chart.\n\n"+
+		"  A script doubled tokens ten minutes ago. It stands out on the home page, and the admin can undo it.\n\n"+
 		"Players go on earning. Ctrl-C stops, and throws the data away.\n", sample.Petitioner)
 
 	ctx, stop := context.WithCancel(ctx)
