@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/sqltable"
 )
 
 var errPruned = fmt.Errorf("%w: a record has been pruned or erased meanwhile", ErrNotCovered)
@@ -128,26 +129,26 @@ func (s search) rowForUpdate(scope databucket.Scope) string {
 	return " FROM data_buckets AS b FORCE INDEX (`keys`) WHERE b.`key` = " + s.asTable(utf8Text) + " AND " + owners.Selection{Scope: scope}.Where() + " FOR UPDATE"
 }
 
-// writeRow gives a state to the row that lockRow returned. With respell, the
+// A rowWriter is the library's writer, for keys and values that are UTF-8.
+type rowWriter struct{ sqltable.Writer }
+
+// writeGrant is what an undo and a restore need to change buckets.
+const writeGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT, UPDATE ON databucket_locks"
+
+func (h *History) newWriter(ctx context.Context) (rowWriter, error) {
+	w, err := sqltable.NewWriter(ctx, h.db, h.server)
+	w.UTF8 = true
+	return rowWriter{w}, err
+}
+
+// write gives a state to the row that lockRow returned. With respell, the
 // row's key also gets the record's spelling.
-func writeRow(ctx context.Context, tx *sqlconn.Tx, id uint64, r Record, to State, respell bool) (err error) {
-	var expires int64
-	if !to.Expires.IsZero() {
-		expires = to.Expires.Unix()
-	}
-	key, value := []byte(r.Key), append([]byte{}, to.Value...) // nil would be NULL
-	switch {
-	case !to.Exists:
-		_, err = tx.Exec(ctx, "DELETE FROM data_buckets WHERE id = ?", id)
-	case id != 0: // in place, because C++ zones hold on to a row's id
-		_, err = tx.Exec(ctx, "UPDATE data_buckets SET `key` = IF(?, "+utf8Text+", CONVERT(`key` USING utf8mb4)), value = "+utf8Text+", expires = ? WHERE id = ?",
-			respell, key, value, expires, id)
-	default:
-		owner := strings.ReplaceAll(owners.Selection{Scope: r.Scope}.Where(), " AND ", ", ")
-		_, err = tx.Exec(ctx, "INSERT INTO data_buckets SET `key` = "+utf8Text+", value = "+utf8Text+", expires = ?, "+owner, key, value, expires)
-		if sqlconn.ServerError(err, sqlconn.Duplicate) {
-			tx.Restart() // a zone has just created it
-		}
+func (w rowWriter) write(ctx context.Context, tx *sqlconn.Tx, id uint64, r Record, to State, respell bool) error {
+	scope := core.ScopeID{Kind: core.Kind(r.Scope.Kind()), ID: r.Scope.ID(), Instance: r.Scope.InstanceID()}
+	change := sqltable.Change{ID: id, RowKey: core.RowKey{Scope: scope, Key: r.Key}, Row: to.row(), Respell: respell}
+	err := w.Save(ctx, tx, []sqltable.Change{change})
+	if id == 0 && sqlconn.ServerError(err, sqlconn.Duplicate) {
+		tx.Restart() // a zone has just created it
 	}
 	return err
 }

@@ -17,10 +17,10 @@ import (
 
 // A History is the way to one database's history. It is safe for concurrent use.
 type History struct {
-	pool    *sqlconn.Pool
-	db      *sqlconn.Client
-	config  sqlconn.Config
-	charset string // of the connections
+	pool   *sqlconn.Pool
+	db     *sqlconn.Client
+	config sqlconn.Config
+	server sqlconn.Server
 }
 
 // Open connects to the database that dsn names. No statement waits longer than
@@ -32,7 +32,7 @@ func Open(ctx context.Context, dsn string, timeout time.Duration) (*History, err
 	if err != nil {
 		return nil, failed("open", err, "")
 	}
-	return &History{pool, pool.NewClient(), config, server.Charset}, nil
+	return &History{pool, pool.NewClient(), config, server}, nil
 }
 
 // Close ends the connections. Recording goes on.

@@ -141,7 +141,7 @@ func TestWhatIsRecorded(t *testing.T) {
 	}))
 	const v = "A @4000000001"
 	testkit.Equal(t, "log", w.log(history.Filter{}), "client:42 k ->a, client:42 k a>A, client:42 k A>A @4000000000, client:42 k A @4000000000>"+v+
-		", client:42 k "+v+">-, client:43 k ->"+v+", client:43 k "+v+">-, client:43 K ->"+v+", client:42 new ->, client:43 K "+v+">-")
+		", client:42 k "+v+">-, client:43 k ->"+v+", client:43 k "+v+">-, client:43 K ->"+v+", client:43 K "+v+">-, client:42 new ->")
 	testkit.Equal(t, "by key", strings.Count(w.log(history.Filter{Scope: bob, Key: "k"}), ">"), 4)
 	testkit.Equal(t, "of bots", w.log(history.Filter{Kind: databucket.KindBot}), "")
 	testkit.Equal(t, "since", w.log(history.Filter{Since: w.now()}), "")
@@ -324,7 +324,7 @@ func TestEnablingGivesWayToTheGame(t *testing.T) {
 	w := newWorld(t, buckettest.DSN(t))
 	must(t, w.Disable(t.Context()))
 	must(t, w.store.Transact(t.Context(), func(tx *databucket.Tx) error {
-		err := tx.Set(alice, "k", "1")
+		_, _, err := tx.Get(alice, "k")
 		testkit.Fails(t, w.Enable(t.Context()), "try again")
 		return err
 	}))

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/jsontree"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
@@ -30,9 +31,20 @@ func stateOf(value sql.NullString, expires sql.NullInt64) State {
 	return s
 }
 
+// row returns the state as the table has it.
+func (s State) row() core.Row {
+	switch {
+	case !s.Exists:
+		return core.NoRow
+	case s.Expires.IsZero():
+		return core.Stored(s.Value, 0)
+	}
+	return core.Stored(s.Value, uint32(s.Expires.Unix()))
+}
+
 // asOf returns the zero State if s has expired by then.
 func (s State) asOf(t time.Time) State {
-	if !s.Expires.IsZero() && s.Expires.Unix() < t.Unix() {
+	if s.row().Expired(t.Unix()) {
 		return State{}
 	}
 	return s
@@ -123,7 +135,7 @@ const utf8Text = "CONVERT(? USING utf8mb4)"
 // recode replaces each text with the result of a query on its bytes, where the two ways differ.
 func (h *History) recode(ctx context.Context, query string, texts ...*string) (err error) {
 	for _, text := range texts {
-		if h.charset != "utf8mb4" && err == nil && strings.ContainsFunc(*text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		if h.server.Charset != "utf8mb4" && err == nil && strings.ContainsFunc(*text, func(r rune) bool { return r >= utf8.RuneSelf }) {
 			*text, err = one[string](ctx, h.db, query, []byte(*text))
 		}
 	}
@@ -137,7 +149,7 @@ func (h *History) toShown(ctx context.Context, texts ...*string) error {
 
 // toUTF8 is the opposite of toShown.
 func (h *History) toUTF8(ctx context.Context, texts ...*string) error {
-	return h.recode(ctx, "SELECT CAST(CONVERT(CONVERT(? USING "+h.charset+") USING utf8mb4) AS BINARY)", texts...)
+	return h.recode(ctx, "SELECT CAST(CONVERT(CONVERT(? USING "+h.server.Charset+") USING utf8mb4) AS BINARY)", texts...)
 }
 
 // read returns the records that the clauses choose. text is shownColumn or utf8Column.

@@ -57,7 +57,7 @@ type restoreStep struct {
 	First   bool // of its owner's
 }
 
-const restoreGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT ON " + table
+const restoreGrant = writeGrant + ", and GRANT SELECT ON " + table
 
 // fingerprint is an expression that is equal for equal states, byte for byte,
 // and empty for a bucket that is absent or has expired.
@@ -129,7 +129,7 @@ func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func
 // planRows compares each bucket's first record with its row, in one snapshot. One
 // row's records are in the order of their ids, since each is made under its lock.
 func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add func(Change, restoreStep) error) error {
-	inWindow := "at <= '" + sqlEnd(until) + "'"
+	change, inWindow := "NOT ("+isPurge+")", "at <= '"+sqlEnd(until)+"'"
 	from, args := s.from("")
 	return r.history.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
 		var o owners.Row
@@ -166,7 +166,8 @@ func (r *Restore) planRows(ctx context.Context, s search, until time.Time, add f
 		return true, add(c, next)
 	}, "SELECT "+owners.Of("g")+", g.first_id, g.later, g.times, g.replayed, g.lapsed, f.`key`, f.old_value, f.old_expires, "+fingerprint("f.`key`", "f.old_value", "f.old_expires")+
 		", b.value, "+rowExpires+", "+rowFingerprint+", "+fingerprint("l.`key`", "l.new_value", "l.new_expires")+
-		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, NOT MIN("+inWindow+") AS later, SUM("+inWindow+") AS times, MAX("+isReplayed+") AS replayed, MAX("+foundNoBucket+") AS lapsed"+
+		" FROM (SELECT "+owners.Columns+", MIN(id) AS first_id, MAX(id) AS last_id, MAX("+change+" AND NOT ("+inWindow+")) AS later, SUM("+change+" AND "+inWindow+") AS times,"+
+		" MAX("+isReplayed+") AS replayed, MAX("+foundNoBucket+") AS lapsed"+
 		from+" GROUP BY "+owners.Columns+", "+s.asTable("`key`")+" HAVING times > 0 OR replayed) AS g"+
 		" STRAIGHT_JOIN "+table+" AS f ON f.id = g.first_id STRAIGHT_JOIN "+table+" AS l ON l.id = g.last_id"+
 		" LEFT JOIN data_buckets AS b FORCE INDEX (`keys`) ON b.`key` = "+s.asTable("f.`key`")+" AND ("+owners.Of("b")+") = ("+owners.Of("g")+")"+
@@ -184,13 +185,17 @@ func (r *Restore) Renewed() int64 { return r.renewed }
 // After each it calls done on the owner's buckets, with restored false for one
 // that it left because it has changed since the preview.
 func (r *Restore) ApplyAs(ctx context.Context, op Operation, done func(scope databucket.Scope, key string, restored bool)) error {
-	err := r.steps.EachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
-		return r.applyOwner(ctx, op, steps, done)
+	w, err := r.history.newWriter(ctx)
+	if err != nil {
+		return failed("restore", err, restoreGrant)
+	}
+	err = r.steps.EachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
+		return r.applyOwner(ctx, w, op, steps, done)
 	})
 	return failed("restore", err, restoreGrant)
 }
 
-func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreStep, done func(databucket.Scope, string, bool)) error {
+func (r *Restore) applyOwner(ctx context.Context, w rowWriter, op Operation, steps []restoreStep, done func(databucket.Scope, string, bool)) error {
 	var scope databucket.Scope
 	keys, restored := make([]string, len(steps)), make([]bool, len(steps))
 	err := r.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
@@ -204,7 +209,7 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 				apply = r.applyPath
 			}
 			scope, keys[i] = first.Scope, first.Key
-			if restored[i], err = apply(ctx, tx, first, s); err != nil {
+			if restored[i], err = apply(ctx, tx, w, first, s); err != nil {
 				return err
 			}
 		}
@@ -220,7 +225,7 @@ func (r *Restore) applyOwner(ctx context.Context, op Operation, steps []restoreS
 	return err
 }
 
-func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, s restoreStep) (restored bool, err error) {
+func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, w rowWriter, first Record, s restoreStep) (restored bool, err error) {
 	row, err := one[struct {
 		row
 		Fingerprint string
@@ -235,7 +240,7 @@ func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, first Record, s 
 	if s.Renewed {
 		first.Old.Expires = row.state().Expires
 	}
-	return true, writeRow(ctx, tx, row.ID, first, first.Old.asOf(clock), true)
+	return true, w.write(ctx, tx, row.ID, first, first.Old.asOf(clock), true)
 }
 
 // Close frees the preview.

@@ -83,7 +83,7 @@ func (r *Restore) sumUp(ctx context.Context, batch []bucket, until time.Time) ([
 			p, record := &histories[places[id]], records[id]
 			p.first, p.lapsed = record, p.lapsed || !record.Old.asOf(record.At).Exists
 			switch {
-			case samePath(record.Old, record.New, r.search.path):
+			case record.IsPurge() || samePath(record.Old, record.New, r.search.path):
 			case !until.IsZero() && record.At.After(until):
 				p.later = true
 			default:
@@ -116,7 +116,7 @@ func pathFingerprint(s State, path string) string {
 }
 
 // applyPath is applyRow for a path. The row's other paths may have changed since the preview.
-func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, first Record, s restoreStep) (restored bool, err error) {
+func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, w rowWriter, first Record, s restoreStep) (restored bool, err error) {
 	row, err := r.search.lockRow(ctx, tx, first)
 	if err != nil {
 		return false, err
@@ -130,5 +130,5 @@ func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, first Record, s
 	if !fits {
 		return false, nil
 	}
-	return true, writeRow(ctx, tx, row.ID, first, then, !now.Exists)
+	return true, w.write(ctx, tx, row.ID, first, then, !now.Exists)
 }

@@ -162,3 +162,21 @@ func TestRestoreOfAPathInABucketThatWasRenewed(t *testing.T) {
 		testkit.Equal(t, key, w.Text("SELECT value, expires FROM data_buckets WHERE `key` = ?", key), c.want+"|4000000000")
 	}
 }
+
+func TestAPurgeIsNoLaterChangeToARestore(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"pop", "pop.air"} {
+		w := newWorld(t, buckettest.DSN(t))
+		w.put("pop", `{"air":1}`)
+		f := w.during(func() { w.put("pop", `{"air":2}@5`) })
+		_, err := w.store.Purge(t.Context())
+		must(t, err)
+		r, err := w.Preview(t.Context(), history.Filter{Key: key, Since: f.Since}, time.Time{}, func(history.Change) error { return nil })
+		must(t, err)
+		testkit.Equal(t, key+": changed more than once", r.Repeated(), 0)
+		must(t, r.Close())
+		left, err := w.restore(history.Filter{Key: key, Since: f.Since}, f.Until, func() {})
+		must(t, err)
+		testkit.Equal(t, key+": left, and restored", fmt.Sprint(left, w.values()), `[]pop={"air":1}`)
+	}
+}

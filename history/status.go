@@ -159,7 +159,8 @@ func (h *History) inspect(ctx context.Context) (s findings, err error) {
 
 // tryWrite fires each trigger, and rolls back. Nothing else tells an ordinary
 // account that the definer is gone or has lost a privilege. It runs even if
-// history seems to be off, since the account may be unable to see it.
+// history seems to be off, since the account may be unable to see it. No zone
+// can have its random key, and it never commits, so it takes no slot.
 func (h *History) tryWrite(ctx context.Context, s *findings) error {
 	key, recorded := "databucket_trial_"+rand.Text(), 0
 	const row = " WHERE `key` = ? AND id = LAST_INSERT_ID()"

@@ -8,11 +8,6 @@ import (
 	"github.com/databucket/databucket/internal/owners"
 )
 
-// exists is false of the row with which zones of earlier releases lock an absent key.
-func exists(row string) string {
-	return fmt.Sprintf("NOT (%[1]s.value IS NULL AND %[1]s.expires <=> 1)", row)
-}
-
 // keyEnds gives the values of key_head and key_tail for a row.
 func keyEnds(row string) (head, tail string) {
 	ifGlobal := "IF(" + hasOwner(row) + ", NULL, %s)"
@@ -33,17 +28,17 @@ func insertRecord(row, furtherColumns, values string) string {
 		") VALUES (" + now + ", USER(), COALESCE(" + row + ".`key`, ''), " + owners.Of(row) + ", " + values + ");\n"
 }
 
-// record is the statement that records any change. before and after are
-// conditions for whether the bucket exists then, or "" if it does not.
+// stateIn gives the value and the expiry of OLD or NEW, and noState those of no bucket.
+func stateIn(row string) string {
+	return "COALESCE(" + row + ".value, ''), COALESCE(" + row + ".expires, 0)"
+}
+
+const noState = "NULL, NULL"
+
+// record is the statement that records any change of a row, from one state to another.
 func record(row, before, after string) string {
-	state := func(row, exists string) string {
-		if exists == "" {
-			return "NULL, NULL"
-		}
-		return fmt.Sprintf("IF(%[2]s, COALESCE(%[1]s.value, ''), NULL), IF(%[2]s, COALESCE(%[1]s.expires, 0), NULL)", row, exists)
-	}
 	head, tail := keyEnds(row)
-	values := state("OLD", before) + ", " + state("NEW", after) + ", " + head + ", " + tail
+	values := before + ", " + after + ", " + head + ", " + tail
 	return "IF " + unlabelled + " THEN\n" + insertRecord(row, ", key_tail", values) + "ELSE\n" + readLabel +
 		insertRecord(row, ", key_tail, operation, author, reason, command", values+", "+labelValues) + "END IF;\n"
 }
@@ -66,10 +61,6 @@ END;
 	labelValues = "@databucket_1, @databucket_2, @databucket_3, @databucket_4"
 )
 
-func when(condition, statements string) string {
-	return "IF " + condition + " THEN\n" + statements + "END IF;\n"
-}
-
 var events = []string{"INSERT", "UPDATE", "DELETE"}
 
 func triggerName(event string) string { return table + "_" + strings.ToLower(event) }
@@ -78,7 +69,7 @@ func dropTrigger(event string) string { return "DROP TRIGGER IF EXISTS " + trigg
 
 // trigger is the text of an event's trigger, from the word TRIGGER on.
 func trigger(event string) string {
-	removal, creation := when(exists("OLD"), record("OLD", "TRUE", "")), when(exists("NEW"), record("NEW", "", "TRUE"))
+	removal, creation := record("OLD", stateIn("OLD"), noState), record("NEW", noState, stateIn("NEW"))
 	body := map[string]string{"INSERT": creation, "DELETE": removal}[event]
 	if event == "UPDATE" {
 		// A transaction on a cluster flips one far bit of the expiry of each row that it has read, and flips it back.
@@ -93,8 +84,8 @@ func trigger(event string) string {
 		// write, a new value in an owner's bucket, has a short way. NULL fails its test.
 		usual := "CAST(OLD.value AS BINARY) <> CAST(NEW.value AS BINARY) AND " + unlabelled + " AND " + hasOwner("NEW") + " AND " + inPlace("OLD")
 		body = "IF " + usual + " THEN\n" + insertRecord("NEW", "", "OLD.value, COALESCE(OLD.expires, 0), NEW.value, COALESCE(NEW.expires, 0), NULL") +
-			"ELSEIF NOT (" + inPlace("OLD") + ") THEN\n" + when(moved, removal+creation) +
-			"ELSEIF " + changed + " THEN\n" + record("NEW", exists("OLD"), exists("NEW")) + "END IF;\n"
+			"ELSEIF NOT (" + inPlace("OLD") + ") THEN\nIF " + moved + " THEN\n" + removal + creation + "END IF;\n" +
+			"ELSEIF " + changed + " THEN\n" + record("NEW", stateIn("OLD"), stateIn("NEW")) + "END IF;\n"
 	}
 	// The game goes on if our table is gone, altered, forbidden, full or unfit for
 	// the row. A handler for every error would also swallow deadlocks.

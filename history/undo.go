@@ -56,7 +56,7 @@ type undoStep struct {
 	undone, skips, ofUndo bool
 }
 
-const undoGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT, INSERT ON " + table
+const undoGrant = writeGrant + ", and GRANT SELECT, INSERT ON " + table
 
 // PlanUndo works out how to take back the records that [History.Log] yields for
 // f, newest first, while all other changes stay. It changes nothing.

@@ -21,13 +21,17 @@ import (
 //
 // What it leaves, and what the plan left, can be had again from [History.Left].
 func (u *Undo) Apply(ctx context.Context, op Operation, done func(UndoStep)) (totals UndoTotals, err error) {
-	if err := u.storeLeftByPlan(ctx, op); err != nil {
+	w, err := u.history.newWriter(ctx)
+	if err == nil {
+		err = u.storeLeftByPlan(ctx, op)
+	}
+	if err != nil {
 		return totals, failed("undo", err, undoGrant)
 	}
 	err = u.steps.EachRun(func(_ []undoStep, next undoStep) bool { return next.First }, func(steps []undoStep) error {
 		var results []UndoStep
 		err := u.history.transact(ctx, op, func(tx *sqlconn.Tx) (err error) {
-			results, err = u.applyOwner(ctx, tx, op, steps)
+			results, err = u.applyOwner(ctx, tx, w, op, steps)
 			return err
 		})
 		if err != nil {
@@ -61,13 +65,13 @@ func (u *Undo) storeLeftByPlan(ctx context.Context, op Operation) error {
 	return err
 }
 
-func (u *Undo) applyOwner(ctx context.Context, tx *sqlconn.Tx, op Operation, steps []undoStep) (results []UndoStep, err error) {
+func (u *Undo) applyOwner(ctx context.Context, tx *sqlconn.Tx, w rowWriter, op Operation, steps []undoStep) (results []UndoStep, err error) {
 	var left []remainder
 	trail := newTrail()
 	err = eachStep(ctx, tx, steps, func(s undoStep, chosen, last Record) (err error) {
 		step := UndoStep{Outcome: Gone}
 		if chosen.ID != 0 && last.ID != 0 {
-			step, err = u.applyStep(ctx, tx, trail, s, last)
+			step, err = u.applyStep(ctx, tx, w, trail, s, last)
 			step.Record = chosen
 		}
 		step.Record.ID, step.Record.Undone = s.Record, step.Outcome.Writes() || step.Outcome == AlreadyUndone
@@ -85,7 +89,7 @@ func (u *Undo) applyOwner(ctx context.Context, tx *sqlconn.Tx, op Operation, ste
 const newestID = "SELECT COALESCE(MAX(id), 0) FROM " + table
 
 // applyStep takes back one record, and links it to the record that this makes.
-func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, trail trail, s undoStep, r Record) (UndoStep, error) {
+func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, w rowWriter, trail trail, s undoStep, r Record) (UndoStep, error) {
 	row, err := u.search.lockRow(ctx, tx, r)
 	if err != nil {
 		return UndoStep{}, err
@@ -118,7 +122,7 @@ func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, trail trail, s und
 	if trail.settled[r.ID] = !step.Outcome.Left(); !step.Outcome.Writes() {
 		return step, nil
 	}
-	if err := writeRow(ctx, tx, row.ID, r, step.Then, !now.Exists); err != nil {
+	if err := w.write(ctx, tx, row.ID, r, step.Then, !now.Exists); err != nil {
 		return step, err
 	}
 	// We hold the row, so its newest record is ours.

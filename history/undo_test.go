@@ -305,28 +305,52 @@ func TestUndoOfChosenRecords(t *testing.T) {
 	testkit.Equal(t, "links after a prune", w.Text("SELECT COUNT(*) FROM databucket_history"), "0")
 }
 
-// Zones of earlier releases lock an absent key with such a row.
-func TestPlaceholdersAreAbsent(t *testing.T) {
+func TestAnUndoCreatesNoKeyThatATransactionHasFoundAbsent(t *testing.T) {
+	t.Parallel()
+	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
+	w.put("reward", "old")
+	u := w.plan(w.during(func() { w.put("reward", "-") }), plain)
+	applied, runs := make(chan history.UndoTotals, 1), 0
+	apply := sync.OnceFunc(func() {
+		go func() {
+			totals, err := u.Apply(ctx, history.Operation{}, nil)
+			if err != nil {
+				t.Error(err)
+			}
+			applied <- totals
+		}()
+		testkit.Await(t, "the undo's INSERT", func() bool {
+			return len(applied) > 0 || w.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT%databucket_locks%'") != "0"
+		})
+	})
+	must(t, w.store.Transact(ctx, func(tx *databucket.Tx) error {
+		runs++
+		if _, found, err := tx.Get(alice, "reward"); found || err != nil {
+			return err
+		}
+		apply()
+		return tx.Set(alice, "reward", "new")
+	}))
+	testkit.Equal(t, "the undo", testkit.Receive(t, "the undo", applied), history.UndoTotals{Left: 1})
+	testkit.Equal(t, "the transaction's runs, and its value", fmt.Sprint(runs, " ", w.values()), "1 reward=new")
+}
+
+func TestAnExpiredRowWithNoValueIsAbsent(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
-	const placeholder = "INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, NULL, 1, 42) ON DUPLICATE KEY UPDATE value = NULL, expires = 1"
+	const expired = "INSERT INTO data_buckets (`key`, value, expires, character_id) VALUES (?, NULL, 1, 42) ON DUPLICATE KEY UPDATE value = NULL, expires = 1"
 	w.put("Flag", "1")
 	f := w.during(func() {
-		w.Do(placeholder, "idle")
-		w.Do("UPDATE data_buckets SET `key` = 'moved' WHERE `key` = 'idle'")
-		w.Do("DELETE FROM data_buckets WHERE `key` = 'moved'")
-		w.Do(placeholder, "new")
+		w.Do(expired, "new")
 		w.put("new", "")
-		w.Do(placeholder, "flag")
+		w.Do(expired, "flag")
 	})
-	w.Do("UPDATE data_buckets SET `key` = 'FLAG' WHERE `key` = 'flag'")
-	testkit.Equal(t, "log", w.log(history.Filter{Since: f.Since}), "client:42 new ->, client:42 Flag 1>-")
-	testkit.Equal(t, "undo", w.undo(f, plain), "Flag ->1 put back, new >- put back")
-	testkit.Equal(t, "values", w.values(), "Flag=1")
-	w.Do(placeholder, "flag")
+	w.undo(f, plain)
+	testkit.Equal(t, "undone", w.values(), "Flag=1")
+	w.Do(expired, "flag")
 	_, err := w.restore(history.Filter{Since: f.Since}, time.Time{}, func() {})
 	must(t, err)
-	testkit.Equal(t, "values", w.values(), "Flag=1")
+	testkit.Equal(t, "restored", w.values(), "Flag=1")
 }
 
 // The connection can spell é, as the one byte of latin1, and cannot spell the die.
