@@ -89,9 +89,9 @@ func (h *History) survey(ctx context.Context, since time.Time) (survey Survey, e
 	}
 	var days []*census
 	for _, e := range earlier {
-		day := newCensus(s, false)
 		// All the days together then take about as long to read as the present.
-		if day.weight, err = h.sample(ctx, e, max(leastSample, present.records/int64(len(earlier))), day.add); err != nil {
+		day, err := h.earlierCensus(ctx, s, e, max(leastSample, present.records/int64(len(earlier))))
+		if err != nil {
 			return survey, err
 		}
 		day.share = span.length().Seconds() / e.length().Seconds()
@@ -135,6 +135,18 @@ func (h *History) earlierSpans(ctx context.Context, status findings, now span) (
 		}
 	}
 	return spans, err
+}
+
+// earlierCensus counts about so many of the game's changes in a span. A large purge or
+// operation would crowd them out of a sample, so it then takes a larger one.
+func (h *History) earlierCensus(ctx context.Context, s search, earlier span, wanted int64) (day *census, err error) {
+	for size := wanted; ; size *= 10 {
+		day = newCensus(s, false)
+		day.weight, err = h.sample(ctx, earlier, size, day.add)
+		if err != nil || day.weight == 1 || 2*day.records >= wanted || size == 100*wanted {
+			return day, err
+		}
+	}
 }
 
 // sample visits about so many records of a span, and returns how many each stands for.

@@ -10,7 +10,7 @@ import (
 // A census counts the records of one span, or a sample of them.
 type census struct {
 	tallies map[subject]*tally
-	records int64
+	records int64 // that it has counted
 	// byWriter keeps writers apart. Without it, only the game's writes are counted.
 	byWriter   bool
 	ignoreCase bool
@@ -100,11 +100,11 @@ func (s series) core(total float64, length time.Duration) run {
 }
 
 func (c *census) add(r Record) {
-	c.records++
 	old := r.Old.asOf(r.At)
 	if !old.Exists && !r.New.Exists || r.Key == "" || r.Scope == (databucket.Scope{}) || r.Operation != 0 && !c.byWriter {
 		return
 	}
+	c.records++
 	var s subject
 	if c.byWriter {
 		s.writer, s.operation = r.Writer(), r.Operation

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/testkit"
@@ -244,4 +245,37 @@ func TestSurveyListsOperationsAndForgetsWhatIsUndone(t *testing.T) {
 	survey, err = w.Survey(ctx, time.Time{})
 	must(t, err)
 	testkit.Equal(t, "days that lie in a gap", survey.Days, 0)
+}
+
+func TestPurgesRaiseNoAlarmAndHideNone(t *testing.T) {
+	t.Parallel()
+	w, ctx := newWorld(t, buckettest.DSN(t)), t.Context()
+	cooldowns := func(digits int) {
+		w.Do("INSERT INTO data_buckets (`key`, value, expires, character_id) SELECT 'cooldown', 1, 5, n + 1 FROM " + testkit.Numbers(digits))
+		w.Do("DELETE FROM databucket_history WHERE `key` = 'cooldown' AND old_expires IS NULL")
+	}
+	purge := func() {
+		_, err := w.store.Purge(ctx)
+		must(t, err)
+	}
+	w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 10, n + 1 FROM " + testkit.Numbers(2) + " WHERE n < 30")
+	w.Do("UPDATE databucket_history SET at = at - INTERVAL 30 HOUR WHERE id > 0")
+	cooldowns(3) // far more than an earlier day's first sample has
+	purge()
+	w.Do("UPDATE databucket_history SET at = at - INTERVAL 1470 MINUTE WHERE `key` = 'cooldown'")
+
+	cooldowns(2)
+	for id := range uint64(30) { // a claim first deletes the expired row
+		_, err := w.store.SetIfAbsent(ctx, databucket.Client(id+1), "cooldown", "1")
+		must(t, err)
+	}
+	purge()
+	w.Do("UPDATE data_buckets SET value = 20 WHERE `key` = 'tokens'")
+	survey, err := w.Survey(ctx, time.Time{})
+	must(t, err)
+	var got []string
+	for _, item := range survey.Items {
+		got = append(got, fmt.Sprint(item.Key, " ", item.Changes, item.Findings))
+	}
+	testkit.Equal(t, "items", strings.Join(got, "|"), "tokens 30 [30 values were doubled; at this time of day the most was about 0]|cooldown 30 []")
 }
