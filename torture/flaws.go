@@ -14,6 +14,7 @@ const (
 	writeUnheld  flaw = "write-unheld"  // give Unheld to a player's own writes
 	markAbsent   flaw = "mark-absent"   // leave an expired row for each absent key that a transaction reads
 	oldReads     flaw = "old-reads"     // read from the old primary after a switchover
+	noSessions   flaw = "no-sessions"   // let visits share the zone's hold, through Acquire and Unload
 	gapLocks     flaw = "gap-locks"     // lock an absent key with SELECT FOR UPDATE
 	queueRepeats flaw = "queue-repeats" // queue some increments of the shared counter twice
 	twoQueues    flaw = "two-queues"    // give one of an owner's keys to a slower queue
@@ -21,7 +22,7 @@ const (
 	silentDrops  flaw = "silent-drops"  // ignore Dropped
 )
 
-var flaws = []flaw{getThenSet, loadOnly, writeUnheld, markAbsent, oldReads, gapLocks, queueRepeats, twoQueues, queueUnheld, silentDrops}
+var flaws = []flaw{getThenSet, loadOnly, writeUnheld, noSessions, markAbsent, oldReads, gapLocks, queueRepeats, twoQueues, queueUnheld, silentDrops}
 
 func (f *flaw) String() string { return string(*f) }
 

@@ -18,6 +18,7 @@ import (
 var (
 	errLateWrite       = errors.New("a late write was kept")
 	errLateQueuedWrite = errors.New("a queued write committed after the handover")
+	errLostVisit       = errors.New("a zone was refused a write to a player that nobody had taken from it")
 )
 
 const (
@@ -37,6 +38,9 @@ type stay struct {
 	client    databucket.Scope
 	mark      string
 	held      bool
+	visit     string      // the name of its session, if it has one
+	ending    atomic.Bool // the next stay is on its way
+	lost      atomic.Bool // it was refused before that
 	impatient atomic.Bool
 	over      atomic.Bool
 	writer    sync.WaitGroup
@@ -48,7 +52,7 @@ type stay struct {
 type handoverTally struct{ refused, stored, dropped atomic.Int64 }
 
 func (s *stay) request(op, key string, value int64) Request {
-	return Request{Op: op, Scope: s.client.String(), Key: key, Value: value, Held: s.held}
+	return Request{Op: op, Scope: s.client.String(), Key: key, Value: value, Held: s.held, Visit: s.visit}
 }
 
 func (s *stay) queuedPrefix() string { return s.mark + "_" }
@@ -70,6 +74,7 @@ func (s *stay) write(random *rand.Rand, t *handoverTally) {
 		if reply := p.do(q); reply.Err != "" {
 			if reply.NotOwner {
 				t.refused.Add(1)
+				s.lost.Store(!s.ending.Load())
 			}
 			return
 		}
@@ -80,6 +85,7 @@ func (s *stay) write(random *rand.Rand, t *handoverTally) {
 // as the new holder has patience. With unloadFirst, the zone lets the client go
 // while its writes go on.
 func (s *stay) hinder(ctx context.Context, way int, unloadFirst bool, during func() error) error {
+	s.ending.Store(true)
 	done := make(chan error, 1)
 	wait := func() error {
 		time.Sleep(time.Millisecond) // for a write to be caught
@@ -92,7 +98,7 @@ func (s *stay) hinder(ctx context.Context, way int, unloadFirst bool, during fun
 		return nil
 	}
 	if unloadFirst {
-		s.zone.process.Load().do(Request{Op: "unload", Scope: s.client.String()})
+		s.leave()
 	}
 	var err error
 	if process := s.zone.process.Load().cmd.Process; way == 0 {
@@ -107,6 +113,9 @@ func (s *stay) hinder(ctx context.Context, way int, unloadFirst bool, during fun
 	return <-done
 }
 
+// leave may fail, as when it reports dropped writes. Those are checked one by one.
+func (s *stay) leave() { s.zone.process.Load().do(s.request("unload", "", 0)) }
+
 // takeOver brings the client into s's zone, and notes what the old stay has left.
 func (s *stay) takeOver(ctx context.Context, old *stay) error {
 	arrive := "load"
@@ -116,14 +125,15 @@ func (s *stay) takeOver(ctx context.Context, old *stay) error {
 	if _, err := s.zone.insist(ctx, s.request(arrive, "", 0)); err != nil || old == nil {
 		return err
 	}
-	mark, markErr := s.zone.insist(ctx, s.request("get", old.mark, 0))
-	queued, queuedErr := s.zone.insist(ctx, s.request("count cached", old.queuedPrefix(), 0))
+	mark, markErr := s.zone.insist(ctx, Request{Op: "get", Scope: s.client.String(), Key: old.mark})
+	queued, queuedErr := s.zone.insist(ctx, Request{Op: "count cached", Scope: s.client.String(), Key: old.queuedPrefix()})
 	account, err := s.zone.insist(ctx, Request{Op: "get", Scope: databucket.Account(s.client.ID()).String(), Key: old.mark})
 	old.left.mark, old.left.accountMark, old.left.queued = mark.Value, account.Value, queued.Value
 	return errors.Join(markErr, queuedErr, err)
 }
 
-// checkHandovers passes clients between zones that do not finish their writes.
+// checkHandovers passes clients between zones that do not finish their writes. Every
+// other client has sessions, and sometimes reconnects to the zone that it is in.
 func (w *world) checkHandovers(ctx context.Context) (string, error) {
 	if err := w.startZones(ctx, 5*time.Second); err != nil {
 		return "", err
@@ -131,7 +141,7 @@ func (w *world) checkHandovers(ctx context.Context) (string, error) {
 	var t handoverTally
 	done := 0
 	for ; done < w.handovers; done += journey {
-		if err := w.journey(ctx, w.newClient(), &t); err != nil {
+		if err := w.journey(ctx, w.newClient(), done/journey%2 == 0 && w.flaw != loadOnly, &t); err != nil {
 			return "", fmt.Errorf("after %d handovers: %w", done, err)
 		}
 		w.progress("%d handovers", done+journey)
@@ -140,19 +150,24 @@ func (w *world) checkHandovers(ctx context.Context) (string, error) {
 		"%d queued increments stored before the handover, and %d reported dropped", done, t.refused.Load(), t.stored.Load(), t.dropped.Load()), nil
 }
 
-func (w *world) journey(ctx context.Context, client databucket.Scope, t *handoverTally) error {
+func (w *world) journey(ctx context.Context, client databucket.Scope, sessions bool, t *handoverTally) error {
 	if _, err := w.zones[0].insist(ctx, Request{Op: "set", Scope: client.String(), Key: "swords", Value: allSwords}); err != nil {
 		return err
 	}
-	unload := Request{Op: "unload", Scope: client.String()}
 	var ended []*stay
 	var old *stay
 	for visit, at := 0, 0; visit <= journey; visit++ {
-		at = (at + 1 + w.random.IntN(zoneCount-1)) % zoneCount
+		if reconnects := sessions && w.random.IntN(3) == 0; !reconnects {
+			at = (at + 1 + w.random.IntN(zoneCount-1)) % zoneCount
+		}
 		s := &stay{zone: &w.zones[at], client: client, mark: "mark" + strconv.Itoa(visit), held: w.flaw != loadOnly}
+		if sessions {
+			s.visit = client.String() + " " + s.mark
+		}
 		takeOver := func() error {
 			err := s.takeOver(ctx, old)
 			traded := s.zone.process.Load().do(s.request("trade", s.mark, int64(visit+1)))
+			s.lost.Store(traded.NotOwner)
 			s.over.Store(traded.Err != "" || visit == journey)
 			return err
 		}
@@ -163,8 +178,11 @@ func (w *world) journey(ctx context.Context, client databucket.Scope, t *handove
 			err = old.hinder(ctx, w.random.IntN(3), w.random.IntN(3) == 0, takeOver)
 			old.over.Store(true)
 			old.writer.Wait()
-			old.zone.process.Load().do(unload)
+			old.leave()
 			ended = append(ended, old)
+			if old.lost.Load() {
+				err = errors.Join(err, fmt.Errorf("%w: %s in %s", errLostVisit, client, old.mark))
+			}
 		}
 		if err != nil {
 			return err
@@ -174,7 +192,7 @@ func (w *world) journey(ctx context.Context, client databucket.Scope, t *handove
 		time.Sleep(time.Duration(w.random.Int64N(int64(2 * queueDelay))))
 		old = s
 	}
-	old.zone.process.Load().do(unload)
+	old.leave()
 	time.Sleep(50 * time.Millisecond) // for the last delayed packets
 	return w.verifyJourney(ctx, client, ended, t)
 }
@@ -182,7 +200,7 @@ func (w *world) journey(ctx context.Context, client databucket.Scope, t *handove
 func (w *world) verifyJourney(ctx context.Context, client databucket.Scope, stays []*stay, t *handoverTally) error {
 	dropped := map[string]bool{}
 	for i := range w.zones {
-		drops, err := w.zones[i].drain(ctx)
+		drops, err := w.zones[i].drain(ctx, Request{Op: "flush", Scope: "global", Deadline: 10 * time.Second})
 		if err != nil {
 			return err
 		}

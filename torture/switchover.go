@@ -20,7 +20,7 @@ import (
 var errOldPrimary = errors.New("a store took an answer from the old primary")
 
 // A switchover moves the address from a primary to its replica, and leaves the old
-// one up. Its stores count, read, watch the count, and each hold a client.
+// one up. Its stores count, read, watch the count, and each have a player.
 type switchover struct {
 	*world
 	pair *dbserver.Pair
@@ -37,7 +37,7 @@ type witness struct {
 	*switchover
 	store  *databucket.Store
 	reads  *databucket.Store // the same one, unless the flaw is oldReads
-	client databucket.Scope
+	player *databucket.Session
 	watch  *databucket.Watch
 	// A quiet store makes no call until the address has moved, and then reads for a
 	// while before it writes. So no read-only error tells it of the move, and its
@@ -110,7 +110,7 @@ func (s *switchover) open(ctx context.Context, dsn string) (*databucket.Store, e
 }
 
 func (s *switchover) newWitness(ctx context.Context, client databucket.Scope, quiet bool) (w *witness, err error) {
-	w = &witness{switchover: s, client: client, quiet: quiet}
+	w = &witness{switchover: s, quiet: quiet}
 	if w.store, err = s.open(ctx, s.dsn); err != nil {
 		return nil, err
 	}
@@ -119,8 +119,20 @@ func (s *switchover) newWitness(ctx context.Context, client databucket.Scope, qu
 			return nil, err
 		}
 	}
+	if w.player, err = w.store.Enter(ctx, client); err != nil {
+		return nil, err
+	}
 	w.watch, err = w.store.Watch(ctx, databucket.Global(), "n")
-	return w, errors.Join(err, w.store.Acquire(ctx, client), w.store.Set(ctx, client, "sword", "1"))
+	return w, errors.Join(err, w.setSword(ctx, true))
+}
+
+func (w *witness) setSword(ctx context.Context, has bool) error {
+	return w.player.Transact(ctx, func(tx *databucket.Tx) error {
+		if has {
+			return tx.Set(w.player.Scope(), "sword", "1")
+		}
+		return errOf(tx.Delete(w.player.Scope(), "sword"))
+	})
 }
 
 // play returns when the address moved.
@@ -197,20 +209,15 @@ func (w *witness) count(ctx context.Context) error {
 // tradeSword gives the client's sword away or back. A refresh must not undo that.
 func (w *witness) tradeSword() step {
 	has := true
-	return func(ctx context.Context) (err error) {
-		if has {
-			_, err = w.store.Delete(ctx, w.client, "sword")
-		} else {
-			err = w.store.Set(ctx, w.client, "sword", "1")
-		}
-		if err != nil {
+	return func(ctx context.Context) error {
+		if err := w.setSword(ctx, !has); err != nil {
 			return fmt.Errorf("%w: %w", errNotWritten, err)
 		}
 		has = !has
 		refreshErr := w.store.Refresh(ctx)
-		_, found, err := w.store.Get(ctx, w.client, "sword")
+		_, found, err := w.store.Get(ctx, w.player.Scope(), "sword")
 		if err == nil && found != has {
-			return fmt.Errorf("%w: after a refresh, %s has its sword: %t", errOldPrimary, w.client, found)
+			return fmt.Errorf("%w: after a refresh, %s has its sword: %t", errOldPrimary, w.player.Scope(), found)
 		}
 		w.checked.Add(1)
 		if w.moved.Load() {
@@ -248,10 +255,10 @@ func (w *witness) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.awaitCount(ctx, w.watched), next.Acquire(ctx, w.client)); err != nil {
+	if err := errors.Join(w.awaitCount(ctx, w.watched), next.Acquire(ctx, w.player.Scope())); err != nil {
 		return err
 	}
-	if err := w.store.Set(ctx, w.client, "sword", "2"); !errors.Is(err, databucket.ErrNotOwner) {
+	if err := w.setSword(ctx, true); !errors.Is(err, databucket.ErrNotOwner) {
 		return errors.Join(fmt.Errorf("after the switchover, %w", errLateWrite), err)
 	}
 	return nil

@@ -28,8 +28,8 @@ const (
 	maxTicks = 1 << (laneBits - 1) // which leaves room for an increment that is repeated
 )
 
-// A ticker is a zone's game loop for one round. It queues writes to a client that
-// the zone has acquired, and to the shared counter. It ends with its process.
+// A ticker is a zone's game loop for one round. It writes through a client's
+// session, and queues increments of the shared counter. It ends with its process.
 type ticker struct {
 	zone    *zone
 	process *process
@@ -42,6 +42,17 @@ type ticker struct {
 	flushedWrites, flushedTicks int
 }
 
+func (t *ticker) request(op, key string, value int64) Request {
+	return Request{Op: op, Scope: t.client.String(), Key: key, Value: value, Held: true, Visit: t.client.String()}
+}
+
+// flush covers the session and the zone's own queue.
+func (t *ticker) flush(deadline time.Duration) Request {
+	q := t.request("flush", "", 0)
+	q.Deadline = deadline
+	return q
+}
+
 func (t *ticker) killed() bool { return t.zone.process.Load() != t.process }
 
 func (r *round) sharedCounter() Request {
@@ -51,7 +62,7 @@ func (r *round) sharedCounter() Request {
 func (r *round) addTickers(ctx context.Context) error {
 	for i := range r.zones {
 		t := &ticker{zone: &r.zones[i], process: r.zones[i].process.Load(), client: r.newClient(), lane: i}
-		if _, err := t.zone.insist(ctx, Request{Op: "acquire", Scope: t.client.String()}); err != nil {
+		if _, err := t.zone.insist(ctx, t.request("acquire", "", 0)); err != nil {
 			return err
 		}
 		r.tickers = append(r.tickers, t)
@@ -83,14 +94,14 @@ func (r *round) tick(t *ticker, random *rand.Rand) {
 		t.ticks++
 		// The first key is only ever incremented, so that no later write hides a wrong one.
 		for i := range 3 {
-			q := Request{Op: "queue incr", Scope: t.client.String(), Key: tickKeys[0], Value: 1 + random.Int64N(1e9), Held: true}
+			q := t.request("queue incr", tickKeys[0], 1+random.Int64N(1e9))
 			if i > 0 {
 				q.Op, q.Key = ops[random.IntN(len(ops))], tickKeys[1+random.IntN(len(tickKeys)-1)]
 			}
 			model.apply(q)
 			calls, t.writes = append(calls, q), append(t.writes, q)
 		}
-		read := Request{Op: "queue get", Scope: t.client.String(), Key: tickKeys[random.IntN(len(tickKeys))]}
+		read := t.request("queue get", tickKeys[random.IntN(len(tickKeys))], 0)
 		var replies []Reply
 		if t.process.client.Call("Zone.DoAll", append(calls, read), &replies) != nil {
 			return // it was killed, and may have queued any of these
@@ -104,7 +115,7 @@ func (r *round) tick(t *ticker, random *rand.Rand) {
 		if got := replies[len(calls)]; got.Value != notCached && got != (Reply{Value: want, OK: ok}) {
 			r.fail(fmt.Errorf("%w: %s %s is %+v, want %d", errQueuedRead, read.Scope, read.Key, got, want))
 		}
-		if random.IntN(20) == 0 && t.process.do(Request{Op: "flush", Scope: "global", Deadline: 4 * queueDelay}).Err == "" {
+		if random.IntN(20) == 0 && t.process.do(t.flush(4*queueDelay)).Err == "" {
 			t.flushedWrites, t.flushedTicks = len(t.writes), t.ticks
 		}
 	}
@@ -122,10 +133,10 @@ func (r *round) awaitTick() {
 	}
 }
 
-// drain flushes a zone's queue, and returns what it has dropped since the last time.
-func (z *zone) drain(ctx context.Context) (drops []Drop, err error) {
+// drain has a zone flush, and returns what it has dropped since the last time.
+func (z *zone) drain(ctx context.Context, flush Request) (drops []Drop, err error) {
 	// A Flush that reports a drop fails, and the next does not.
-	if _, err := z.insist(ctx, Request{Op: "flush", Scope: "global", Deadline: 10 * time.Second}); err != nil {
+	if _, err := z.insist(ctx, flush); err != nil {
 		return nil, err
 	}
 	err = z.process.Load().client.Call("Zone.Drops", true, &drops)
@@ -140,7 +151,7 @@ func (r *round) verifyQueues(ctx context.Context) error {
 		if t.killed() {
 			continue
 		}
-		drops, err := t.zone.drain(ctx)
+		drops, err := t.zone.drain(ctx, t.flush(10*time.Second))
 		if err != nil {
 			return err
 		}
@@ -148,7 +159,9 @@ func (r *round) verifyQueues(ctx context.Context) error {
 			return fmt.Errorf("%w: %+v", errQueuedWriteDropped, drops)
 		}
 		t.flushedWrites, t.flushedTicks = len(t.writes), t.ticks
-		t.process.do(Request{Op: "unload", Scope: t.client.String()})
+		if reply := t.process.do(t.request("unload", "", 0)); reply.Err != "" {
+			return errors.New("a session with nothing queued could not leave: " + reply.Err)
+		}
 	}
 	shared, err := r.zones[0].insist(ctx, r.sharedCounter())
 	if err != nil {

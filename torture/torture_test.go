@@ -37,6 +37,7 @@ func TestChecksCanFail(t *testing.T) {
 		{twoQueues, killZones, errNoPrefix},
 		{loadOnly, w.checkHandovers, errLateWrite},
 		{writeUnheld, w.checkHandovers, errLateWrite},
+		{noSessions, w.checkHandovers, errLostVisit},
 		{queueUnheld, w.checkHandovers, errLateQueuedWrite},
 		{silentDrops, w.checkHandovers, errNotOnce},
 		{gapLocks, w.checkCrowds, errCrowdCallFailed},

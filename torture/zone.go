@@ -22,6 +22,7 @@ type Request struct {
 	Value, Old     int64
 	Deadline       time.Duration // of its context, unless 0
 	Held           bool          // the call depends on the hold of its client; any other is given Unheld
+	Visit          string        // unless empty, the call goes through the session of that name
 }
 
 // A Reply is the call's result.
@@ -62,11 +63,12 @@ func serveIfZone() {
 // A Zone is the inside of a zone process.
 type Zone struct{ open atomic.Pointer[game] }
 
-// A game is a zone's store, with its queue and its watch.
+// A game is a zone's store, with its queue, its sessions and its watch.
 type game struct {
 	store *databucket.Store
 	flaw  flaw
 	queues
+	visits visits
 
 	watch    *databucket.Watch // of the counter, which only grows
 	wentBack atomic.Pointer[error]
@@ -74,7 +76,9 @@ type game struct {
 
 // Open opens the process's one store.
 func (z *Zone) Open(s Settings, _ *Reply) error {
+	g := &game{flaw: s.Flaw}
 	opts := []databucket.Option{
+		databucket.WithSessionQueue(g.queueConfig(queueDelay)),
 		databucket.WithTimeout(s.Timeout), databucket.WithMaxConns(4), databucket.WithLogger(nil),
 		databucket.WithRefreshInterval(100 * time.Millisecond), databucket.WithWatchInterval(40 * time.Millisecond),
 	}
@@ -82,7 +86,7 @@ func (z *Zone) Open(s Settings, _ *Reply) error {
 	if err != nil {
 		return err
 	}
-	g := &game{store: store, flaw: s.Flaw}
+	g.store = store
 	if g.watch, err = store.Watch(context.Background(), databucket.Global(), "counter"); err != nil {
 		return errors.Join(err, store.Close())
 	}
@@ -157,6 +161,9 @@ func number(text string, ok bool, err error) (int64, bool, error) {
 }
 
 func (g *game) do(ctx context.Context, scope databucket.Scope, q Request) (n int64, ok bool, err error) {
+	if q.Visit != "" && g.flaw != noSessions && (g.flaw != twoQueues || q.Key != tickKeys[0]) {
+		return g.doInSession(ctx, scope, q)
+	}
 	if g.flaw == writeUnheld && !strings.HasPrefix(q.Op, "queue") {
 		q.Held = false
 	}
@@ -263,10 +270,15 @@ func transaction(tx *databucket.Tx, scope databucket.Scope, q Request) (n int64,
 		_, _, err := tx.Get(scope, "swords", o.read...)
 		return 0, true, errors.Join(err, errOf(tx.Incr(databucket.Account(scope.ID()), q.Key, 1)))
 	case "donate": // touches no bucket of the client's
-		if q.Held {
+		if q.Held && q.Visit == "" { // a session's transaction depends on it anyway
 			err = tx.RequireHold(scope)
 		}
 		return 0, true, errors.Join(err, errOf(tx.Incr(databucket.Account(scope.ID()), q.Key, 1)))
+	case "set":
+		return 0, false, tx.Set(scope, q.Key, strconv.FormatInt(q.Value, 10))
+	case "incr":
+		n, err = tx.Incr(scope, q.Key, q.Value)
+		return n, false, err
 	case "peek":
 		_, ok, err = tx.Get(scope, q.Key)
 		return 0, ok, err

@@ -29,19 +29,26 @@ type queues struct {
 	drops []Drop
 }
 
-func (g *game) openQueues() {
-	dropped := func(scope databucket.Scope, key string, err error) {
+func (g *game) queueConfig(delay time.Duration) databucket.QueueConfig {
+	return databucket.QueueConfig{Delay: delay, Dropped: func(scope databucket.Scope, key string, err error) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.flaw != silentDrops {
 			g.drops = append(g.drops, Drop{scope.String(), key, err.Error(), errors.Is(err, databucket.ErrNotOwner)})
 		}
-	}
-	g.queue = g.store.NewQueue(databucket.QueueConfig{Delay: queueDelay, Dropped: dropped})
+	}}
+}
+
+func (g *game) openQueues() {
+	g.queue = g.store.NewQueue(g.queueConfig(queueDelay))
 	g.slow = g.queue
 	if g.flaw == twoQueues {
-		g.slow = g.store.NewQueue(databucket.QueueConfig{Delay: time.Hour, Dropped: dropped})
+		g.slow = g.store.NewQueue(g.queueConfig(time.Hour))
 	}
+}
+
+func (g *game) flush(ctx context.Context) error {
+	return errors.Join(g.queue.Flush(ctx), g.slow.Flush(ctx))
 }
 
 // Drops returns the writes that were dropped since its last call.
@@ -81,14 +88,19 @@ func (g *game) doQueued(ctx context.Context, scope databucket.Scope, q Request) 
 	case "queue delete":
 		err = queue.Delete(scope, q.Key, o.delete...)
 	case "queue get":
-		if n, ok, err = number(queue.Get(scope, q.Key)); errors.Is(err, databucket.ErrNotCached) {
-			return notCached, false, nil
-		}
+		return orNotCached(number(queue.Get(scope, q.Key)))
 	case "flush":
-		err = errors.Join(g.queue.Flush(ctx), g.slow.Flush(ctx))
+		err = g.flush(ctx)
 	}
 	return n, ok, err
 }
 
 // notCached is the value of a "queue get" that the zone cannot answer.
 const notCached = -1
+
+func orNotCached(n int64, ok bool, err error) (int64, bool, error) {
+	if errors.Is(err, databucket.ErrNotCached) {
+		return notCached, false, nil
+	}
+	return n, ok, err
+}
