@@ -70,7 +70,7 @@ func (r *tickReport) add(other tickReport) {
 
 // hostLoops runs this process's zones through each phase that it is told to.
 func hostLoops(ctx context.Context, p plan, index int, in *gob.Decoder, out *gob.Encoder) error {
-	root, err := databucket.Open(ctx, p.DSN, databucket.WithStrictHolds(), databucket.WithWatchInterval(p.WatchInterval),
+	root, err := databucket.Open(ctx, p.DSN, databucket.WithSessionQueue(databucket.QueueConfig{Delay: p.Delay}), databucket.WithWatchInterval(p.WatchInterval),
 		databucket.WithTimeout(time.Minute), databucket.WithLogger(nil))
 	if err != nil {
 		return err
@@ -111,18 +111,20 @@ type loop struct {
 	plan
 	id      int
 	store   *databucket.Store
-	queue   *databucket.Queue
 	event   *databucket.Watch
-	clients []databucket.Scope
+	players []*databucket.Session
 }
 
 func (l *loop) logIn(ctx context.Context) (err error) {
 	for c := l.id; c < l.Clients; c += l.Zones {
-		l.clients = append(l.clients, scopeOf(c))
+		player, err := l.store.Enter(ctx, scopeOf(c))
+		if err != nil {
+			return err
+		}
+		l.players = append(l.players, player)
 	}
-	l.queue = l.store.NewQueue(databucket.QueueConfig{Delay: l.Delay})
 	l.event, err = l.store.Watch(ctx, databucket.Global(), eventKey)
-	return errors.Join(err, l.store.Acquire(ctx, l.clients...))
+	return err
 }
 
 // play ticks through a phase, and on without writes until it has seen the last
@@ -137,7 +139,7 @@ func (l *loop) play(ctx context.Context, ph phase) (r tickReport, err error) {
 	firstEvent, events := l.eventsOf(ph)
 	// Zones are not in step with each other, neither in their ticks nor in their writes.
 	due := time.Now().Add(time.Duration(random.Int64N(int64(tickLength))))
-	writesPerTick, owed := l.Rate*float64(len(l.clients))*tickLength.Seconds(), random.Float64()
+	writesPerTick, owed := l.Rate*float64(len(l.players))*tickLength.Seconds(), random.Float64()
 	for tick := 0; tick < ticks || len(r.Reached) < events; tick++ {
 		time.Sleep(time.Until(due))
 		began := time.Now()
@@ -168,14 +170,14 @@ func (l *loop) play(ctx context.Context, ph phase) (r tickReport, err error) {
 			r.Backlog[half] = max(r.Backlog[half], l.store.Stats().QueueAge)
 		}
 	}
-	return r, l.queue.Flush(ctx)
+	return r, flush(ctx, l.players)
 }
 
 func (l *loop) write(ctx context.Context, ph phase, random *rand.Rand) error {
-	client, key := l.clients[random.IntN(len(l.clients))], bucketKey(random.IntN(min(counters, l.Buckets)))
+	player, key := l.players[random.IntN(len(l.players))], bucketKey(random.IntN(min(counters, l.Buckets)))
 	if ph == queued {
-		return l.queue.Incr(client, key, 1)
+		return player.Incr(key, 1)
 	}
-	_, err := l.store.Incr(ctx, client, key, 1)
+	_, err := l.store.Incr(ctx, player.Scope(), key, 1)
 	return err
 }

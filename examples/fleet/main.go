@@ -3,7 +3,7 @@
 // read is checked. It prints what that costs at each number of zones.
 //
 // With -ticks the zones run a game loop at 20 Hz instead. It then prints what the
-// same writes cost when they are made directly, and when they are queued.
+// same writes cost when they are made directly, and when sessions queue them.
 package main
 
 import (
@@ -32,7 +32,7 @@ func main() {
 	flag.BoolVar(&p.Ticks, "ticks", false, "run game loops at 20 Hz, and compare direct writes with queued ones")
 	flag.DurationVar(&p.Duration, "duration", 40*time.Second, "with -ticks: how long to write in each way")
 	flag.Float64Var(&p.Rate, "rate", 0.5, "with -ticks: writes a second by each client")
-	flag.DurationVar(&p.Delay, "delay", time.Second, "with -ticks: the Delay of each zone's queue")
+	flag.DurationVar(&p.Delay, "delay", time.Second, "with -ticks: the Delay of the sessions' queue")
 	flag.DurationVar(&p.WatchInterval, "watch", time.Second, "with -ticks: the watch interval")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

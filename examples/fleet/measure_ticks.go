@@ -14,6 +14,7 @@ import (
 type tickMeasurement struct {
 	tickReport
 	elapsed, serverCPU, zoneCPU time.Duration
+	background                  time.Duration   // the part of serverCPU that is not the writes'
 	eventTimes                  []time.Duration // from just before each event's write, until every zone had seen it
 }
 
@@ -27,6 +28,7 @@ func (w world) measureTicks(ctx context.Context, p plan, t *table) error {
 		return err
 	}
 	written := 0
+	var directCost time.Duration
 	for _, ph := range []phase{direct, queued} {
 		m, err := w.measurePhase(ctx, p, ph)
 		if err != nil {
@@ -43,7 +45,12 @@ func (w world) measureTicks(ctx context.Context, p plan, t *table) error {
 		if stored != written {
 			return fmt.Errorf("the zones made %d increments, and the table has %d", written, stored)
 		}
-		t.addColumn(m.figures(p, ph, baseline))
+		// The refresh and the polls would have cost this much with no writes.
+		m.background = time.Duration(float64(baseline.serverCPU) * m.elapsed.Seconds() / baseline.elapsed.Seconds())
+		if ph == direct {
+			directCost = m.writeCost()
+		}
+		t.addColumn(m.figures(p, ph, directCost))
 	}
 	return nil
 }
@@ -88,12 +95,19 @@ func (w world) announce(ctx context.Context, p plan, ph phase) (times []time.Tim
 	return times, nil
 }
 
-func (m tickMeasurement) figures(p plan, ph phase, baseline tickMeasurement) [][2]string {
+// writeCost is the database's CPU time for each write.
+func (m tickMeasurement) writeCost() time.Duration {
+	return (m.serverCPU - m.background) / time.Duration(m.Writes)
+}
+
+func (m tickMeasurement) figures(p plan, ph phase, directCost time.Duration) [][2]string {
 	micros := func(d time.Duration) string { return fmt.Sprintf("%.0f µs", float64(d)/1e3) }
 	millis := func(d time.Duration) string { return fmt.Sprintf("%d ms", d.Milliseconds()) }
 	cores := func(used time.Duration) string { return fmt.Sprintf("%.2f", used.Seconds()/m.elapsed.Seconds()) }
-	// The refresh and the polls would have cost this much with no writes.
-	background := time.Duration(float64(baseline.serverCPU) * m.elapsed.Seconds() / baseline.elapsed.Seconds())
+	share := "-" // a short run, or a system without /proc, cannot tell
+	if directCost > 0 && m.writeCost() > 0 {
+		share = fmt.Sprintf("%.2f", float64(m.writeCost())/float64(directCost))
+	}
 	name, backlog := "direct", [2]string{"-", "-"}
 	if ph == queued {
 		name, backlog = "queued", [2]string{millis(m.Backlog[0]), millis(m.Backlog[1])}
@@ -107,9 +121,10 @@ func (m tickMeasurement) figures(p plan, ph phase, baseline tickMeasurement) [][
 		{"mean time within a tick", micros(m.Busy / time.Duration(m.Ticks))},
 		{"oldest waiting write: first half of the run", backlog[0]},
 		{"oldest waiting write: second half", backlog[1]},
-		{"database CPU for each write", micros((m.serverCPU - background) / time.Duration(m.Writes))},
+		{"database CPU for each write", micros(m.writeCost())},
+		{"  against a direct write (target: 0.25)", share},
 		{"cores used by the database", cores(m.serverCPU)},
-		{"  of them, by the refresh and the polls", cores(background)},
+		{"  of them, by the refresh and the polls", cores(m.background)},
 		{"cores used by the zones", cores(m.zoneCPU)},
 		{"an event reaches every zone: median", millis(m.eventTimes[len(m.eventTimes)/2])},
 		{"an event reaches every zone: slowest", millis(slices.Max(m.eventTimes))},

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -64,7 +66,7 @@ func work(ctx context.Context, index int, in *gob.Decoder, out *gob.Encoder) err
 	defer root.Close()
 	var zones []*zone
 	for id := index; id < p.Zones; id += p.Processes {
-		z := &zone{plan: p, id: id, store: root.Fork(), random: rand.New(rand.NewPCG(uint64(id), 0))}
+		z := &zone{plan: p, id: id, store: root.Fork(), players: map[int]*databucket.Session{}, random: rand.New(rand.NewPCG(uint64(id), 0))}
 		defer z.store.Close()
 		zones = append(zones, z)
 	}
@@ -104,11 +106,12 @@ func work(ctx context.Context, index int, in *gob.Decoder, out *gob.Encoder) err
 
 type zone struct {
 	plan
-	id     int
-	store  *databucket.Store
-	random *rand.Rand
-	report report
-	err    error
+	id      int
+	store   *databucket.Store
+	players map[int]*databucket.Session // by client
+	random  *rand.Rand
+	report  report
+	err     error
 }
 
 func scopeOf(client int) databucket.Scope { return databucket.Client(uint64(client + 1)) }
@@ -116,29 +119,63 @@ func scopeOf(client int) databucket.Scope { return databucket.Client(uint64(clie
 // play is one zone's turn. In turn 0 the clients only log in.
 func (z *zone) play(ctx context.Context, turn int, clients []int) {
 	z.report = report{}
+	value, last := strconv.Itoa(turn), strconv.Itoa(turn-1)
 	for i := z.id; i < globals && turn > 0; i += z.Zones {
-		z.set(ctx, databucket.Global(), globalKey(i), turn)
+		z.write(func() error { return z.store.Set(ctx, databucket.Global(), globalKey(i), value) })
 	}
 	for _, c := range clients {
-		scope := scopeOf(c)
-		if turn == 0 || z.zoneOf(c, turn-1) != z.id {
-			z.time(func() error { return z.store.Load(ctx, scope) })
+		if z.players[c] == nil {
+			z.time(func() (err error) {
+				z.players[c], err = z.store.Enter(ctx, scopeOf(c))
+				return err
+			})
 		}
-		if turn == 0 {
-			continue
+		player := z.players[c]
+		if player == nil {
+			return // z.err says why
 		}
-		// The last turn's write, which another zone may have made, or any other.
-		bucket := [...]int{z.bucketOf(turn - 1), z.random.IntN(z.Buckets)}[z.random.IntN(2)]
-		z.get(ctx, scope, bucketKey(bucket), z.valueOf(bucket, turn-1), "")
-		z.get(ctx, scope, "never_set", absent, "")
-		z.set(ctx, scope, bucketKey(z.bucketOf(turn)), turn)
-		for range 7 { // as in real scripts, most calls are for globals
-			z.get(ctx, databucket.Global(), globalKey(z.random.IntN(globals)), strconv.Itoa(turn-1), strconv.Itoa(turn))
+		if turn > 0 {
+			// The last turn's write, which another zone may have made, or any other.
+			bucket := [...]int{z.bucketOf(turn - 1), z.random.IntN(z.Buckets)}[z.random.IntN(2)]
+			z.read(func() (string, bool, error) { return z.getOwn(ctx, player, bucketKey(bucket)) }, z.valueOf(bucket, turn-1))
+			z.read(func() (string, bool, error) { return z.getOwn(ctx, player, "never_set") }, absent)
+			z.write(func() error { return player.Set(bucketKey(z.bucketOf(turn)), value) })
+			for range 7 { // as in real scripts, most calls are for globals
+				key := globalKey(z.random.IntN(globals))
+				z.read(func() (string, bool, error) { return z.store.Get(ctx, databucket.Global(), key) }, last, value)
+			}
 		}
 		if z.zoneOf(c, turn+1) != z.id {
-			z.store.Unload(scope)
+			z.time(func() error { return player.Leave(ctx) })
+			delete(z.players, c)
 		}
 	}
+	if turn == z.Turns { // so that the cost of every write is measured
+		z.err = errors.Join(z.err, flush(ctx, slices.Collect(maps.Values(z.players))))
+	}
+}
+
+// flush waits for all the players at once, so that their writes share batches.
+func flush(ctx context.Context, players []*databucket.Session) error {
+	errs := make([]error, len(players))
+	var wg sync.WaitGroup
+	for i, player := range players {
+		wg.Go(func() { errs[i] = player.Flush(ctx) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// getOwn waits for the answer in the rare case that the session has none. A game loop would try again in its next tick.
+func (z *zone) getOwn(ctx context.Context, player *databucket.Session, key string) (string, bool, error) {
+	value, ok, err := player.Get(key)
+	if !errors.Is(err, databucket.ErrNotCached) {
+		return value, ok, err
+	}
+	if err := player.Flush(ctx); err != nil {
+		return "", false, err
+	}
+	return z.store.Get(ctx, player.Scope(), key)
 }
 
 const absent = "absent"
@@ -151,18 +188,19 @@ func (z *zone) time(call func() error) {
 	z.report.Latencies = append(z.report.Latencies, time.Since(start))
 }
 
-func (z *zone) set(ctx context.Context, scope databucket.Scope, key string, turn int) {
+func (z *zone) write(call func() error) {
 	z.report.Writes++
-	z.time(func() error { return z.store.Set(ctx, scope, key, strconv.Itoa(turn)) })
+	z.time(call)
 }
 
-func (z *zone) get(ctx context.Context, scope databucket.Scope, key, want, orElse string) {
+// read counts a stale read unless get gives one of the right values.
+func (z *zone) read(get func() (string, bool, error), right ...string) {
 	z.time(func() error {
-		value, ok, err := z.store.Get(ctx, scope, key)
+		value, ok, err := get()
 		if !ok {
 			value = absent
 		}
-		if value != want && (orElse == "" || value != orElse) {
+		if !slices.Contains(right, value) {
 			z.report.Stale++
 		}
 		return err
