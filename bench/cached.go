@@ -68,7 +68,7 @@ func (m *lockedMap) reads(r *requests, want bool) contender {
 }
 
 func (b *bench) cachedReads() {
-	s, bare := b.load(b.open(b.large), 1, zoneClients), newLockedMap(zoneClients)
+	s, bare := b.load(b.open(b.large()), 1, zoneClients), newLockedMap(zoneClients)
 	ot := otter.Must(&otter.Options[request, string]{ExpiryCalculator: otter.ExpiryWriting[request, string](time.Hour)})
 	defer ot.StopAllGoroutines()
 	// Ristretto takes no struct keys, so it gets a hash of one.
@@ -112,7 +112,7 @@ func (b *bench) cachedReads() {
 	}
 
 	// The same clients again, in the small table, with buckets that expire and one that nests.
-	other := b.open(b.small)
+	other := b.open(b.small())
 	values := map[string]string{}
 	for k := range buckets {
 		values["timed_flag_"+strconv.Itoa(k)] = "1000"
@@ -126,7 +126,7 @@ func (b *bench) cachedReads() {
 		check(other.Set(b.ctx, client, "pop", `{"flags":{`+strings.Join(tree, ",")+`}}`))
 	}
 	b.load(other, 1, zoneClients)
-	_, err = b.bare(b.small).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` NOT LIKE 'quest%'")
+	_, err = b.bare(b.small()).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` NOT LIKE 'quest%'")
 	check(err)
 	mixed := b.storeReads(s, randomRequests(zoneClients, mixedCaseKey), true)
 	timed := b.storeReads(other, randomRequests(zoneClients, func(k int) string { return "timed_flag_" + strconv.Itoa(k) }), true)
@@ -142,7 +142,7 @@ func (b *bench) cachedReads() {
 		}
 	}), "allocations")
 
-	big, bigBare := b.load(b.open(b.large), 1, allClients), newLockedMap(allClients)
+	big, bigBare := b.load(b.open(b.large()), 1, allClients), newLockedMap(allClients)
 	defer big.Close()
 	for _, r := range []*requests{hits, misses} {
 		want := r == hits
@@ -158,7 +158,7 @@ func (b *bench) cachedReads() {
 // allCores reads while one goroutine writes 200 times a second and the store
 // refreshes every second, ten times its default.
 func (b *bench) allCores() {
-	s := b.load(b.open(b.large, databucket.WithRefreshInterval(time.Second)), 1, zoneClients)
+	s := b.load(b.open(b.large(), databucket.WithRefreshInterval(time.Second)), 1, zoneClients)
 	defer s.Close()
 	ctx, stop := context.WithCancel(b.ctx)
 	written := make(chan error)

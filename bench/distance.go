@@ -48,7 +48,7 @@ type remote struct {
 	*bench
 	proxy  *wiretap.Delay
 	direct *sql.DB       // not through the proxy
-	trip   time.Duration // of a query that does nothing, as measured
+	trip   time.Duration // the quickest of some queries that do nothing
 	stores []*databucket.Store
 }
 
@@ -64,7 +64,7 @@ func (b *bench) newRemote(roundTrip time.Duration) *remote {
 		return nil
 	})
 	db := b.bare(r.proxy.DSN)
-	r.trip = percentile(50, timeEach(15, func(int) { check(db.PingContext(b.ctx)) }))
+	r.trip = percentile(0, timeEach(15, func(int) { check(db.PingContext(b.ctx)) }))
 	return r
 }
 

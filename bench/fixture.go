@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/dbserver"
@@ -21,14 +22,15 @@ const (
 )
 
 type bench struct {
-	ctx      context.Context
-	rounds   int
-	version  string
-	server   string // its DSN
-	large    string // the DSN of the table with every client
-	small    string // and of one with a single zone's
-	cleanups []func() error
-	results  []result
+	ctx     context.Context
+	rounds  int
+	version string
+	server  string // its DSN
+	// These return the DSN of a table with every client, and of one with a single
+	// zone's. A table is filled when a group first wants it.
+	large, small func() string
+	cleanups     []func() error
+	results      []result
 }
 
 func bucketKey(i int) string { return fmt.Sprintf("quest_flag_%d", i) }
@@ -41,11 +43,11 @@ func (b *bench) startServer() {
 	b.cleanups = append(b.cleanups, server.Stop)
 	b.server = server.DSN()
 	check(b.bare(b.server).QueryRowContext(b.ctx, "SELECT @@version").Scan(&b.version))
-}
-
-func (b *bench) fillTables() {
-	fmt.Fprintln(os.Stderr, "bench: filling a table of 1,000,000 rows")
-	b.large, b.small = b.fill(allClients, globals), b.fill(zoneClients, 0)
+	b.large = sync.OnceValue(func() string {
+		fmt.Fprintln(os.Stderr, "bench: filling a table of 1,000,000 rows")
+		return b.fill(allClients, globals)
+	})
+	b.small = sync.OnceValue(func() string { return b.fill(zoneClients, 0) })
 }
 
 // fill writes key by key, so that a client's rows lie scattered as after years of play.

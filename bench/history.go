@@ -19,7 +19,7 @@ func (b *bench) recorded(clients int) (string, *history.History) {
 	check(err)
 	b.cleanups = append(b.cleanups, h.Close)
 	check(h.Enable(b.ctx))
-	_, large, _ := strings.Cut(b.large, "/")
+	_, large, _ := strings.Cut(b.large(), "/")
 	db := b.bare(dsn)
 	for k := range buckets { // so that a client's records lie scattered
 		key, owner, ends := "`key`", "character_id", "NULL, NULL"
@@ -44,7 +44,7 @@ func (b *bench) surveyed(records int) contender {
 	check(err)
 	b.cleanups = append(b.cleanups, h.Close)
 	check(h.Enable(b.ctx))
-	_, large, _ := strings.Cut(b.large, "/")
+	_, large, _ := strings.Cut(b.large(), "/")
 	db := b.bare(dsn)
 	spread := func(n int, ago, length time.Duration) {
 		_, err := db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, old_value, old_expires, new_value, new_expires) "+

@@ -85,7 +85,7 @@ func (w *world) tick() {
 func (w *world) close() { check(w.Close(w.b.ctx)) }
 
 func (b *bench) lua() {
-	s := b.open(b.large)
+	s := b.open(b.large())
 	// Go collects each time the heap doubles: in a process that holds nothing
 	// else, several times in each map's tick.
 	const maps = 8

@@ -10,13 +10,17 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strings"
+	"time"
 )
 
-var groups = []struct {
+type group struct {
 	name string
 	run  func(*bench)
-}{
+}
+
+var groups = []group{
 	{"lua", (*bench).lua}, // first, while the heap is small and garbage costs most
 	{"scripts", (*bench).scripts},
 	{"cache", (*bench).cachedReads},
@@ -31,7 +35,7 @@ var groups = []struct {
 }
 
 func main() {
-	only := flag.String("only", "", "run only these groups: lua, scripts, cache, cores, sql, queue, distance, owners, history, page, memory")
+	only := flag.String("only", "", "run only these groups, with commas between them: "+groupNames())
 	chart := flag.String("chart", "", "also draw the results into this SVG file")
 	rounds := flag.Int("rounds", 300, "samples of each contender")
 	flag.Parse()
@@ -44,7 +48,36 @@ func main() {
 	}
 }
 
+func groupNames() string {
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// chooseGroups keeps their usual order.
+func chooseGroups(only string) ([]group, error) {
+	if only == "" {
+		return groups, nil
+	}
+	names := strings.Split(strings.ReplaceAll(only, " ", ""), ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(groups, func(g group) bool { return g.name == name }) {
+			return nil, fmt.Errorf("there is no group %q; choose from %s", name, groupNames())
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !slices.Contains(names, g.name) }), nil
+}
+
 func run(ctx context.Context, only, chart string, rounds int) (err error) {
+	chosen, err := chooseGroups(only)
+	if err != nil {
+		return err
+	}
+	if rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
 	b := &bench{ctx: ctx, rounds: rounds}
 	defer func() {
 		if r := recover(); r != nil {
@@ -59,14 +92,10 @@ func run(ctx context.Context, only, chart string, rounds int) (err error) {
 		}
 	}()
 	b.startServer()
-	if only != "distance" { // which has small tables of its own
-		b.fillTables()
-	}
-	for _, g := range groups {
-		if only == "" || strings.Contains(only, g.name) {
-			fmt.Fprintln(os.Stderr, "bench: timing", g.name)
-			g.run(b)
-		}
+	for _, g := range chosen {
+		began := time.Now()
+		g.run(b)
+		fmt.Fprintf(os.Stderr, "bench: %s took %s\n", g.name, time.Since(began).Round(time.Second))
 	}
 	fmt.Printf("%s, %s/%s, %d cores, server %s, %d rounds\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.version, rounds)
 	printTable(b.results)

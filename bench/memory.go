@@ -33,7 +33,7 @@ func growth(step func(i int)) float64 {
 }
 
 func (b *bench) memory() {
-	s := b.open(b.large, databucket.WithRefreshInterval(time.Hour))
+	s := b.open(b.large(), databucket.WithRefreshInterval(time.Hour))
 	before, text := liveBytes(), 0
 	b.load(s, 1, 1000)
 	each(1000, func(q request, value string) { text += len(q.key) + len(value) })

@@ -23,7 +23,7 @@ func (b *bench) setter(s *databucket.Store, key string) contender {
 
 // owners times nested writes, holds and leaderboards.
 func (b *bench) owners() {
-	loaded, holder, global := b.load(b.open(b.large), 1, zoneClients), b.open(b.large), b.open(b.large)
+	loaded, holder, global := b.load(b.open(b.large()), 1, zoneClients), b.open(b.large()), b.open(b.large())
 	check(holder.Acquire(b.ctx, clientRange(1, zoneClients)...))
 	serial := 0
 	uncached := func(key string) contender {
@@ -69,9 +69,9 @@ func (b *bench) owners() {
 			expect(best[0].Value == "4999", "Top")
 		})
 	}
-	t = b.race(top(b.large), top(b.fill(50, 0)))
+	t = b.race(top(b.large()), top(b.fill(50, 0)))
 	b.atMost(1.5, "Top of 5,000 holders", "itself on 10,000 rows", t[0], t[1])
 
-	_, err := b.bare(b.large).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` IN ('flat', 'pop', 'held', 'score')")
+	_, err := b.bare(b.large()).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` IN ('flat', 'pop', 'held', 'score')")
 	check(err)
 }

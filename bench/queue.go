@@ -19,7 +19,7 @@ const (
 )
 
 func (b *bench) queue() {
-	s := b.open(b.large)
+	s := b.open(b.large())
 	defer s.Close()
 	// The other groups read the clients at the start of the table.
 	clients := clientRange(allClients-queueClients+1, queueClients)
@@ -40,6 +40,7 @@ func (b *bench) queue() {
 	})
 	b.rounds = rounds
 	b.queueCalls()
+	b.sessionCalls()
 }
 
 // queuedAgainstDirect times increments until they have committed, and checks that each did so once.
@@ -86,7 +87,7 @@ func (b *bench) queuedAgainstDirect(target float64, path string, s *databucket.S
 // queueCalls times the calls alone. Each client has ten counters waiting, and the
 // reads are of its other buckets.
 func (b *bench) queueCalls() {
-	s := b.open(b.large)
+	s := b.open(b.large())
 	defer s.Close()
 	check(s.Acquire(b.ctx, clientRange(1, zoneClients)...))
 	q := s.NewQueue(databucket.QueueConfig{Delay: 10 * time.Second}) // so few samples meet a batch
@@ -107,6 +108,37 @@ func (b *bench) queueCalls() {
 	b.atMost(10, "queued Incr", "our cached hit", t[1], t[0])
 	b.atMost(2, "Queue.Get, nothing waiting for it", "our cached hit", t[2], t[0])
 	check(q.Close(b.ctx))
-	_, err := b.bare(b.large).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` LIKE 'kill_count%'")
+	_, err := b.bare(b.large()).ExecContext(b.ctx, "DELETE FROM data_buckets WHERE `key` LIKE 'kill_count%'")
 	check(err)
+}
+
+// sessionCalls times a tick's reads: of buckets with nothing waiting, and of
+// counters that each have an increment waiting.
+func (b *bench) sessionCalls() {
+	s := b.open(b.large(), databucket.WithSessionQueue(databucket.QueueConfig{Delay: time.Hour}))
+	defer s.Close()
+	sessions := make([]*databucket.Session, 1+zoneClients) // by client id
+	const waiting = 10
+	for _, client := range clientRange(1, zoneClients) {
+		session, err := s.Enter(b.ctx, client)
+		check(err)
+		for k := range waiting {
+			check(session.Incr(bucketKey(k), 1))
+		}
+		sessions[client.ID()] = session
+	}
+	reads := func(from *requests) contender {
+		return func(n int) {
+			for range n {
+				r := from.take()
+				_, ok, err := sessions[r.client].Get(r.key)
+				expect(ok && err == nil, "a session's read")
+			}
+		}
+	}
+	stored := randomRequests(zoneClients, func(k int) string { return bucketKey(max(k, waiting)) })
+	counters := randomRequests(zoneClients, func(k int) string { return bucketKey(k % waiting) })
+	t := b.race(b.storeReads(s, stored, true), reads(stored), reads(counters))
+	b.atMost(2, "Session.Get", "our cached hit", t[1], t[0])
+	b.atMost(noTarget, "Session.Get, an Incr waiting for it", "our cached hit", t[2], t[0])
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"image/color"
 	"math"
@@ -61,6 +62,9 @@ var charted = []string{"cached hit", "cached miss", "global Get", "Set", "Incr",
 
 // drawChart shows our time as a multiple of each peer's.
 func drawChart(results []result, file string) error {
+	if !slices.ContainsFunc(results, func(r result) bool { return slices.Contains(charted, r.path) }) {
+		return errors.New("the chart needs the groups cache and sql")
+	}
 	p := plot.New()
 	p.X.Label.Text = "our time ÷ theirs (shorter is better)"
 	var names []string

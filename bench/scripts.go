@@ -47,7 +47,7 @@ func (b *bench) realLua(path string) (contender, string) {
 
 // scripts times the Lua runtime, with the 64 MB of other heap that a server has.
 func (b *bench) scripts() {
-	s, gameData := b.open(b.large), make([]byte, 64<<20)
+	s, gameData := b.open(b.large()), make([]byte, 64<<20)
 	defer runtime.KeepAlive(gameData)
 	limits := map[string]float64{"string": 5, "constructed_ids": 20, "assigned_ids": 20}
 	for _, name := range []string{"loop", "json", "string", "list", "constructed_ids", "assigned_ids"} {

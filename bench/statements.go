@@ -37,7 +37,7 @@ func crowd(op func()) contender {
 }
 
 func (b *bench) statements() {
-	s, db, global := b.open(b.large), b.bare(b.large), databucket.Global()
+	s, db, global := b.open(b.large()), b.bare(b.large()), databucket.Global()
 	keys := make([]string, globals)
 	for i := range keys {
 		keys[i] = globalKey(i)
@@ -58,7 +58,7 @@ func (b *bench) statements() {
 	}
 	ourGet, theirGet := func() { get(s, anyKey()) }, func() { scan(db.QueryRowContext(b.ctx, bareGet, anyKey())) }
 
-	prepared := b.open(b.large, databucket.WithPreparedReads())
+	prepared := b.open(b.large(), databucket.WithPreparedReads())
 	stmt, err := db.PrepareContext(b.ctx, bareGet)
 	check(err)
 	b.cleanups = append(b.cleanups, stmt.Close)
@@ -106,7 +106,7 @@ func (b *bench) statements() {
 			s.Unload(client)
 		})
 	}
-	t = b.race(load(s, allClients), load(b.open(b.small), zoneClients), repeat(func() {
+	t = b.race(load(s, allClients), load(b.open(b.small()), zoneClients), repeat(func() {
 		rows, err := db.QueryContext(b.ctx, bareLoad, 1+rand.Uint64N(allClients))
 		check(err)
 		defer rows.Close()
