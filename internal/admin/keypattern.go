@@ -137,10 +137,10 @@ func (a *Admin) holdersAmong(ctx context.Context, p keyPattern, rows []storedRow
 	return holders, nil
 }
 
-// PlanGrant plans to store a state in each client's own global key of a pattern,
-// which may be nested. A bucket that is live keeps its expiry, unless state has one.
-func (a *Admin) PlanGrant(ctx context.Context, pattern string, clients []databucket.Scope, state State) (*Plan, error) {
-	row, path := splitPath(pattern)
+// PlanGrant plans an edit of each client's own global key. The edit's Key is a
+// pattern, which may be nested. Its Scope and Nested are ignored.
+func (a *Admin) PlanGrant(ctx context.Context, edit Edit, clients ...databucket.Scope) (*Plan, error) {
+	row, path := splitPath(edit.Key)
 	if _, err := a.parsePattern(row); err != nil {
 		return nil, refusal(err)
 	}
@@ -161,7 +161,8 @@ func (a *Admin) PlanGrant(ctx context.Context, pattern string, clients []databuc
 		if err != nil {
 			return nil, refusal(err)
 		}
-		edits[i] = Edit{Scope: databucket.Global(), Key: key + path, Nested: path != "", New: state, KeepExpiry: state.Expires.IsZero()}
+		edit.Scope, edit.Key, edit.Nested = databucket.Global(), key+path, path != ""
+		edits[i] = edit
 	}
 	return a.PlanEdits(ctx, edits...)
 }

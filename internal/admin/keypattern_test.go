@@ -29,15 +29,20 @@ func TestPatternsOfGlobalKeys(t *testing.T) {
 		"4-x-vxed=5 99-VXED=2 a_Tavish=1 "+others+`; global 99-VXED: the key "a_{name}" needs a name, and character_data has none for client:99`)
 	testkit.Contains(t, f.applyAndUndo(f.PlanDeleteKey(ctx, Holders{Key: "{name}-vxed"}, nil)), "4-vxed=1 4-x-vxed=5 99-VXED=2 guild-vxed=3 4-vxed=6; ", "guild-vxed: "+nobodysKey)
 	raid := []databucket.Scope{databucket.Client(4), databucket.Client(42)}
-	testkit.Equal(t, "a grant", f.applyAndUndo(f.PlanGrant(ctx, "{id}-vxed", raid, value("9"))), "4-vxed=9 4-x-vxed=5 42-vxed=9 99-VXED=2 "+others)
-	testkit.Contains(t, f.applyAndUndo(f.PlanGrant(ctx, "z{name}.air", raid, value("1"))), `zSoandso={"air":"1"} zTavish={"air":"1"}`)
+	testkit.Equal(t, "a grant", f.applyAndUndo(f.PlanGrant(ctx, Edit{Key: "{id}-vxed", New: value("9")}, raid...)), "4-vxed=9 4-x-vxed=5 42-vxed=9 99-VXED=2 "+others)
+	testkit.Contains(t, f.applyAndUndo(f.PlanGrant(ctx, Edit{Key: "z{name}.air", New: value("1")}, raid...)), `zSoandso={"air":"1"} zTavish={"air":"1"}`)
 
 	for pattern, why := range map[string]string{"{id}": "one flag", "{id}-*": "one flag", "{id}-{name}": "only once", "{id}-{zone}": "{zone}", "flag": "neither"} {
-		_, err := f.PlanGrant(ctx, pattern, raid, value("1"))
+		_, err := f.PlanGrant(ctx, Edit{Key: pattern, New: value("1")}, raid...)
 		testkit.Fails(t, err, why)
 	}
 	_, err := f.PlanRenameKey(ctx, Holders{Key: "{id}-vxed"}, "vxed", nil)
 	testkit.Fails(t, err, "both must, or neither")
+
+	f.sql.Do("UPDATE data_buckets SET expires = 4000000000 WHERE value = '1'")
+	for keep, want := range map[bool]string{true: "4-vxed=9@4000000000 ", false: "4-vxed=9 "} {
+		testkit.Contains(t, f.applyAndUndo(f.PlanGrant(ctx, Edit{Key: "{id}-vxed", New: value("9"), KeepExpiry: keep}, raid...)), want)
+	}
 
 	f.sql.Do("INSERT INTO data_buckets (`key`, value) SELECT CONCAT('many_', n + 1), '' FROM " + testkit.Numbers(3))
 	testkit.Equal(t, "over several pages", f.keep(f.PlanDeleteKey(ctx, Holders{Key: "many_{id}"}, nil)).Deletes.N, 1000)
