@@ -92,4 +92,6 @@ func (b *bench) history() {
 
 	t = b.race(b.setter(b.open(long), "flat"), b.setter(b.open(b.fill(zoneClients, 0)), "flat"))
 	b.atMost(1.35, "Set with history on", "our plain Set", t[0], t[1])
+
+	b.everyone()
 }

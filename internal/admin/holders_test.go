@@ -3,9 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"math"
-	"os"
-	"runtime"
 	"testing"
 
 	"github.com/databucket/databucket"
@@ -98,11 +95,9 @@ func TestRenamingANestedKey(t *testing.T) {
 
 // Each time that a batch has been written, a player ahead of it and one behind it earn.
 func TestAddingToEveryoneLosesNoIncrement(t *testing.T) {
-	digits, holders := 3, int64(1000)
-	if os.Getenv("DATABUCKET_TEST_LARGE") != "" {
-		digits, holders = 5, 100_000
-	}
-	f, ctx := recording(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 10, n + 1 FROM "+testkit.Numbers(digits)), t.Context()
+	t.Parallel()
+	const holders = 1000
+	f, ctx := recording(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 10, n + 1 FROM "+testkit.Numbers(3)), t.Context()
 	zone, err := databucket.Open(ctx, f.sql.DSN, databucket.WithLogger(nil))
 	testkit.Must(t, err)
 	defer func() { testkit.Must(t, zone.Close()) }()
@@ -122,7 +117,6 @@ func TestAddingToEveryoneLosesNoIncrement(t *testing.T) {
 		earnedAllAlong <- n
 	}()
 	var earned, reports int64
-	var least, most uint64 = math.MaxUint64, 0
 	progress := func(_ string, done int64) {
 		if reports++; done%(holders/10) != 0 {
 			return
@@ -132,17 +126,11 @@ func TestAddingToEveryoneLosesNoIncrement(t *testing.T) {
 			testkit.Must(t, err)
 			earned++
 		}
-		var memory runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&memory)
-		least, most = min(least, memory.HeapAlloc), max(most, memory.HeapAlloc)
 	}
 	done, err := f.keep(f.PlanAdd(ctx, Holders{Key: "tokens"}, 1_000_000, progress)).Apply(ctx, Label{}, progress, nil)
 	stop()
 	earned += <-earnedAllAlong
 	testkit.Must(t, err)
-	t.Logf("%d holders, %d increments meanwhile, %d to %d kB in use", holders, earned, least>>10, most>>10)
 	testkit.Equal(t, "written, left and reports of progress", fmt.Sprint(done.Written, done.Left, reports), fmt.Sprint(holders, 0, 2*holders))
 	testkit.Equal(t, "bonuses and earnings", f.sql.Text("SELECT MIN(value DIV 1000000), MAX(value DIV 1000000), SUM(CAST(value AS SIGNED) % 1000000 - 10) FROM data_buckets"), fmt.Sprint("1|1|", earned))
-	testkit.Equal(t, "memory grows by under 2 MB", most-least < 2<<20, true)
 }
