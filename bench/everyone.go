@@ -18,7 +18,7 @@ func (b *bench) everyone() {
 	scratch, err := dbserver.NewMigrated(b.ctx, b.server)
 	check(err)
 	db := b.bare(scratch.DSN)
-	_, large, _ := strings.Cut(b.large, "/")
+	_, large, _ := strings.Cut(b.large(), "/")
 	_, err = db.ExecContext(b.ctx, "INSERT INTO data_buckets (`key`, value, character_id) SELECT 'tokens', 0, ROW_NUMBER() OVER (ORDER BY id) FROM "+
 		large+".data_buckets ORDER BY id LIMIT ?", holders)
 	check(err)
