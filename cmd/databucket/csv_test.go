@@ -92,6 +92,7 @@ func TestASpoiltSheetIsRefused(t *testing.T) {
 		"line 3: its scope, key, was":       s.with(2, "value", "60").with(2, "was", "60").String(),
 		"line 4: its scope, key, was":       strings.ReplaceAll(s.String(), "Sir", ""),
 		"line 2: its scope, key, was":       strings.ReplaceAll(s.String(), "1", "3"),
+		"its expires cell is empty":         s.with(1, "expires", "").String(),
 		"formatted number":                  "scope,key,value\nclient:2,tokens,30.00\n",
 		"its value's cell is empty":         "scope,key,value\nclient:2,title,\n",
 	} {

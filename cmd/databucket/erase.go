@@ -33,6 +33,7 @@ func (a *app) erase() *cobra.Command {
 				return a.admin.PlanErasure(cmd.Context(), t, progress)
 			},
 			show: func(*admin.Plan) error {
+				a.noteQuestGlobals(cmd.Context(), t)
 				a.progress.warn("an erasure cannot be undone")
 				return nil
 			},

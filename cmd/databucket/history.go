@@ -19,12 +19,12 @@ import (
 
 func (a *app) historyCommands() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "history {enable | disable | status | operations | prune}",
+		Use:     "history {enable | disable | status | activity | operations | prune}",
 		Short:   "Record every change, for log, undo and restore",
 		Long:    "Record every change, whoever makes it, for log, undo and restore. Each of these is safe to repeat.",
 		Example: "  databucket history enable\n  databucket history operations\n  databucket history prune --older-than 30d",
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("want history enable, disable, status, operations or prune")
+			return errors.New("want history enable, disable, status, activity, operations or prune")
 		},
 	}
 	var check bool
@@ -49,7 +49,7 @@ func (a *app) historyCommands() *cobra.Command {
 	cmd.AddCommand(
 		thenStatus("enable", "Start recording, or repair or upgrade history", (*history.History).Enable),
 		thenStatus("disable", "Stop recording, and keep the records", (*history.History).Disable),
-		status, a.operations(), a.prune())
+		status, a.activity(), a.operations(), a.prune())
 	return cmd
 }
 

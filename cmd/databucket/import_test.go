@@ -73,6 +73,8 @@ func TestImportLeavesExistingBucketsAlone(t *testing.T) {
 	o.prints("old\n", "get", "global", "k")
 	o.prints("wrote 1 bucket\n", "import", file, "--overwrite")
 	o.prints("new\n", "get", "global", "k")
+	_, message := o.run(0, "import", o.file(`{"scope":"global","key":" k","value":"v"}`))
+	testkit.Contains(t, message, `(" k") will be stored as written`)
 }
 
 func TestImportNamesEachBadLineAndWritesNothing(t *testing.T) {

@@ -29,6 +29,8 @@ type job struct {
 	outcome func(*admin.Plan, admin.Result) (string, counts)
 	done    string // as in "nothing was deleted"
 	noun    string // of what it leaves; "" is bucket
+	// ifStopped is the advice after a failure halfway, for a job that must not be run again.
+	ifStopped string
 	// single says that it is about one bucket, so that to leave it is an error.
 	single bool
 }
@@ -174,7 +176,7 @@ func (a *app) apply(cmd *cobra.Command, j job, plan *admin.Plan) error {
 	case err != nil && (j.single || refused && done.Total() == 0):
 		return err
 	case err != nil:
-		return fmt.Errorf("%s, and stopped; run it again to finish: %w", text, err)
+		return fmt.Errorf("%s, and stopped; %s: %w", text, cmp.Or(j.ifStopped, "run it again to finish"), err)
 	case text != "" || a.json:
 		err = result(a, text, object)
 	}

@@ -45,7 +45,11 @@ func (a *app) list() *cobra.Command {
 			return err
 		}
 		q.Target = choosing(t, q.Key).Shown()
-		return output(func(file *os.File) error { return a.listTo(cmd.Context(), file, q, *top) })
+		if err := output(func(file *os.File) error { return a.listTo(cmd.Context(), file, q, *top) }); err != nil {
+			return err
+		}
+		a.noteQuestGlobals(cmd.Context(), t)
+		return nil
 	}
 	return cmd
 }

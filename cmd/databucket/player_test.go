@@ -230,13 +230,13 @@ func TestBringingBackTheBucketsOfAGoneOwnerWarnsFirst(t *testing.T) {
 func TestDoctorAndStatsSeeKeysThatNamePlayers(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t).withSoandso()
-	o.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('42-cooldown.x', '', UNIX_TIMESTAMP() - 2)")
+	o.Do("INSERT INTO data_buckets (`key`, value, expires) VALUES ('42-cooldown.x', '', UNIX_TIMESTAMP() - 2), ('', NULL, UNIX_TIMESTAMP() - 2)")
 	out, _ := o.run(0, "doctor", "--check")
 	testkit.Contains(t, out, "4 buckets in global keys that seem to name a player", "no cache and no holds")
 	o.shows("KIND KEY OWNERS LIVE EXPIRING EXPIRED VALUES\nglobal #-god_vxed 1 3 0 0 3 B\nbot stance 2 2 0 0 2 B\n", "stats", "--by", "key", "--group", "--top", "2")
 	out, _ = o.run(0, "stats", "--json")
-	testkit.Contains(t, out, `{"kind":"total","owners":6,"live":12,"expiring":0,"expired":1,`)
-	testkit.Contains(t, o.dry("purge"), "delete 1 expired row")
+	testkit.Contains(t, out, `{"kind":"total","owners":6,"live":12,"expiring":0,"expired":2,`)
+	testkit.Contains(t, o.dry("purge"), "delete 2 expired rows")
 	o.Do("UPDATE data_buckets SET expires = 5 WHERE id = 1")
 	testkit.Contains(t, o.refuses("doctor", "--check"), "found 1 problem")
 }

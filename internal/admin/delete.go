@@ -116,8 +116,8 @@ func (a *Admin) PlanOrphans(ctx context.Context, progress Progress) (*Plan, erro
 				p.warn("%s is missing or empty, so no %s counts as gone", d.table, kind)
 				continue
 			}
-			gone, err := sqlconn.Select[owners.Row](ctx, a.db, fmt.Sprintf("SELECT DISTINCT %s FROM data_buckets WHERE %s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s) ORDER BY %[1]s",
-				owners.Columns, owners.Selection{Kind: kind}.Where(), d.table, d.id, ownerColumns[kind]))
+			gone, err := sqlconn.Select[owners.Row](ctx, a.db, fmt.Sprintf("SELECT DISTINCT %s FROM data_buckets WHERE %s AND NOT %s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s) ORDER BY %[1]s",
+				owners.Columns, owners.Selection{Kind: kind}.Where(), isExpired, d.table, d.id, ownerColumns[kind]))
 			if err != nil {
 				return err
 			}

@@ -343,7 +343,7 @@ func (e *examination) rows() error {
 			"no zone can see them; after repairing any duplicates: UPDATE data_buckets SET account_id = 0 WHERE account_id IS NULL"},
 		{"duplicates", "bucket", duplicates, "keep one row of each: DELETE FROM data_buckets WHERE id = ID"},
 		{"two owners", "row", where(hasTwoOwners), "no scope reaches them; set the wrong owner's column to 0, or delete them by id"},
-		{"no key", "row", where("COALESCE(LENGTH(`key`), 0) = 0"), "no call reaches them; give them a key, or delete them by id"},
+		{"no key", "row", where("COALESCE(LENGTH(`key`), 0) = 0 AND NOT " + isExpired), "no call reaches them; give them a key, or delete them by id"},
 		{"dotted keys", "row", where("LOCATE('.', `key`) > 0 AND NOT " + isExpired),
 			"no nested path reaches them; read each with `get --literal`, `set --literal=false` it anew, and `delete --literal` it"},
 		{"values near the limit", "row", where(fmt.Sprintf("LENGTH(value) >= %d AND NOT %s", databucket.MaxValueSize*9/10, isExpired)),

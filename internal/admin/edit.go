@@ -32,7 +32,10 @@ type Edit struct {
 func (a *Admin) PlanEdits(ctx context.Context, edits ...Edit) (*Plan, error) {
 	return a.plan(ctx, Target{}, func(p *planner) error {
 		for _, e := range edits {
-			s := step{Scope: storedScope{e.Scope}, Key: e.Key, New: e.New, KeepExpiry: e.KeepExpiry, GuardExpiry: e.GuardExpiry, Force: e.Force}
+			s := step{Scope: storedScope{e.Scope}, Key: e.Key, New: e.New, KeepExpiry: e.KeepExpiry, Force: e.Force}
+			if e.GuardExpiry {
+				s.IfExpiring = WouldLoseExpiry
+			}
 			if e.Add != nil {
 				s.Adds, s.Delta, s.New.Exists = true, *e.Add, true
 			}
@@ -108,21 +111,5 @@ func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwri
 			return fmt.Errorf("nothing was copied: %s; see `databucket doctor`", odd)
 		}
 		return err
-	})
-}
-
-// PlanRename plans to give whole rows another key, which may differ only in case.
-// An owner that has the new key is left.
-func (a *Admin) PlanRename(ctx context.Context, t Target, from, to string, progress Progress) (*Plan, error) {
-	if from == "" || to == "" {
-		return nil, refusal(fmt.Errorf("%w: it is empty", databucket.ErrInvalidKey))
-	}
-	if err := a.checkKeys(ctx, to); err != nil {
-		return nil, err
-	}
-	return a.plan(ctx, t, func(p *planner) error {
-		return a.eachBucket(ctx, Query{Target: t, Key: from}, progress, fmt.Sprintf("%q in %s", from, t), nil, func(b databucket.Bucket) error {
-			return p.propose(ctx, step{Scope: storedScope{b.Scope}, Key: from, NewKey: to})
-		})
 	})
 }

@@ -48,6 +48,7 @@ type importer struct {
 	seed          maphash.Seed
 	seen          []sighting
 	lines, chosen int64
+	spaced        Sample // the keys that begin or end with a space
 	fileOwners
 }
 
@@ -122,7 +123,9 @@ func (m *importer) read(ctx context.Context, r io.Reader) error {
 			m.bad.Add(int(this.line), fmt.Errorf("the same bucket as line %d, with another value or expiry", earlier.line))
 		}
 	}
-	m.seen = nil
+	if m.seen = nil; m.spaced.N > 0 {
+		m.warn("%s will be stored as written, with a space before or after the key", m.spaced.Describe(""))
+	}
 	return m.bad.OrNil()
 }
 
@@ -174,7 +177,13 @@ func (m *importer) blame(row bucketfile.Row, err error) error {
 
 // stepFor returns a step that changes what a row's editor changed, and nothing else.
 func stepFor(row bucketfile.Row) step {
-	s := step{Key: row.Key, New: State{Exists: true, Value: row.Value, Expires: row.Expires}, KeepValue: row.KeepValue, KeepExpiry: row.KeepExpiry, GuardValue: row.Blank}
+	s := step{Key: row.Key, New: State{Exists: true, Value: row.Value, Expires: row.Expires}, KeepValue: row.KeepValue, KeepExpiry: row.KeepExpiry}
+	if row.BlankValue {
+		s.IfFilled = blankValue
+	}
+	if row.BlankExpiry {
+		s.IfExpiring = blankExpiry
+	}
 	if row.Nested {
 		s.Key, s.Path = splitPath(row.Key) // as in set
 	}
@@ -186,7 +195,7 @@ func stepFor(row bucketfile.Row) step {
 		// An empty cell cannot say whether the bucket was empty, or the row is new.
 		s.Was = &prior{State: State{Exists: true, Value: was.Value}, AnyExpiry: true, OrAbsent: !was.Exists}
 		if was.Exists && !row.KeepExpiry {
-			s.expiryCell = &row.Expires
+			s.expiryCell, s.IfExpiring = &row.Expires, ""
 		}
 		s.KeepExpiry, s.unchecked = s.KeepExpiry || was.Exists || row.KeepValue, true
 	}
@@ -201,6 +210,9 @@ func (m *importer) accept(ctx context.Context, line int, s step) error {
 	if edited {
 		if strings.Contains(s.Key, ".") {
 			m.Dotted++
+		}
+		if words.Tidy(s.Key) != s.Key {
+			m.spaced.Add(s.Key)
 		}
 		content := struct {
 			string

@@ -164,7 +164,9 @@ func (q Query) sections() (sections []section) {
 		if q.Prefix != "" {
 			s.where, s.args = s.where+" AND `key`"+sqlconn.HasPrefix, append(s.args, sqlconn.Prefix(q.Prefix))
 		}
-		if !q.expiredToo {
+		if q.expiredToo { // but for those with no key, which only a purge reaches
+			s.where += " AND (LENGTH(`key`) > 0 OR NOT " + isExpired + ")"
+		} else {
 			s.where += " AND NOT " + isExpired
 		}
 	}

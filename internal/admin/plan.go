@@ -45,7 +45,8 @@ const (
 	KeyTaken        = "it has the new key already"
 	WouldLoseExpiry = "it expires, and this would make it permanent"
 	rowExpired      = "the time in its expires cell has passed"
-	blankCell       = "its value's cell is empty; type ' alone to store empty text"
+	blankExpiry     = "its expires cell is empty; write never to make it permanent, or remove the column to keep each expiry"
+	blankValue      = "its value's cell is empty; type ' alone to store empty text"
 	expiryInDoubt   = "its expiry stays, because with no check cell nothing shows whether you or the game changed that; take a new sheet from list"
 	ownerIsBack     = "its owner is there again"
 )

@@ -14,17 +14,18 @@ import (
 // A step is one change of a plan. It is tried on the rows as they are at the
 // preview, and again on the locked rows when the plan is applied.
 type step struct {
-	Scope  storedScope
-	Key    string // a whole row's
-	Path   string // within the row, as in ".flags.air"
-	New    State
-	NewKey string // renames the row, in place of New
-	Adds   bool   // adds Delta to whatever number is there, in place of New's value
-	Delta  int64
+	Scope   storedScope
+	Key     string // a whole row's
+	Path    string // within the row, as in ".flags.air"
+	New     State
+	NewKey  string // renames the row, in place of New
+	NewPath string // within that row
+	Adds    bool   // adds Delta to whatever number is there, in place of New's value
+	Delta   int64
 
 	KeepValue, KeepExpiry bool // of a bucket that is live
-	GuardExpiry           bool // a bucket that expires is left
-	GuardValue            bool // a bucket that is not empty is left
+	// Unless they are empty, these are the reasons to leave a bucket that expires, and one that is not empty.
+	IfExpiring, IfFilled string
 
 	IfAbsent bool   // a live bucket is left alone, and that is no conflict
 	IfLive   bool   // and likewise an absent one
@@ -95,7 +96,7 @@ func (s *step) deletes() bool { return !s.New.Exists && !s.FromPast }
 func (s *step) visible() bool { return s.Now.Exists || s.New.Exists || s.Left != "" || s.FromPast }
 
 func (s *step) change() Change {
-	return Change{Scope: s.Scope.Scope, Key: s.Key + s.Path, NewKey: s.NewKey, Now: s.Now, New: s.New, Writes: s.Writes, Left: s.Left, Note: s.Note, Undoes: s.Undoes}
+	return Change{Scope: s.Scope.Scope, Key: s.Key + s.Path, NewKey: s.NewKey + s.NewPath, Now: s.Now, New: s.New, Writes: s.Writes, Left: s.Left, Note: s.Note, Undoes: s.Undoes}
 }
 
 type outcome uint8
@@ -143,10 +144,10 @@ func (s *step) apply(rows *rowSet) outcome {
 		return existing
 	case s.Was != nil && !s.Was.holds(now, r.state("").Expires):
 		return s.refuse(now, Conflict)
-	case s.GuardExpiry && !now.Expires.IsZero():
-		return s.refuse(now, WouldLoseExpiry)
-	case s.GuardValue && now.Value != "":
-		return s.refuse(now, blankCell)
+	case s.IfExpiring != "" && !now.Expires.IsZero():
+		return s.refuse(now, s.IfExpiring)
+	case s.IfFilled != "" && now.Value != "":
+		return s.refuse(now, s.IfFilled)
 	case !s.Force && !s.Adds && s.changedSincePreview(now):
 		return s.refuse(now, ChangedSince)
 	}

@@ -15,8 +15,8 @@ type Row struct {
 
 	// These say that the line gives no new value, or no new expiry. With both, it is not edited.
 	KeepValue, KeepExpiry bool
-	// Blank says that the value's cell has nothing in it, which may be a slip.
-	Blank bool
+	// These say that a cell has nothing in it, which may be a slip.
+	BlankValue, BlankExpiry bool
 	// Was is nil unless the file is a sheet for editing.
 	Was *Original
 }

@@ -138,7 +138,7 @@ func (s *sheet) row(cells []string) (row Row, err error) {
 		if err := checkUnmarked(row.Value, was.Value); err != nil {
 			return row, err
 		}
-		row.Blank = row.Value == ""
+		row.BlankValue = row.Value == ""
 	}
 	row.KeepExpiry = !s.has("expires") || was.Checked && slices.Contains(readings(texts["expires"]), strconv.FormatInt(when.Unix(was.Expires), 10))
 	if row.KeepExpiry {
@@ -146,6 +146,7 @@ func (s *sheet) row(cells []string) (row Row, err error) {
 	}
 	row.Expires, err = parseExpiresCell(texts["expires"], s.Now)
 	row.KeepExpiry = was.Checked && row.Expires.Equal(was.Expires)
+	row.BlankExpiry = !row.KeepExpiry && words.Tidy(texts["expires"]) == ""
 	return row, err
 }
 
@@ -181,8 +182,10 @@ func parseExpiresCell(text string, now time.Time) (time.Time, error) {
 	if unix, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, 32); err == nil && (unix == 0 || unix >= year2001) {
 		return when.FromUnix(int64(unix)), nil
 	}
-	if t, err := time.Parse(time.RFC3339, text); err == nil && t.Unix() >= year2001 {
-		return time.Unix(t.Unix(), 0), nil
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil && t.Unix() >= year2001 {
+			return time.Unix(t.Unix(), 0), nil
+		}
 	}
 	// A date or a time of day with no zone would depend on where the file is imported.
 	if t, err := when.ParseExpiry(text, now); err == nil && strings.ContainsFunc(text, unicode.IsLetter) && !strings.ContainsAny(text, ":-") {
