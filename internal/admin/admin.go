@@ -107,7 +107,7 @@ func (a *Admin) Roster(now func() time.Time) *staff.Roster { return staff.New(a.
 
 func (a *Admin) openStore(ctx context.Context, more ...databucket.Option) (*databucket.Store, error) {
 	return databucket.Open(ctx, a.config.DSN,
-		append(more, databucket.WithRefreshInterval(0), databucket.WithTimeout(a.config.Timeout), databucket.WithLogger(nil))...)
+		append(more, databucket.WithRefreshInterval(0), databucket.WithPurgeInterval(0), databucket.WithTimeout(a.config.Timeout), databucket.WithLogger(nil))...)
 }
 
 func (a *Admin) poolConfig(conns int) sqlconn.Config {

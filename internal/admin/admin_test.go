@@ -178,7 +178,7 @@ func TestOneOwnersExportReadsOnlyItsRows(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT('k', n % 10), '', 1 + n DIV 10 FROM "+testkit.Numbers(4), "ANALYZE TABLE data_buckets")
 	s := snapshotSections(One(databucket.Client(43)))[0]
-	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM data_buckets WHERE "+s.where+" ORDER BY id"), "|ref|", "|idx_character_expires|")
+	testkit.Contains(t, f.sql.Text("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM data_buckets WHERE "+s.Where+" ORDER BY id"), "|ref|", "|idx_character_expires|")
 	done, err := f.Export(t.Context(), One(databucket.Client(43)), func(databucket.Bucket) error { return nil }, nil)
 	testkit.Must(t, err)
 	testkit.Equal(t, "export", done, Exported{Buckets: 10})
@@ -302,4 +302,22 @@ func TestRefusalsAreToldFromFailures(t *testing.T) {
 	_, err = f.PlanDelete(t.Context(), Deletion{}, nil)
 	_, refused = errors.AsType[*Refusal](err)
 	testkit.Equal(t, "a lost table is a failure", err != nil && !refused, true)
+}
+
+func TestANewRowWaitsForAZoneThatFoundItAbsent(t *testing.T) {
+	t.Parallel()
+	f, client := newFixture(t), databucket.Client(1)
+	plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: client, Key: "reward", New: value("ours")}))
+	result := make(chan string, 1)
+	testkit.Must(t, f.store.Transact(t.Context(), func(tx *databucket.Tx) error {
+		if _, _, err := tx.Get(client, "reward"); err != nil {
+			return err
+		}
+		go func() { result <- f.apply(plan) }()
+		testkit.Await(t, "the plan's INSERT", func() bool {
+			return f.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT%databucket_locks%'") == "1"
+		})
+		return tx.Set(client, "reward", "the zone's")
+	}))
+	testkit.Equal(t, "result", testkit.Receive(t, "the result", result), "0 written, 0 deleted, 1 left\nclient:1 reward=the zone's: "+ChangedSince)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
@@ -88,7 +89,8 @@ func (p *planner) addDeletion(ctx context.Context, d Deletion, progress Progress
 		}
 		s := p.admin.deleting(b, d.Force)
 		if path != "" {
-			s.Path, s.Now = path, (&draft{stored: s.Now}).state(path)
+			row := draftOf(s.Now)
+			s.Path, s.Now = path, stateAt(&row, path)
 		}
 		if path == "" || s.Now.Exists {
 			if err := p.add(ctx, s); err != nil {
@@ -117,7 +119,7 @@ func (a *Admin) PlanOrphans(ctx context.Context, progress Progress) (*Plan, erro
 				continue
 			}
 			gone, err := sqlconn.Select[owners.Row](ctx, a.db, fmt.Sprintf("SELECT DISTINCT %s FROM data_buckets WHERE %s AND NOT %s AND NOT EXISTS (SELECT 1 FROM %s AS d WHERE d.%s = data_buckets.%s) ORDER BY %[1]s",
-				owners.Columns, owners.Selection{Kind: kind}.Where(), isExpired, d.table, d.id, ownerColumns[kind]))
+				owners.Columns, owners.Selection{Kind: kind}.Where(), isExpired, d.table, d.id, core.Kind(kind).Column()))
 			if err != nil {
 				return err
 			}

@@ -45,12 +45,6 @@ var directories = map[databucket.Kind]directory{
 // namedKinds are those whose owners have names.
 var namedKinds = []databucket.Kind{databucket.KindClient, databucket.KindBot, databucket.KindAccount}
 
-// ownerColumns has the column of data_buckets with each kind's id.
-var ownerColumns = map[databucket.Kind]string{
-	databucket.KindClient: "character_id", databucket.KindBot: "bot_id", databucket.KindNPC: "npc_id",
-	databucket.KindAccount: "account_id", databucket.KindZone: "zone_id",
-}
-
 // An owner is a row of a directory.
 type owner struct {
 	ID            uint64

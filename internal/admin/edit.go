@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 )
 
 // An Edit adds, changes or deletes one bucket.
@@ -65,10 +66,7 @@ func (a *Admin) PlanEdits(ctx context.Context, edits ...Edit) (*Plan, error) {
 }
 
 // splitPath cuts a nested key before its first dot.
-func splitPath(key string) (row, path string) {
-	row, _, _ = strings.Cut(key, ".")
-	return row, key[len(row):]
-}
+func splitPath(key string) (row, path string) { return core.SplitKey(key, false) }
 
 // checkStep refuses what the library would refuse to write.
 func (a *Admin) checkStep(s step) error {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/words"
 )
@@ -22,12 +24,12 @@ type Exported struct {
 
 // snapshotSections are a target's sections, which also have the rows that name
 // one of its owners beside another.
-func snapshotSections(t Target) []section {
+func snapshotSections(t Target) []layout.Range {
 	sections := Query{Target: t}.sections()
-	if column := ownerColumns[t.Scope.Kind()]; column != "" {
-		sections[0].where = fmt.Sprintf("%s = %d AND instance_id = %d AND NOT %s", column, t.Scope.ID(), t.Scope.InstanceID(), isExpired)
-	} else if column := ownerColumns[t.Kind]; column != "" {
-		sections[0].where = column + " > 0 AND NOT " + isExpired
+	if column := core.Kind(t.Scope.Kind()).Column(); column != "" {
+		sections[0].Where = fmt.Sprintf("%s = %d AND instance_id = %d AND NOT %s", column, t.Scope.ID(), t.Scope.InstanceID(), isExpired)
+	} else if column := core.Kind(t.Kind).Column(); column != "" {
+		sections[0].Where = column + " > 0 AND NOT " + isExpired
 	}
 	return sections
 }
@@ -45,15 +47,15 @@ func (a *Admin) Export(ctx context.Context, t Target, write func(databucket.Buck
 	var selects []string
 	var args []any
 	for _, s := range snapshotSections(t) {
-		selects, args = append(selects, "SELECT "+rowColumns+" FROM data_buckets WHERE "+s.where), append(args, s.args...)
+		selects, args = append(selects, "SELECT "+layout.RowColumns+" FROM data_buckets WHERE "+s.Where), append(args, s.Args...)
 	}
-	var row storedRow
-	fields := row.fields()
+	var row layout.Row
+	fields := row.Fields()
 	err = a.db.Stream(ctx, func(rows *sql.Rows) (bool, error) {
 		if err := rows.Scan(fields...); err != nil {
 			return false, err
 		}
-		b, err := row.bucket()
+		b, err := bucketOf(&row)
 		if err == nil {
 			err = a.store.Check(b)
 		}
@@ -85,7 +87,7 @@ func (a *Admin) checkCharset(ctx context.Context, q Query, columns ...string) er
 		changes = append(changes, fmt.Sprintf("CAST(CONVERT(%[1]s USING utf8mb4) AS BINARY) <> CAST(CONVERT(CONVERT(%[1]s USING %[2]s) USING utf8mb4) AS BINARY)", column, charset))
 	}
 	for _, s := range q.sections() {
-		ids, err := sqlconn.Select[string](ctx, a.db, "SELECT id FROM data_buckets WHERE "+s.where+" AND ("+strings.Join(changes, " OR ")+") LIMIT 5", s.args...)
+		ids, err := sqlconn.Select[string](ctx, a.db, "SELECT id FROM data_buckets WHERE "+s.Where+" AND ("+strings.Join(changes, " OR ")+") LIMIT 5", s.Args...)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/layout"
+	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -75,12 +77,11 @@ func (a *Admin) PatternHolders(ctx context.Context, pattern string) iter.Seq2[Ho
 		if err == nil {
 			err = a.checkKeys(ctx, row)
 		}
-		s := ofOwner(databucket.Global())
-		s.where, s.args = s.where+" AND NOT "+isExpired+" AND `key`"+sqlconn.HasPrefix, []any{p.like}
-		for at := (position{}); err == nil; {
-			var rows []storedRow
+		s := layout.ByKey(owners.ID(databucket.Global())).And("NOT "+isExpired+" AND `key`"+sqlconn.HasPrefix, p.like)
+		for at := (*layout.Position)(nil); err == nil; {
+			var rows []layout.Row
 			var holders []Holder
-			if rows, err = a.readSection(ctx, s, at, pageSize); err == nil {
+			if rows, err = s.Page(ctx, a.db, at, pageSize); err == nil {
 				holders, err = a.holdersAmong(ctx, p, rows)
 			}
 			for _, h := range holders {
@@ -93,7 +94,7 @@ func (a *Admin) PatternHolders(ctx context.Context, pattern string) iter.Seq2[Ho
 				return
 			}
 			if err == nil {
-				at = position{ID: rows[pageSize-1].ID, Key: []byte(rows[pageSize-1].Key.String)}
+				at = rows[pageSize-1].Position()
 			}
 		}
 		yield(Holder{}, refusal(err))
@@ -101,10 +102,10 @@ func (a *Admin) PatternHolders(ctx context.Context, pattern string) iter.Seq2[Ho
 }
 
 // holdersAmong returns those of some rows that fit a pattern, with their characters.
-func (a *Admin) holdersAmong(ctx context.Context, p keyPattern, rows []storedRow) (holders []Holder, err error) {
+func (a *Admin) holdersAmong(ctx context.Context, p keyPattern, rows []layout.Row) (holders []Holder, err error) {
 	var words []any // the id or the name in each key
 	for _, row := range rows {
-		b, oddity := row.bucket()
+		b, oddity := bucketOf(&row)
 		if match := p.matcher.FindStringSubmatch(asUTF8(b.Key)); oddity == nil && match != nil {
 			holders, words = append(holders, Holder{Bucket: b}), append(words, match[1])
 		}

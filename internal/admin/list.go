@@ -3,17 +3,15 @@ package admin
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
@@ -40,54 +38,18 @@ type Page struct {
 	Next    string   // the cursor of the next page, or "" after the last
 }
 
-const (
-	pageSize   = 500
-	rowColumns = "id, `key`, " + owners.Columns + ", value, expires"
-	byKey      = "data_buckets FORCE INDEX (`keys`)"
-)
+const pageSize = 500
 
-// A storedRow receives rowColumns.
-type storedRow struct {
-	layout.ScopeRow
-	ID      uint64
-	Key     sql.NullString
-	Value   sql.NullString
-	Expires sql.NullInt64
+// bucketOf fails for a row that no scope and key can name.
+func bucketOf(r *layout.Row) (databucket.Bucket, error) {
+	row, err := r.Keyed()
+	return databucket.Bucket{Scope: owners.Scope(row.Scope), Key: row.Key, Value: row.Value, Expires: when.FromUnix(int64(row.Expires))}, err
 }
 
-func (r *storedRow) fields() []any {
-	return []any{&r.ID, &r.Key, &r.Account, &r.Character, &r.NPC, &r.Bot, &r.Zone, &r.Instance, &r.Value, &r.Expires}
-}
-
-// bucket fails for a row that no scope and key can name.
-func (r *storedRow) bucket() (databucket.Bucket, error) {
-	b := databucket.Bucket{Key: r.Key.String, Value: r.Value.String, Expires: when.FromUnix(r.Expires.Int64)}
-	if _, err := r.Owner(); err != nil {
-		return b, fmt.Errorf("row %d, key %q: %w: %w", r.ID, b.Key, databucket.ErrInvalidScope, err)
-	}
-	b.Scope = owners.Row{Account: r.Account, Character: r.Character, NPC: r.NPC, Bot: r.Bot, Zone: uint16(r.Zone), Instance: uint16(r.Instance)}.Scope()
-	if b.Key == "" {
-		return b, fmt.Errorf("row %d, of %s: %w: it is empty or NULL", r.ID, b.Scope, databucket.ErrInvalidKey)
-	}
-	return b, nil
-}
-
-// A section is a part of a query that one index serves.
-type section struct {
-	from, where string
-	args        []any
-	order       string
-	// after returns the condition for the rows that follow a position.
-	after func(position) (string, []any)
-}
-
-// A position is a cursor: the last row that was read.
+// A position is a cursor.
 type position struct {
-	Section  int    `json:"s,omitempty"`
-	ID       uint64 `json:"r,omitempty"` // 0 before the section's first row
-	Key      []byte `json:"k,omitempty"`
-	Owner    uint64 `json:"o,omitempty"`
-	Instance uint64 `json:"i,omitempty"`
+	Section int              `json:"s,omitempty"`
+	After   *layout.Position `json:"a,omitempty"` // nil before the section's first row
 }
 
 var allKinds = []databucket.Kind{databucket.KindGlobal, databucket.KindClient, databucket.KindBot, databucket.KindNPC, databucket.KindAccount, databucket.KindZone}
@@ -99,75 +61,37 @@ func (t Target) kinds() []databucket.Kind {
 	return allKinds
 }
 
-// ofOwner reads one scope in the order of its keys.
-func ofOwner(scope databucket.Scope) section {
-	s := section{from: "data_buckets", where: owners.Selection{Scope: scope}.Where(), order: "`key`"}
-	if scope.Kind() == databucket.KindGlobal || scope.Kind() == databucket.KindNPC {
-		s.from = byKey // the other indexes would read and sort most of the table for each page
-	}
-	s.after = func(p position) (string, []any) { return "`key` > ?", []any{string(p.Key)} }
-	return s
-}
-
-// holders reads the owners of a kind that have one key, in the order of their ids.
-func holders(kind databucket.Kind) section {
-	if kind == databucket.KindGlobal {
-		return ofOwner(databucket.Global())
-	}
-	column := ownerColumns[kind]
-	s := section{from: byKey, where: owners.Selection{Kind: kind}.Where(), order: column}
-	if kind == databucket.KindZone {
-		s.order += ", instance_id"
-	}
-	s.after = func(p position) (string, []any) {
-		return column + " >= ? AND (" + column + " > ? OR instance_id > ?)", []any{p.Owner, p.Owner, p.Instance}
-	}
-	return s
-}
-
-// globalsOf reads the global keys that name a player.
-func globalsOf(t Target) section {
-	s := ofOwner(databucket.Global())
-	condition, args := t.keyCondition()
-	// No index finds the end of a key. Sorting an expression keeps the server from
-	// walking the index of all keys: it reads only the rows that have no character.
-	s.from, s.where, s.args, s.order = "data_buckets", s.where+" AND "+condition, args, "CONCAT(`key`)"
-	return s
-}
-
-func (q Query) sections() (sections []section) {
+// sections are the parts of a query, each of which one index serves.
+func (q Query) sections() (sections []layout.Range) {
 	switch t := q.Target; {
 	case t.Player != nil:
 		for _, scope := range t.playerScopes() {
-			sections = append(sections, ofOwner(scope))
+			sections = append(sections, layout.ByKey(owners.ID(scope)))
 		}
-		sections = append(sections, globalsOf(t))
+		condition, args := t.keyCondition()
+		sections = append(sections, layout.FewGlobals(condition, args...))
 	case t.One():
-		sections = append(sections, ofOwner(t.Scope))
+		sections = append(sections, layout.ByKey(owners.ID(t.Scope)))
 	case q.Key != "":
 		for _, kind := range t.kinds() {
-			sections = append(sections, holders(kind))
+			sections = append(sections, layout.ByOwner(core.Kind(kind)))
 		}
+	case q.instance != 0:
+		sections = append(sections, layout.OfInstance(q.instance))
 	default:
-		s := section{from: "data_buckets FORCE INDEX (PRIMARY)", where: t.Where(), order: "id"}
-		if q.instance != 0 {
-			s.from, s.where = "data_buckets", fmt.Sprint("instance_id = ", q.instance)
-		}
-		s.after = func(p position) (string, []any) { return "id > ?", []any{p.ID} }
-		sections = append(sections, s)
+		sections = append(sections, layout.ByID(t.Where()))
 	}
-	for i := range sections {
-		s := &sections[i]
+	for i, s := range sections {
 		if q.Key != "" {
-			s.where, s.args = s.where+" AND `key` = ?", append(s.args, q.Key)
+			s = s.And("`key` = ?", q.Key)
 		}
 		if q.Prefix != "" {
-			s.where, s.args = s.where+" AND `key`"+sqlconn.HasPrefix, append(s.args, sqlconn.Prefix(q.Prefix))
+			s = s.And("`key`"+sqlconn.HasPrefix, sqlconn.Prefix(q.Prefix))
 		}
 		if q.expiredToo { // but for those with no key, which only a purge reaches
-			s.where += " AND (LENGTH(`key`) > 0 OR NOT " + isExpired + ")"
+			sections[i] = s.And("(LENGTH(`key`) > 0 OR NOT " + isExpired + ")")
 		} else {
-			s.where += " AND NOT " + isExpired
+			sections[i] = s.And("NOT " + isExpired)
 		}
 	}
 	return sections
@@ -217,7 +141,7 @@ func (a *Admin) Page(ctx context.Context, q Query, cursor string, limit int) (pa
 		batch = max(batch, pageSize)
 	}
 	for sections := q.sections(); at.Section < len(sections); {
-		rows, err := a.readSection(ctx, sections[at.Section], at, batch)
+		rows, err := sections[at.Section].Page(ctx, a.db, at.After, batch)
 		if err != nil {
 			return Page{}, err
 		}
@@ -226,7 +150,7 @@ func (a *Admin) Page(ctx context.Context, q Query, cursor string, limit int) (pa
 			return Page{}, err
 		}
 		for _, row := range rows {
-			if b, oddity := row.bucket(); oddity != nil || wanted(b) {
+			if b, oddity := bucketOf(&row); oddity != nil || wanted(b) {
 				if len(page.Buckets)+len(page.Odd) == limit {
 					text, err := json.Marshal(at)
 					page.Next = base64.RawURLEncoding.EncodeToString(text)
@@ -238,7 +162,7 @@ func (a *Admin) Page(ctx context.Context, q Query, cursor string, limit int) (pa
 					page.Buckets = append(page.Buckets, b)
 				}
 			}
-			at = position{at.Section, row.ID, []byte(row.Key.String), row.Account.V + row.Character + row.NPC + row.Bot + row.Zone, row.Instance}
+			at.After = row.Position()
 		}
 		if len(rows) < batch {
 			at = position{Section: at.Section + 1}
@@ -247,23 +171,11 @@ func (a *Admin) Page(ctx context.Context, q Query, cursor string, limit int) (pa
 	return page, nil
 }
 
-func (a *Admin) readSection(ctx context.Context, s section, at position, limit int) ([]storedRow, error) {
-	if at.ID != 0 {
-		condition, args := s.after(at)
-		s.where, s.args = s.where+" AND "+condition, append(slices.Clip(s.args), args...)
-	}
-	rows, err := sqlconn.Select[storedRow](ctx, a.db, "SELECT "+rowColumns+" FROM "+s.from+" WHERE "+s.where+" ORDER BY "+s.order+" LIMIT "+strconv.Itoa(limit), s.args...)
-	if slices.ContainsFunc(rows, func(r storedRow) bool { return r.ID == at.ID && r.Key.String == string(at.Key) }) {
-		return nil, errors.New("the connection's character set cannot spell a stored key")
-	}
-	return rows, err
-}
-
 // filter returns the part of a query that SQL does not do, for some rows.
-func (a *Admin) filter(ctx context.Context, q Query, rows []storedRow) (func(databucket.Bucket) bool, error) {
+func (a *Admin) filter(ctx context.Context, q Query, rows []layout.Row) (func(databucket.Bucket) bool, error) {
 	var scopes []databucket.Scope
 	for i := 0; q.Living && i < len(rows); i++ {
-		b, _ := rows[i].bucket() // an odd row has no owner to look up
+		b, _ := bucketOf(&rows[i]) // an odd row has no owner to look up
 		scopes = append(scopes, b.Scope)
 	}
 	found, err := a.lookUp(ctx, scopes...)
@@ -326,6 +238,4 @@ func (a *Admin) Lookup(ctx context.Context, scope databucket.Scope, key string, 
 	return State{Exists: ok, Value: b.Value, Expires: b.Expires}, refusal(err)
 }
 
-func compareScopes(a, b databucket.Scope) int {
-	return cmp.Or(cmp.Compare(a.Kind(), b.Kind()), cmp.Compare(a.ID(), b.ID()), cmp.Compare(a.InstanceID(), b.InstanceID()))
-}
+func compareScopes(a, b databucket.Scope) int { return owners.ID(a).Compare(owners.ID(b)) }

@@ -32,14 +32,14 @@ func (s *step) move(rows *rowSet, newPath string) outcome {
 	var rest State
 	var err error
 	if s.Path != "" {
-		rest, err = withPath(from, s.Path, State{}, false)
+		rest, err = withPath(from, s.Key, s.Path, State{}, false)
 	}
 	if source == target {
 		into = rest
 	}
 	moved := State{Exists: true, Value: now.Value, Expires: from.Expires}
 	if newPath != "" && err == nil {
-		moved.Value, err = graft(into, newPath, from.Value, s.Path)
+		moved.Value, err = graft(into, s.NewKey, newPath, from.Value, s.Path)
 	}
 	if err != nil {
 		return s.refuse(now, err.Error())
@@ -52,10 +52,10 @@ func (s *step) move(rows *rowSet, newPath string) outcome {
 
 // graft returns a row's value with, at newPath, what another value has at path.
 // A number stays a number, and an object keeps all that is in it.
-func graft(row State, newPath, value, path string) (string, error) {
+func graft(row State, newKey, newPath, value, path string) (string, error) {
 	part := json.RawMessage(value)
 	if !jsontree.Parse(value).IsObject() {
-		leaf, err := withPath(row, newPath, State{Exists: true, Value: value}, false)
+		leaf, err := withPath(row, newKey, newPath, State{Exists: true, Value: value}, false)
 		return leaf.Value, err
 	}
 	for _, name := range strings.Split(path, ".")[1:] {

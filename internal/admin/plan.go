@@ -12,6 +12,7 @@ import (
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/sqltable"
 )
 
 // A State is what a bucket holds. The zero State is no bucket.
@@ -252,6 +253,10 @@ func (a *application) write(ctx context.Context, p *Plan) (err error) {
 	}
 	defer func() { err = errors.Join(err, pool.Close()) }()
 	db, size := pool.NewClient(), 0
+	writer, err := sqltable.NewWriter(ctx, db, a.admin.server)
+	if err != nil {
+		return err
+	}
 	full := func(batch []step, next step) bool {
 		last := batch[len(batch)-1]
 		size += last.size()
@@ -265,7 +270,7 @@ func (a *application) write(ctx context.Context, p *Plan) (err error) {
 				return err
 			}
 		}
-		done, err := p.commit(ctx, db, batch)
+		done, err := p.commit(ctx, db, writer, batch)
 		for _, s := range done {
 			a.count(s, false)
 		}

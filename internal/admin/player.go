@@ -163,7 +163,7 @@ func (a *Admin) storedKeys(ctx context.Context, q Query) ([]string, error) {
 	q.Target = q.Target.Shown()
 	sections := q.sections()
 	s := sections[len(sections)-1]
-	return sqlconn.Select[string](ctx, a.db, "SELECT `key` FROM "+s.from+" WHERE "+s.where, s.args...)
+	return sqlconn.Select[string](ctx, a.db, "SELECT `key` FROM data_buckets WHERE "+s.Where, s.Args...)
 }
 
 // classify returns those of some keys that match a player, in order. Of the spellings of one key it keeps the surest.

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
+	"github.com/databucket/databucket/internal/sqltable"
 	"github.com/databucket/databucket/internal/when"
 )
 
@@ -27,25 +27,35 @@ type draft struct {
 	id      uint64 // 0 if the table has no such row
 	scope   databucket.Scope
 	key     string
-	stored  State // which may have expired
-	now     time.Time
+	row     core.Draft
 	changed bool
 	renamed bool
 }
 
-// state returns the live bucket, or a path in it. A path has no expiry of its own.
-func (d *draft) state(path string) State {
-	if !d.stored.Exists || hasExpired(d.stored.Expires, d.now) {
-		return State{}
-	}
-	if path == "" {
-		return d.stored
-	}
-	value, ok := jsontree.Parse(d.stored.Value).Get(path)
-	return State{Exists: ok, Value: value}
+func (d *draft) state(path string) State { return stateAt(&d.row, path) }
+
+func (d *draft) set(next State) {
+	d.row.Replace(rowOf(next))
+	d.changed = true
 }
 
-func (d *draft) set(next State) { d.stored, d.changed = next, true }
+func rowOf(s State) core.Row {
+	if !s.Exists {
+		return core.NoRow
+	}
+	return core.Stored(s.Value, uint32(when.Unix(s.Expires)))
+}
+
+// draftOf is for a bucket that is known to be live, or absent.
+func draftOf(s State) core.Draft { return core.NewDraft(rowOf(s), 0) }
+
+// stateAt returns the live bucket, or a path in it. A path has no expiry of its own.
+func stateAt(row *core.Draft, path string) (s State) {
+	if s.Value, s.Exists = row.Get(path); s.Exists && path == "" {
+		s.Expires = when.FromUnix(int64(row.Expires()))
+	}
+	return s
+}
 
 type rowName struct {
 	scope databucket.Scope
@@ -59,18 +69,6 @@ type rowSet struct {
 }
 
 func (s *rowSet) of(scope databucket.Scope, key string) *draft { return s.byName[rowName{scope, key}] }
-
-// columnValues spells a scope in the order of owners.Columns.
-func columnValues(scope databucket.Scope) string {
-	id := func(kind databucket.Kind) uint64 {
-		if scope.Kind() == kind {
-			return scope.ID()
-		}
-		return 0
-	}
-	return fmt.Sprintf("%d, %d, %d, %d, %d, %d", id(databucket.KindAccount), id(databucket.KindClient), id(databucket.KindNPC),
-		id(databucket.KindBot), id(databucket.KindZone), scope.InstanceID())
-}
 
 // readRows reads the rows that steps name, in one query, which ends with lock.
 func (a *Admin) readRows(ctx context.Context, from sqlconn.Source, steps []step, lock string) (*rowSet, error) {
@@ -97,10 +95,10 @@ func (a *Admin) readRows(ctx context.Context, from sqlconn.Source, steps []step,
 			if d = found[i]; d != nil {
 				byID[d.id] = d
 			} else {
-				d = &draft{scope: name.scope, key: name.key}
+				d = &draft{scope: name.scope, key: name.key, row: draftOf(State{})}
 				absent[folded] = d
 			}
-			d.now = a.Now()
+			d.row.Now = a.Now().Unix()
 			set.drafts = append(set.drafts, d)
 		}
 		set.byName[name] = d
@@ -118,7 +116,7 @@ func (a *Admin) selectByName(ctx context.Context, from sqlconn.Source, names []r
 	args := make([]any, len(names))
 	wanted.WriteString("SELECT -1 AS n, '' AS k, 0 AS " + strings.ReplaceAll(owners.Columns, ", ", ", 0 AS "))
 	for i, name := range names {
-		fmt.Fprintf(&wanted, " UNION ALL SELECT %d, ?, %s", i, columnValues(name.scope))
+		fmt.Fprintf(&wanted, " UNION ALL SELECT %d, ?, %s", i, owners.Values(name.scope))
 		args[i] = name.key
 	}
 	charset, _, _ := strings.Cut(a.collation, "_")
@@ -128,11 +126,11 @@ func (a *Admin) selectByName(ctx context.Context, from sqlconn.Source, names []r
 		found := make([]*draft, len(names))
 		return found, r.Each(func(rows *sql.Rows) error {
 			var n int
-			var row storedRow
+			var row layout.Row
 			if err := rows.Scan(&n, &row.ID, &row.Key, &row.Value, &row.Expires); err != nil {
 				return err
 			}
-			found[n] = &draft{id: row.ID, scope: names[n].scope, key: row.Key.String, stored: State{Exists: true, Value: row.Value.String, Expires: when.FromUnix(row.Expires.Int64)}}
+			found[n] = &draft{id: row.ID, scope: names[n].scope, key: row.Key.String, row: core.NewDraft(row.Contents(), 0)}
 			return nil
 		}, query, args...)
 	})
@@ -151,7 +149,7 @@ func batches(steps []step, most int) (parts [][]step) {
 }
 
 // commit applies steps in one transaction, and returns them as they turned out.
-func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, planned []step) (steps []step, err error) {
+func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, w sqltable.Writer, planned []step) (steps []step, err error) {
 	if len(planned) == 0 {
 		return nil, nil
 	}
@@ -167,7 +165,7 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, planned []step) (
 				result := p.rule(&part[i], rows)
 				part[i].Writes = result == written || result == deleted
 			}
-			if err = rows.save(ctx, tx); sqlconn.ServerError(err, sqlconn.Duplicate) {
+			if err = w.Save(ctx, tx, rows.changes()); sqlconn.ServerError(err, sqlconn.Duplicate) {
 				// A zone has just made one of the rows, or two new keys are equal, as
 				// e and é can be. One at a time, the second step finds the first one's row.
 				most = 1
@@ -185,40 +183,12 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, planned []step) (
 	return steps, nil
 }
 
-// save writes the drafts. A row is changed in place, because C++ zones hold on to its id.
-func (s *rowSet) save(ctx context.Context, tx *sqlconn.Tx) error {
-	var gone []uint64
-	var updated, renamed []*draft
-	var cases, inserts string
-	var values, expiries, insertArgs []any
+// changes returns what the steps have made of the rows.
+func (s *rowSet) changes() (changes []sqltable.Change) {
 	for _, d := range s.drafts {
-		switch expires := when.Unix(d.stored.Expires); {
-		case d.renamed:
-			renamed = append(renamed, d)
-		case !d.changed || !d.stored.Exists && d.id == 0:
-		case !d.stored.Exists:
-			gone = append(gone, d.id)
-		case d.id != 0:
-			updated, cases = append(updated, d), cases+fmt.Sprintf(" WHEN %d THEN ?", d.id)
-			values, expiries = append(values, d.stored.Value), append(expiries, expires)
-		default:
-			inserts, insertArgs = inserts+", (?, ?, ?, "+columnValues(d.scope)+")", append(insertArgs, d.key, d.stored.Value, expires)
+		if d.changed || d.renamed {
+			changes = append(changes, sqltable.Change{ID: d.id, RowKey: core.RowKey{Scope: owners.ID(d.scope), Key: d.key}, Row: d.row.Row(), Respell: d.renamed})
 		}
 	}
-	const byID = "data_buckets FORCE INDEX (PRIMARY)"
-	id := func(d *draft) uint64 { return d.id }
-	exec := func(query string, args ...any) { _, _ = tx.Exec(ctx, query, args...) } // tx keeps the first failure
-	if len(gone) > 0 {
-		exec(layout.DeleteByID("data_buckets", gone))
-	}
-	if len(updated) > 0 {
-		exec("UPDATE "+byID+" SET value = CASE id"+cases+" END, expires = CASE id"+cases+" END WHERE id IN "+idList(updated, id), append(values, expiries...)...)
-	}
-	for _, d := range renamed {
-		exec("UPDATE data_buckets SET `key` = ? WHERE id = ?", d.key, d.id)
-	}
-	if inserts != "" {
-		exec("INSERT INTO data_buckets (`key`, value, expires, "+owners.Columns+") VALUES "+inserts[len(", "):], insertArgs...)
-	}
-	return tx.Err()
+	return changes
 }

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/words"
 )
@@ -51,7 +52,7 @@ func (a *Admin) Search(ctx context.Context, text string, limit int) (found Found
 		}
 	}
 	// The keys that start with it come first, and the index finds those at once.
-	const distinct = "SELECT DISTINCT `key` FROM " + byKey + " WHERE `key`" + sqlconn.HasPrefix
+	const distinct = "SELECT DISTINCT `key` FROM " + layout.KeyIndex + " WHERE `key`" + sqlconn.HasPrefix
 	keys, err := sqlconn.Select[string](ctx, a.db, distinct+" ORDER BY `key` LIMIT ?", starts, limit+1)
 	if err == nil && len(keys) <= limit {
 		var more []string
@@ -70,7 +71,7 @@ func (a *Admin) CountHolders(ctx context.Context, key string) (int64, error) {
 	if err := a.checkKeys(ctx, key); err != nil {
 		return 0, err
 	}
-	counts, err := sqlconn.Select[int64](ctx, a.db, "SELECT COUNT(*) FROM "+byKey+" WHERE `key` = ? AND NOT "+isExpired, key)
+	counts, err := sqlconn.Select[int64](ctx, a.db, "SELECT COUNT(*) FROM "+layout.KeyIndex+" WHERE `key` = ? AND NOT "+isExpired, key)
 	if err != nil {
 		return 0, err
 	}

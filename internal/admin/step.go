@@ -2,13 +2,10 @@ package admin
 
 import (
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/jsontree"
+	"github.com/databucket/databucket/internal/core"
 )
 
 // A step is one change of a plan. It is tried on the rows as they are at the
@@ -154,7 +151,7 @@ func (s *step) apply(rows *rowSet) outcome {
 	next := s.New
 	if s.Path != "" {
 		var err error
-		if next, err = withPath(r.state(""), s.Path, s.New, s.Adds); err != nil {
+		if next, err = withPath(r.state(""), s.Key, s.Path, s.New, s.Adds); err != nil {
 			return s.refuse(now, err.Error())
 		}
 	}
@@ -176,14 +173,13 @@ func (s *step) resolve(now State) error {
 	if !s.Adds {
 		return nil
 	}
-	n, err := strconv.ParseInt(now.Value, 10, 64)
-	switch {
-	case now.Exists && err != nil:
-		return databucket.ErrNotInteger
-	case s.Delta > 0 && n > math.MaxInt64-s.Delta || s.Delta < 0 && n < math.MinInt64-s.Delta:
-		return fmt.Errorf("%d + %d overflows 64 bits", n, s.Delta)
+	counter := draftOf(now)
+	if _, err := counter.Incr(core.Write{}, s.Delta); errors.Is(err, databucket.ErrNotInteger) {
+		return databucket.ErrNotInteger // the change shows the value
+	} else if err != nil {
+		return err
 	}
-	s.New.Exists, s.New.Value = true, strconv.FormatInt(n+s.Delta, 10)
+	s.New.Exists, s.New.Value = true, counter.Row().Value
 	return nil
 }
 
@@ -208,19 +204,15 @@ func (s *step) rename(r, target *draft) outcome {
 
 // withPath returns a row with one path stored or deleted, by the library's rules.
 // With keepNumber, a JSON number stays one.
-func withPath(row State, path string, leaf State, keepNumber bool) (State, error) {
-	tree := jsontree.New()
-	if row.Exists {
-		tree = jsontree.Parse(row.Value)
+func withPath(row State, key, path string, leaf State, keepNumber bool) (_ State, err error) {
+	d, write := draftOf(row), core.Write{Target: core.Target{RowKey: core.RowKey{Key: key}, Path: path}, Value: leaf.Value}
+	switch {
+	case !leaf.Exists:
+		d.Take(path)
+	case keepNumber:
+		err = d.Update(write)
+	default:
+		err = d.Set(write)
 	}
-	if !leaf.Exists {
-		if tree.Delete(path); tree.Empty() {
-			return State{}, nil
-		}
-	} else if err := tree.Set(path, leaf.Value, keepNumber, databucket.MaxValueSize); errors.Is(err, jsontree.ErrTooLarge) {
-		return row, fmt.Errorf("%w: %w", databucket.ErrInvalidValue, err)
-	} else if err != nil {
-		return row, fmt.Errorf("%w: %w", databucket.ErrPathConflict, err)
-	}
-	return State{Exists: true, Value: tree.String(), Expires: row.Expires}, nil
+	return stateAt(&d, ""), err
 }

@@ -1,5 +1,5 @@
-// Package layout knows the columns of data_buckets: how the server describes
-// them, and which owner a row's scope columns name.
+// Package layout knows how data_buckets is laid out: its columns as the server describes
+// them, a whole row, and the indexes by which its rows are read in pages.
 package layout
 
 import "context"

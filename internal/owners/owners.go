@@ -1,60 +1,66 @@
-// Package owners spells scopes in SQL, for the packages above the root that
-// query the owner columns themselves.
+// Package owners converts between a databucket.Scope and the columns that [core]
+// defines, for the packages above the root that query the table themselves.
 package owners
 
 import (
-	"database/sql"
 	"fmt"
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/layout"
 )
 
 // Columns names the six columns of a scope.
-const Columns = layout.ScopeColumns
-
-// kinds has the kind that each of Columns names, but for the last.
-var kinds = [...]databucket.Kind{databucket.KindAccount, databucket.KindClient, databucket.KindNPC, databucket.KindBot, databucket.KindZone}
+const Columns = core.ScopeColumns
 
 // Of returns Columns, each with a table's name before it.
 func Of(table string) string { return table + "." + strings.ReplaceAll(Columns, ", ", ", "+table+".") }
 
-// A Row receives Columns.
-type Row struct {
-	Account   sql.Null[uint64] `db:"account_id"`
-	Character uint64           `db:"character_id"`
-	NPC       uint64           `db:"npc_id"`
-	Bot       uint64           `db:"bot_id"`
-	Zone      uint16           `db:"zone_id"`
-	Instance  uint16           `db:"instance_id"`
+// ID returns the inside of a scope.
+func ID(s databucket.Scope) core.ScopeID {
+	return core.ScopeID{Kind: core.Kind(s.Kind()), ID: s.ID(), Instance: s.InstanceID()}
 }
+
+// Scope is the inverse of [ID].
+func Scope(s core.ScopeID) databucket.Scope {
+	switch s.Kind {
+	case core.Global:
+		return databucket.Global()
+	case core.Account:
+		return databucket.Account(s.ID)
+	case core.Client:
+		return databucket.Client(s.ID)
+	case core.NPC:
+		return databucket.NPC(uint32(s.ID))
+	case core.Bot:
+		return databucket.Bot(uint32(s.ID))
+	case core.Zone:
+		return databucket.Zone(uint16(s.ID), s.Instance)
+	default:
+		return databucket.Scope{}
+	}
+}
+
+// Values spells a scope in the order of Columns, as SQL.
+func Values(s databucket.Scope) string { return list(ID(s).Columns()) }
+
+func list(v [6]uint64) string {
+	return fmt.Sprintf("%d, %d, %d, %d, %d, %d", v[0], v[1], v[2], v[3], v[4], v[5])
+}
+
+// A Row receives Columns.
+type Row core.ScopeRow
 
 // Values returns the row in the order of Columns, as SQL.
 func (r Row) Values() string {
-	return fmt.Sprintf("%d, %d, %d, %d, %d, %d", r.Account.V, r.Character, r.NPC, r.Bot, r.Zone, r.Instance)
+	return list([6]uint64{r.Account.V, r.Character, r.NPC, r.Bot, r.Zone, r.Instance})
 }
 
 // Scope returns the zero Scope for a row that no scope names, such as one with two owners.
 func (r Row) Scope() databucket.Scope {
-	owner, err := layout.ScopeRow{Account: r.Account, Character: r.Character, NPC: r.NPC, Bot: r.Bot, Zone: uint64(r.Zone), Instance: uint64(r.Instance)}.Owner()
-	if err != nil {
-		return databucket.Scope{}
-	}
-	switch owner.Kind {
-	case layout.Account:
-		return databucket.Account(owner.ID)
-	case layout.Client:
-		return databucket.Client(owner.ID)
-	case layout.NPC:
-		return databucket.NPC(uint32(owner.ID))
-	case layout.Bot:
-		return databucket.Bot(uint32(owner.ID))
-	case layout.Zone:
-		return databucket.Zone(uint16(owner.ID), owner.Instance)
-	default:
-		return databucket.Global()
-	}
+	owner, _ := core.ScopeRow(r).Owner()
+	return Scope(owner)
 }
 
 // A Selection is one scope, or else every owner of a kind, or else everything.
@@ -83,25 +89,11 @@ func (s Selection) String() string {
 
 // Where returns the condition for its rows.
 func (s Selection) Where() string {
-	if s == (Selection{}) {
-		return "TRUE"
+	switch {
+	case s.One():
+		return layout.InScope(ID(s.Scope))
+	case s.Kind != 0:
+		return layout.OfKind(core.Kind(s.Kind))
 	}
-	if s.One() {
-		s.Kind = s.Scope.Kind()
-	}
-	terms := strings.Split(Columns, ", ")
-	for i, kind := range kinds {
-		switch {
-		case kind != s.Kind:
-			terms[i] += " = 0"
-		case s.One():
-			terms[i] += fmt.Sprint(" = ", s.Scope.ID())
-		default:
-			terms[i] += " > 0"
-		}
-	}
-	if s.Kind == databucket.KindZone && !s.One() {
-		return strings.Join(terms[:len(kinds)], " AND ")
-	}
-	return strings.Join(terms, " AND ") + fmt.Sprint(" = ", s.Scope.InstanceID())
+	return "TRUE"
 }
