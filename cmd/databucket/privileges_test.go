@@ -40,6 +40,10 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 
 	reader.run(0, "migrate", "--dry-run")
 	zone.refuses("migrate")
+	root.Do("REVOKE ALL ON databucket_locks_new FROM migrator@'127.0.0.1'")
+	_, message := migrator.run(2, "migrate")
+	testkit.Contains(t, message, "databucket_locks_new", "SELECT, INSERT, CREATE, ALTER, DROP")
+	root.Do("GRANT SELECT, INSERT, CREATE, ALTER, DROP ON databucket_locks_new TO migrator@'127.0.0.1'")
 	migrator.run(0, "migrate")
 	reader.prints("1\n", "get", "client:42", "flag")
 	for _, name := range []string{"doctor", "list", "export", "stats"} {
@@ -51,6 +55,15 @@ func TestDocumentedPrivilegesAreEnough(t *testing.T) {
 	} {
 		zone.run(0, args...)
 	}
+
+	// An account from before the lock table can still write, and the doctor says what it lacks.
+	for _, step := range []struct{ problem, grant string }{{"may not read it", "SELECT"}, {"may not update", "UPDATE"}} {
+		zone.diagnoses(map[string]string{"locks": step.problem})
+		root.Do("GRANT " + step.grant + " ON databucket_locks TO zone@'127.0.0.1'")
+		zone.run(0, "set", "global", step.grant, "v")
+	}
+	zone.diagnoses(nil)
+	reader.diagnoses(nil)
 
 	root.Do("GRANT SELECT, INSERT, UPDATE ON databucket_holds TO zone@'127.0.0.1'")
 	store, err := databucket.Open(t.Context(), zone.DSN)

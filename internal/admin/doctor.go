@@ -131,16 +131,26 @@ func (e *examination) run() error {
 const locksTable = "databucket_locks"
 
 func (e *examination) locks(plan migrations.Plan) error {
-	const check, harm, remedy = "locks", ", so Transact, Once and Replace fail", "run `databucket migrate`"
+	const check, harm, migrate = "locks", ", so Transact, Once and Replace fail", "run `databucket migrate`"
+	const grant = "GRANT SELECT, UPDATE ON " + locksTable + " to this account, and to each other that writes buckets"
+	// EXPLAIN needs a statement's privileges, and does not run it.
+	mayUpdate := func(table, column string) error {
+		return e.db.Stream(e.ctx, func(*sql.Rows) (bool, error) { return true, nil }, "EXPLAIN UPDATE "+table+" SET "+column+" = "+column+" WHERE FALSE")
+	}
+	writes := mayUpdate("data_buckets", "value") == nil
 	switch _, err := number(e.ctx, e.db, "SELECT COUNT(*) FROM "+locksTable+" WHERE FALSE"); {
 	case sqlconn.ServerError(err, sqlconn.NoTable):
-		e.report(check, "there is no "+locksTable+" table"+harm, true, remedy)
+		e.report(check, "there is no "+locksTable+" table"+harm, true, migrate)
+	case cannotRead(err) && writes:
+		e.report(check, locksTable+" is missing, or this account may not read it"+harm, true, migrate+", and "+grant)
 	case cannotRead(err):
 		e.note(check, "not examined: this account may not read "+locksTable)
 	case err != nil:
 		return err
 	case plan.LostLockRows > 0:
-		e.report(check, locksTable+" has lost "+words.Count(int64(plan.LostLockRows), "row")+harm, true, remedy)
+		e.report(check, locksTable+" has lost "+words.Count(int64(plan.LostLockRows), "row")+harm, true, migrate)
+	case writes && cannotRead(mayUpdate(locksTable, "writes")):
+		e.report(check, "this account may write buckets, but may not update "+locksTable+", which a zone's transactions need", true, grant)
 	default:
 		e.report(check, "all there", false, "")
 	}
