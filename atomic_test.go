@@ -55,11 +55,13 @@ func TestWhatWritesCost(t *testing.T) {
 	z := newZone(t)
 	pet, keep := databucket.Bot(9), databucket.KeepExpiry()
 	z.load(alice)
-	must(t, z.Acquire(t.Context(), bob))
-	must(t, z.LoadBots(t.Context(), bob.ID(), 9))
 	for _, scope := range append(everyScope, alice, bob, pet) {
+		if scope == bob {
+			must(t, z.Acquire(t.Context(), bob))
+			must(t, z.LoadBots(t.Context(), bob.ID(), 9))
+		}
 		take := func(key string) { must(t, errOf2(z.Take(t.Context(), scope, key))) }
-		for i, step := range []struct {
+		for _, step := range []struct {
 			trips      int // unless the owner is loaded
 			key, after string
 			write      func(key string)
@@ -82,9 +84,7 @@ func TestWhatWritesCost(t *testing.T) {
 			{2, "row.b", "5", func(k string) { z.incr(scope, k, 5, 5) }},
 			{2, "row.a", none, func(k string) { z.del(scope, k, true) }},
 			{1, "s", none, func(k string) { z.set(scope, k, "1", databucket.TTL(-time.Second)) }},
-			{2, "s", "x", func(k string) { z.claim(scope, k, "x", true) }},
 		} {
-			t.Log(scope, "step", i)
 			if scope == alice || scope == bob || scope == pet {
 				z.costs(1, func() { step.write(step.key) })
 				z.wantAt(0, scope, step.key, step.after)
@@ -93,6 +93,12 @@ func TestWhatWritesCost(t *testing.T) {
 				z.want(scope, step.key, step.after)
 			}
 		}
+		// A claim deletes an expired row first.
+		trips := 3
+		if scope == alice || scope == bob || scope == pet {
+			trips = 2
+		}
+		z.costs(trips, func() { z.claim(scope, "s", "x", true) })
 	}
 }
 
@@ -116,7 +122,7 @@ func testWritesUseNoIDs(t *testing.T, z zone) {
 			z.incr(scope, "n", 1, 2)
 			z.swap(scope, "n", "2", "2", true)
 			z.claim(scope, "n", "1", false)
-			z.claim(scope, "over", "1", true)
+			z.set(scope, "over", "1")
 			z.set(scope, "over", "1", databucket.TTL(-time.Hour))
 			z.incr(scope, "over", 1, 1, databucket.TTL(-time.Hour))
 			z.set(scope, "row.a", "2")

@@ -3,7 +3,12 @@ package databucket_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -76,7 +82,7 @@ func TestRefusedWriteLeavesTheCache(t *testing.T) {
 	s, mock := mocked(t)
 	refusal := &mysql.MySQLError{Number: 1142, Message: "denied"}
 	mock.ExpectQuery("SELECT").WillReturnRows(alicesRows("old"))
-	mock.ExpectExec("INSERT").WillReturnError(refusal)
+	mock.ExpectExec("UPDATE").WillReturnError(refusal)
 	must(t, s.Load(t.Context(), alice))
 	err := s.Set(t.Context(), alice, "flag", "new")
 	is(t, err, refusal)
@@ -86,9 +92,9 @@ func TestRefusedWriteLeavesTheCache(t *testing.T) {
 
 func TestInterruptedWriteIsInDoubt(t *testing.T) {
 	t.Parallel()
-	for _, number := range []uint16{1053, 1160, 1180, 1317, 1927, 2013} {
+	for _, number := range []uint16{1053, 1160, 1180, 1317, 1907, 1927, 2013, 9001} {
 		s, mock := mocked(t)
-		mock.ExpectExec("INSERT").WillReturnError(&mysql.MySQLError{Number: number})
+		mock.ExpectExec("UPDATE").WillReturnError(&mysql.MySQLError{Number: number})
 		is(t, s.Set(t.Context(), alice, "flag", "new"), databucket.ErrUnknownOutcome)
 	}
 }
@@ -124,7 +130,7 @@ func TestRetriesAreBounded(t *testing.T) {
 		s, mock := mocked(t)
 		deadlock := &mysql.MySQLError{Number: 1213}
 		for range 100 {
-			mock.ExpectExec("INSERT").WillReturnError(deadlock)
+			mock.ExpectExec("UPDATE").WillReturnError(deadlock)
 		}
 		is(t, s.Set(t.Context(), global, "k", "v"), deadlock, "100 attempts")
 	})
@@ -243,24 +249,132 @@ func TestCloseInterruptsARefresh(t *testing.T) {
 	})
 }
 
-// Users' tests match these statements, so they are part of the API.
-func TestStatementsOfNewNeverChange(t *testing.T) {
+// Users' tests on plain sqlmock count on these, as the comment of New gives them.
+func TestPlainCallsSuitSqlmock(t *testing.T) {
 	t.Parallel()
 	const atRow = "`key` = ? AND account_id = ? AND character_id = ? AND npc_id = ? AND bot_id = ? AND zone_id = ? AND instance_id = ?"
 	exactly := func(query string) string { return "^" + regexp.QuoteMeta(query) + "$" }
 	var clock testkit.Clock
 	s, mock := mocked(t, databucket.WithClock(clock.Now))
+	changes := func(query string, rows int64) *sqlmock.ExpectedExec {
+		return mock.ExpectExec(query).WillReturnResult(sqlmock.NewResult(rows, rows))
+	}
+	z := zone{Store: s, t: t}
 	mock.ExpectQuery(exactly("SELECT value, expires FROM data_buckets WHERE "+atRow)).WithArgs("k", 0, 42, 0, 0, 0, 0).WillReturnRows(oneRow("1"))
+	z.want(alice, "k", "1")
 	mock.ExpectQuery(exactly("SELECT character_id, `key`, value, expires FROM data_buckets WHERE character_id IN (42, 43) " +
 		"AND (account_id | npc_id | bot_id | zone_id | instance_id) = 0")).WillReturnRows(alicesRows("1"))
-	mock.ExpectExec(exactly("INSERT INTO data_buckets (`key`, account_id, character_id, npc_id, bot_id, zone_id, instance_id, value, expires) "+
-		"VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON DUPLICATE KEY UPDATE value = VALUES(value), expires = VALUES(expires)")).
-		WithArgs("k", 0, 42, 0, 0, 0, 0, "2", 0).WillReturnResult(sqlmock.NewResult(1, 1))
-	mock.ExpectExec(exactly("DELETE FROM data_buckets WHERE "+atRow+" AND COALESCE(data_buckets.expires, 0) NOT BETWEEN 1 AND ?")).
-		WithArgs("k", 0, 42, 0, 0, 0, 0, testkit.Epoch-1).WillReturnResult(sqlmock.NewResult(0, 1))
-	z := zone{Store: s, t: t}
-	z.want(alice, "k", "1")
 	z.load(alice, bob)
+
+	changes("^INSERT INTO data_buckets", 1).WithArgs("k", 0, 42, 0, 0, 0, 0, "2", 0)
 	z.set(alice, "k", "2")
+	changes("^UPDATE data_buckets", 1).WithArgs("3", 0, "k", 0, 42, 0, 0, 0, 0)
+	z.set(alice, "k", "3")
+	changes("^DELETE data_buckets", 1).WithArgs("k", 0, 42, 0, 0, 0, 0, testkit.Epoch-1)
 	z.del(alice, "k", true)
+	changes("^UPDATE data_buckets", 0)
+	changes("^INSERT INTO data_buckets", 1)
+	z.set(global, "k", "1")
+}
+
+func (z zone) wantMany(trips int, scope databucket.Scope, want map[string]string, absent ...string) {
+	z.t.Helper()
+	z.costs(trips, func() {
+		got, err := z.GetMany(z.t.Context(), scope, append(slices.Collect(maps.Keys(want)), absent...))
+		if err != nil || !maps.Equal(got, want) {
+			z.t.Fatalf("GetMany = %.20q, %v; want %.20q", got, err, want)
+		}
+	})
+}
+
+func numbered(n int, value string) map[string]string {
+	values := map[string]string{}
+	for i := range n {
+		values["k"+strconv.Itoa(i)] = value + strconv.Itoa(i)
+	}
+	return values
+}
+
+func TestGetMany(t *testing.T) {
+	t.Parallel()
+	for _, collation := range collations {
+		z := openZone(t, collated(t, collation))
+		for key, value := range map[string]string{"é": "1", "a": "", "row.x": "2", "row.y": "3"} {
+			z.set(global, key, value)
+		}
+		z.set(global, "gone", "x", databucket.TTL(-time.Second))
+		z.wantMany(1, global, map[string]string{"e": "1", "E": "1", "é": "1", "a": "", "A": "", "row.x": "2", "ROW.y": "3"}, "gone", "no", "row.z", "no")
+		z.wantMany(0, global, map[string]string{})
+	}
+}
+
+func TestManyKeysAndTheCache(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	values := numbered(1000, "v")
+	z.costs(4, func() { must(t, z.SetMany(t.Context(), alice, values, databucket.TTL(time.Minute))) })
+	z.wantMany(0, alice, values)
+	other := z.fork()
+	other.wantMany(1, alice, values, "missing")
+	other.wantMany(0, alice, values, "missing")
+
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"k1": "x", "new": "y"}, databucket.KeepExpiry()))
+	z.expires(alice, "k1", 60)
+	z.expires(alice, "new", 0)
+	z.costs(0, func() { must(t, z.SetMany(t.Context(), alice, nil)) })
+}
+
+func TestSetManyIsAllOrNothing(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	z.set(alice, "plain", "x")
+	is(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b.c": "2", "plain.d": "3"}), databucket.ErrPathConflict, "plain.d")
+	is(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "A": "2"}), databucket.ErrInvalidKey, "same bucket")
+	for _, same := range [][2]string{{"é", "É"}, {"e", "é"}, {"plain", "pláin"}, {"é.a", "É.a"}} {
+		is(t, z.SetMany(t.Context(), alice, map[string]string{same[0]: "1", same[1]: "2"}), databucket.ErrInvalidKey, "same bucket")
+	}
+	testkit.Equal(t, "table", z.table(), "plain|x")
+	must(t, z.SetMany(t.Context(), global, map[string]string{"é": "1", "É": "1", "e": "1"}))
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b.c": "2", "b.d": "3"}))
+	z.wantMany(0, alice, map[string]string{"a": "1", "b": `{"c":"2","d":"3"}`, "b.d": "3"})
+}
+
+func TestSetManyOverThePacketLimit(t *testing.T) {
+	t.Parallel()
+	z := openZone(t, testkit.WithParams(buckettest.DSN(t), "maxAllowedPacket=300000"))
+	values := numbered(20, strings.Repeat("'", 60000))
+	z.tap.LoseReply("INSERT", 5)
+	err := z.SetMany(t.Context(), global, values)
+	testkit.Equal(t, fmt.Sprint(err, " is a plain failure"), err != nil && !errors.Is(err, databucket.ErrUnknownOutcome), true)
+	testkit.Equal(t, "table", z.table(), "")
+	z.costs(14, func() { must(t, z.SetMany(t.Context(), global, values)) })
+	z.wantMany(1, global, values)
+
+	values = numbered(20000, "")
+	must(t, z.SetMany(t.Context(), global, values))
+	z.wantMany(3, global, values)
+}
+
+func TestBatchesDoNotInterleave(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	keys := slices.Collect(maps.Keys(numbered(20, "")))
+	for _, scope := range []databucket.Scope{global, alice, bob} {
+		z.together(4, func(i int, _ *databucket.Store) error { // all through one cache
+			for range 25 {
+				if err := z.SetMany(t.Context(), scope, numbered(20, strconv.Itoa(i))); err != nil {
+					return err
+				}
+				for range 10 {
+					if got, err := z.GetMany(t.Context(), scope, keys); err != nil || !maps.Equal(got, numbered(20, got["k0"][:1])) {
+						return errors.Join(err, fmt.Errorf("torn: %v", got))
+					}
+				}
+			}
+			return nil
+		})
+	}
+	testkit.Equal(t, "some reads came from the cache", z.Stats().Hits > 0, true)
 }

@@ -233,7 +233,7 @@ func (s *Store) tryFillGaps(ctx context.Context, gaps []core.RowKey) error {
 			residents[k.Scope] = []*Store{s}
 		}
 	}
-	failures, away := s.family.reread(ctx, s.background, residents, s.patience())
+	failures, away := s.family.reread(ctx, inBackground, residents, s.patience())
 	// One owner's trouble must not keep the others' keys from being read.
 	if away || failures[s] != nil && !s.sql.Reachable(ctx, failures[s], s.patience()) {
 		// No read of a tick asks for an owner again that has only been doubted.

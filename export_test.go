@@ -3,6 +3,9 @@ package databucket
 import (
 	"context"
 	"errors"
+	"time"
+
+	"github.com/databucket/databucket/internal/core"
 )
 
 // WaitingReads is how many reads are waiting to go out together.
@@ -17,8 +20,8 @@ func (s *Store) RefreshFamily(ctx context.Context) error { return s.family.refre
 // Poll is one poll of the watches of the store and its forks.
 func (s *Store) Poll(ctx context.Context) error { return s.family.poller.poll(ctx) }
 
-// PurgeOld is one background purge.
-func (s *Store) PurgeOld(ctx context.Context) error { return s.family.purgeOld(ctx) }
+// PurgeInterval is that of the background purge.
+func (s *Store) PurgeInterval() time.Duration { return s.settings.purgeInterval }
 
 // OwnsToken reports whether the store made a token of databucket_holds.
 func (s *Store) OwnsToken(token uint64) bool { return s.holding.tokens.IsOwn(token) }
@@ -40,3 +43,9 @@ func (s *Store) CheckInvariants() error {
 
 // BatchesUnderWay counts those that have not yet given their receipt back.
 func (q *Queue) BatchesUnderWay() int { return q.store.family.sender.Running() }
+
+// AwaitRereads returns once the store has read again what it had no answer for.
+func (s *Store) AwaitRereads() { <-s.gaps.Add(core.RowKey{Key: "no gap"}) }
+
+// EndDelay acts as the timer of the queues that have this delay.
+func (s *Store) EndDelay(delay time.Duration) { s.family.sender.EndDelay(delay) }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"runtime"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -192,12 +192,9 @@ func (z zone) outside(scope databucket.Scope, key, value string) {
 	z.sql.Do("INSERT INTO data_buckets (`key`, character_id, value) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE value = ?", key, scope.ID(), value, value)
 }
 
-// noPlaceholder is the condition for a row that is, or has been, a bucket.
-const noPlaceholder = "NOT (value IS NULL AND expires <=> 1)"
-
 func (z zone) table() string {
 	z.t.Helper()
-	return z.sql.Text("SELECT `key`, value FROM data_buckets WHERE " + noPlaceholder + " ORDER BY `key`, id")
+	return z.sql.Text("SELECT `key`, value FROM data_buckets ORDER BY `key`, id")
 }
 
 // held starts f, and returns once trap has caught it. Calling finish lets f go
@@ -210,10 +207,12 @@ func held(t *testing.T, trap *wiretap.Trap, f func() error) (finish func() error
 	case <-trap.Caught():
 	case err := <-done:
 		t.Fatalf("it ended without being caught: %v", err)
+	case <-time.After(testkit.Patience):
+		t.Fatal("it was never caught")
 	}
 	return func() error {
 		trap.Release()
-		return <-done
+		return testkit.Receive(t, "the call's end", done)
 	}
 }
 
@@ -232,7 +231,7 @@ func (z zone) together(n int, f func(i int, s *databucket.Store) error) {
 	}
 }
 
-func errOf[T comparable](_ T, err error) error { return err }
+func errOf[T any](_ T, err error) error { return err }
 
 func errOf2[T comparable](_ T, _ bool, err error) error { return err }
 
@@ -274,16 +273,15 @@ func (z zone) processes() []process {
 	db := sqlx.NewDb(z.sql.DB, "mysql").Unsafe() // the servers have different columns
 	config, err := mysql.ParseDSN(z.sql.DSN)
 	must(z.t, err)
-	for {
-		var list []process
+	var list []process
+	testkit.Await(z.t, "the whole process list", func() bool {
+		list = nil
 		must(z.t, db.SelectContext(z.t.Context(), &list, show))
 		// MariaDB hides the database and statement of a session that it cannot lock at once.
-		if slices.ContainsFunc(list, func(p process) bool { return p.Command == "Busy" }) {
-			continue
-		}
-		slices.SortFunc(list, func(a, b process) int { return cmp.Compare(b.ID, a.ID) })
-		return slices.DeleteFunc(list, func(p process) bool { return p.DB.String != config.DBName || p.Info.String == show })
-	}
+		return !slices.ContainsFunc(list, func(p process) bool { return p.Command == "Busy" })
+	})
+	slices.SortFunc(list, func(a, b process) int { return cmp.Compare(b.ID, a.ID) })
+	return slices.DeleteFunc(list, func(p process) bool { return p.DB.String != config.DBName || p.Info.String == show })
 }
 
 // statements counts those that the server is running in this database, and that start with text.
@@ -301,9 +299,7 @@ func (z zone) statements(text string) (n int) {
 
 func (z zone) awaitStatements(text string, n int) {
 	z.t.Helper()
-	for z.statements(text) != n {
-		runtime.Gosched()
-	}
+	testkit.Await(z.t, fmt.Sprint(n, " statements that start with ", text), func() bool { return z.statements(text) == n })
 }
 
 // startBlocked starts a call, and returns once its statement that starts with text
@@ -313,7 +309,7 @@ func (z zone) startBlocked(text string, call func() error) <-chan error {
 	z.awaitStatements(text, 0) // so that an earlier statement is not taken for the call's
 	done := make(chan error, 1)
 	go func() { done <- call() }()
-	for range 20 {
+	for range 10 {
 		z.awaitStatements(text, 1)
 	}
 	return done
@@ -327,4 +323,10 @@ func onBothTables(t *testing.T, test func(t *testing.T, z zone), opts ...databuc
 		z.sql.AddTriggers()
 		test(t, z)
 	})
+}
+
+// caught returns once trap has its statement.
+func caught(t *testing.T, trap *wiretap.Trap) {
+	t.Helper()
+	testkit.Receive(t, "the statement", trap.Caught())
 }

@@ -1,8 +1,14 @@
 package databucket_test
 
 import (
+	"errors"
+	"math"
+	"reflect"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
@@ -150,4 +156,277 @@ func TestNestedWriteNeverStoresQuestionMarks(t *testing.T) {
 	wide.set(global, "row.name", "日本")
 	is(t, narrow.Set(t.Context(), global, "row.level", "1"), databucket.ErrInvalidValue, "latin1")
 	wide.want(global, "row", `{"name":"日本"}`)
+}
+
+func TestNestedKeys(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	for _, scope := range []databucket.Scope{alice, bob, global} {
+		z.set(scope, "quest.stage", "007")
+		z.set(scope, "QUEST.boss.Name", `{"x":1}`)
+		z.set(scope, "quest.boss.name", "")
+		z.set(scope, "quest..", "empty names")
+		z.set(scope, "quest.0", "no index")
+		for key, want := range map[string]string{
+			"quest":           `{"":{"":"empty names"},"0":"no index","boss":{"Name":"{\"x\":1}","name":""},"stage":"007"}`,
+			"quest.boss":      `{"Name":"{\"x\":1}","name":""}`,
+			"quest.boss.Name": `{"x":1}`, "quest.boss.name": "", "quest.stage": "007", "quest.": `{"":"empty names"}`,
+			"quest.boss.NAME": none, "quest.boss.Name.x": none, "quest.stage.deeper": none, "quest.*": none, "other.a": none,
+		} {
+			z.want(scope, key, want)
+		}
+		z.del(scope, "quest.nothing", false)
+		z.del(scope, "quest.stage.deeper", false)
+		z.del(scope, "quest..", true)
+		z.want(scope, "quest.", "{}")
+		for _, key := range []string{"quest.", "quest.0", "quest.boss"} {
+			z.del(scope, key, true)
+		}
+		z.want(scope, "quest", `{"stage":"007"}`)
+		z.del(scope, "quest.stage", true)
+		z.want(scope, "quest", none)
+
+		z.set(scope, "tree.leaf", "1")
+		z.set(scope, "tree", "flat")
+		z.want(scope, "tree.leaf", none)
+		z.del(scope, "tree.leaf", false)
+		z.del(scope, "tree", true)
+	}
+	testkit.Equal(t, "table", z.table(), "")
+}
+
+func TestNestedWritesDestroyNothing(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	for value, keys := range map[string][]string{
+		`{"o":{"a":"1"},"l":[1],"s":"x","n":null,"e":{}}`: {"k.o", "k.l", "k.e", "k.l.0", "k.s.a", "k.o.a.b"},
+		"plain": {"k.a"}, "[1]": {"k.a"}, "5": {"k.a"}, `{"a":1} x`: {"k.b"}, `{"a":`: {"k.b"},
+		`{"lone":"\ud800"}`: {"k.b"}, `{"lone":"\\\udc00"}`: {"k.b"},
+	} {
+		z.set(global, "k", value)
+		for _, key := range keys {
+			is(t, z.Set(t.Context(), global, key, "v"), databucket.ErrPathConflict, key)
+			z.want(global, "k", value)
+		}
+	}
+}
+
+func TestNestedRowsAreWhatEQEmuStores(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(global, "k", ` { "z": 1.10, "big": 123456789012345678901234567890, "e": 1E+2, "m": -0, "é": [ {"b":true, "a":null} ], "Z": "\u00e9\/\ud83d\udc09\\ud800" } `)
+	z.want(global, "k.z", "1.10")
+	z.want(global, "k.é", `[{"a":null,"b":true}]`)
+	z.set(global, "k.text", "<>&/\u2028\x7f\"\\\b\f\n\r\t\x00\x1f")
+	z.want(global, "k", `{"Z":"é/🐉\\ud800","big":123456789012345678901234567890,"e":1E+2,"m":-0,"text":"<>&/`+"\u2028\x7f"+
+		`\"\\\b\f\n\r\t\u0000\u001f","z":1.10,"é":[{"a":null,"b":true}]}`)
+	z.set(global, "n", `{"count":41}`)
+	z.incr(global, "n.count", 1, 42)
+	z.want(global, "n", `{"count":42}`)
+}
+
+func TestNestedKeysShareTheRowsExpiry(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	z.set(alice, "k", `{"a":"1","b":"2"}`, databucket.TTL(time.Minute))
+	z.set(alice, "k.c", "3")
+	z.del(alice, "k.a", true)
+	z.expires(alice, "k.c", 60)
+	z.clock.Advance(61 * time.Second)
+	z.want(alice, "k.c", none)
+	z.claim(alice, "k.c", "4", true)
+	z.want(alice, "k", `{"c":"4"}`)
+	z.expires(alice, "k", 0)
+}
+
+func TestNestedLimits(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	deepest := strings.Repeat("k", 100) + strings.Repeat(".a", databucket.MaxPathDepth)
+	z.set(global, deepest, "1")
+	z.want(global, deepest, "1")
+	fits := strings.Repeat("v", databucket.MaxValueSize-len(`{"a":""}`))
+	z.set(global, "k.a", fits)
+	is(t, z.Set(t.Context(), global, "k.b", ""), databucket.ErrInvalidValue)
+	z.want(global, "k", `{"a":"`+fits+`"}`)
+}
+
+func TestLiteralKeys(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.outside(alice, "v1.2", "1")
+	z.load(alice)
+	z.wantAt(0, alice, "v1.2", none)
+	z.wantAt(0, alice, "v1.2", "1", databucket.Literal())
+	z.incr(alice, "v1.2", 1, 2, databucket.Literal())
+	z.set(alice, ".x", "3", databucket.Literal(), databucket.TTL(time.Hour))
+	z.del(alice, "v1.2", true, databucket.Literal())
+	testkit.Equal(t, "table", z.table(), ".x|3")
+}
+
+func TestZonesWriteDifferentPathsOfOneRow(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.together(4, func(i int, s *databucket.Store) error {
+		err := s.Load(t.Context(), alice)
+		for n := range 25 {
+			err = errors.Join(err, s.Set(t.Context(), alice, "pop."+strconv.Itoa(i*25+n), "1"))
+		}
+		return err
+	})
+	for n := range 100 {
+		z.want(alice, "pop."+strconv.Itoa(n), "1")
+	}
+}
+
+// Parsing the row for each path would allocate a hundred times as much for ten times the paths.
+func TestManyPathsOfOneRowTakeLinearMemory(t *testing.T) {
+	z := newZone(t)
+	allocated := func(paths int) uint64 {
+		values := map[string]string{}
+		for i := range paths {
+			values["row"+strconv.Itoa(paths)+".p"+strconv.Itoa(i)] = "1"
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		must(t, z.SetMany(t.Context(), global, values))
+		z.wantMany(1, global, values)
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) (err error) {
+			for key := range values {
+				err = errors.Join(err, errOf(tx.Incr(global, key, 1)), errOf(tx.Delete(global, key)))
+			}
+			return err
+		}))
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if small, large := allocated(160), allocated(1600); large > 20*small {
+		t.Errorf("%d bytes for 160 paths, and %d for 1,600", small, large)
+	}
+}
+
+// stores checks that value is kept as text and comes back, and that bad texts are errors.
+func stores[T any](z zone, value T, text string, bad ...string) {
+	z.t.Helper()
+	const key = "typed"
+	k, ctx := databucket.Key[T](key), z.t.Context()
+	must(z.t, k.Set(ctx, z.Store, alice, value))
+	z.want(alice, key, text)
+	must(z.t, z.Transact(ctx, func(tx *databucket.Tx) error {
+		got, ok, err := k.GetTx(tx, alice)
+		if !ok || !reflect.DeepEqual(got, value) {
+			z.t.Errorf("%s reads as %v, %v", text, got, ok)
+		}
+		return errors.Join(err, k.SetTx(tx, bob, got))
+	}))
+	z.want(bob, key, text)
+	for _, text := range bad {
+		z.set(alice, key, text)
+		_, ok, err := k.Get(ctx, z.Store, alice)
+		is(z.t, err, databucket.ErrInvalidValue, key)
+		testkit.Equal(z.t, "ok", ok, false)
+	}
+}
+
+func TestTypedKeys(t *testing.T) {
+	t.Parallel()
+	type level uint8
+	type bag struct{ Items []string }
+	z := newZone(t)
+	stores(z, `say "hi"`, `say "hi"`)
+	stores(z, int64(math.MinInt64), "-9223372036854775808", "", "1.5", "12 gold", "9223372036854775808")
+	stores(z, level(60), "60", "256", "-1")
+	stores(z, 1e21, "1000000000000000000000", "NaN", "Inf", "")
+	stores(z, float32(7.1), "7.1")
+	stores(z, true, "1", "yes", "", "2")
+	stores(z, false, "0")
+	stores(z, bag{[]string{"<sword>"}}, `{"Items":["<sword>"]}`, "", "null", "[1]", "{} {}")
+
+	const flag databucket.Key[bool] = "flag"
+	_, ok, err := flag.Get(t.Context(), z.Store, alice)
+	testkit.Equal(t, "absent", ok || err != nil, false)
+	z.set(alice, "flag", "true")
+	set, _, err := flag.Get(t.Context(), z.Store, alice)
+	testkit.Equal(t, "true", set && err == nil, true)
+	is(t, databucket.Key[float64]("k").Set(t.Context(), z.Store, alice, math.NaN()), databucket.ErrInvalidValue)
+}
+
+func TestNewComparesKeysAsItsTableDoes(t *testing.T) {
+	t.Parallel()
+	z := openZone(t, collated(t, "utf8mb4_bin"))
+	z.set(alice, "Flag", "1")
+	var err error
+	z.Store, err = databucket.New(z.sql.DB)
+	must(t, err)
+	defer z.Close()
+	z.load(alice)
+	z.want(alice, "flag", none)
+	z.want(alice, "Flag", "1")
+}
+
+type profile struct {
+	Level, Deaths int
+	Title         string
+	Hardcore      bool
+	Seen          time.Time
+	Bank          struct{ Gold int64 }
+}
+
+func TestATypedParentReadsWhatWasWrittenAtItsPaths(t *testing.T) {
+	t.Parallel()
+	z, ctx, seen := newZone(t), t.Context(), time.Unix(testkit.Epoch, 0).UTC()
+	const key databucket.Key[profile] = "profile"
+	want := profile{Level: 12, Deaths: 2, Title: "7", Hardcore: true, Seen: seen}
+	want.Bank.Gold = 5
+	for _, start := range []string{none, "", "null", `{"Bank":null}`, `{"Level":1,"Deaths":0,"Title":"x","Hardcore":false}`} {
+		must(t, errOf(z.Delete(ctx, alice, "profile")))
+		if start != none {
+			z.set(alice, "profile", start)
+		}
+		z.incr(alice, "profile.Deaths", 2, 2)
+		z.incr(alice, "profile.Bank.Gold", 5, 5)
+		must(t, errors.Join(
+			databucket.Key[int]("profile.Level").Set(ctx, z.Store, alice, 12),
+			databucket.Key[string]("profile.Title").Set(ctx, z.Store, alice, "7"),
+			databucket.Key[bool]("profile.Hardcore").Set(ctx, z.Store, alice, true),
+			databucket.Key[time.Time]("profile.Seen").Set(ctx, z.Store, alice, seen)))
+		got, _, err := key.Get(ctx, z.Store, alice)
+		must(t, err)
+		testkit.Equal(t, "from "+start, got, want)
+	}
+	z.set(alice, "profile.Level", "high")
+	is(t, errOf2(key.Get(ctx, z.Store, alice)), databucket.ErrInvalidValue)
+}
+
+func TestUpdate(t *testing.T) {
+	t.Parallel()
+	z, ctx := newZone(t), t.Context()
+	type older struct{ Level int }
+	const key databucket.Key[older] = "profile"
+	levelUp := func(p *older) error { p.Level++; return nil }
+	must(t, key.Update(ctx, z.Store, bob, levelUp))
+	z.want(bob, "profile", `{"Level":1}`)
+
+	z.set(alice, "profile", `{"Level":0,"Pet":{"Age":1.50}}`, databucket.TTL(time.Hour))
+	z.together(4, func(_ int, s *databucket.Store) (err error) {
+		for range 10 {
+			err = errors.Join(err, key.Update(ctx, s, alice, levelUp))
+		}
+		return err
+	})
+	const after = `{"Level":40,"Pet":{"Age":1.50}}`
+	z.want(alice, "profile", after)
+	z.expires(alice, "profile", 3600)
+
+	testkit.Equal(t, "its own error", key.Update(ctx, z.Store, alice, func(p *older) error { p.Level = 0; return errBroken }), errBroken)
+	testkit.Fails(t, key.Update(ctx, z.Store, alice, nil), "nil")
+	is(t, databucket.Key[int]("profile").Update(ctx, z.Store, alice, func(*int) error { return nil }), databucket.ErrInvalidValue)
+	z.want(alice, "profile", after)
+
+	must(t, databucket.Key[float64]("profile.Pet.Age").Update(ctx, z.Store, alice, func(age *float64) error { *age *= 2; return nil }))
+	must(t, key.Update(ctx, z.Store, alice, levelUp, databucket.TTL(time.Minute)))
+	z.want(alice, "profile", `{"Level":41,"Pet":{"Age":3}}`)
+	z.expires(alice, "profile", 60)
 }

@@ -60,7 +60,7 @@ func TestOnceSettlesALostReply(t *testing.T) {
 	finish := held(t, z.tap.HoldRequest("'second'"), func() error { return errOf(z.Once(t.Context(), alice, "second", pay)) })
 	rerun := z.tap.HoldRequest("START TRANSACTION")
 	go func() {
-		<-rerun.Caught()
+		caught(t, rerun)
 		z.tap.SetDown(true)
 		rerun.Release()
 	}()
@@ -105,29 +105,23 @@ func TestOnceSaysWhenItsReceiptCannotTell(t *testing.T) {
 	short := databucket.TTL(2 * time.Second)
 	purge := func(z zone) { must(z.t, errOf(z.Purge(z.t.Context()))) }
 	for name, c := range map[string]struct {
-		receipt   string
 		meanwhile func(zone)
 		want      error
 		gold      string
 	}{
-		"only expired":       {"r", func(zone) {}, nil, "10"},
-		"purged":             {"r", purge, databucket.ErrUnknownOutcome, "10"},
-		"reused":             {"r", func(z zone) { z.once("r", true, short) }, databucket.ErrUnknownOutcome, "20"},
-		"purged and reused":  {"r", func(z zone) { purge(z); z.once("r", true) }, databucket.ErrUnknownOutcome, "20"},
-		"in a row that went": {"row.r", purge, databucket.ErrUnknownOutcome, "10"},
+		"only expired":      {func(zone) {}, nil, "10"},
+		"purged":            {purge, databucket.ErrUnknownOutcome, "10"},
+		"reused":            {func(z zone) { z.once("r", true, short) }, databucket.ErrUnknownOutcome, "20"},
+		"purged and reused": {func(z zone) { purge(z); z.once("r", true) }, databucket.ErrUnknownOutcome, "20"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			z, expiry := newZone(t), short
-			if c.receipt == "row.r" {
-				expiry = databucket.Expiry{}
-				z.set(alice, "row", "{}", short)
-			}
+			z := newZone(t)
 			ran := false
 			z.tap.LoseReply("COMMIT", 0)
 			first := z.tap.HoldRequest("START")
 			first.Release()
 			finish := held(t, z.tap.HoldRequest("START"), func() (err error) {
-				ran, err = z.Once(t.Context(), alice, c.receipt, pay, expiry)
+				ran, err = z.Once(t.Context(), alice, "r", pay, short)
 				return err
 			})
 			z.clock.Advance(3 * time.Second)
@@ -144,8 +138,7 @@ func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
 	z := newZone(t)
 	z.once("old", true, databucket.TTL(time.Second))
 	z.clock.Advance(time.Minute)
-	// The second receipt's time is up, but its row is as it was.
-	for receipt, wait := range map[string]time.Duration{"new": 0, "old": time.Hour} {
+	for _, receipt := range []string{"new", "old"} {
 		commit := z.tap.HoldRequest("COMMIT")
 		finish := held(t, commit, func() error {
 			ran, err := z.Once(t.Context(), alice, receipt, pay, databucket.TTL(time.Minute))
@@ -154,7 +147,6 @@ func TestOnceRunsAgainIfItsCommitNeverArrived(t *testing.T) {
 			}
 			return err
 		})
-		z.clock.Advance(wait)
 		z.sql.Do(fmt.Sprint("KILL ", z.processes()[0].ID))
 		must(t, finish())
 	}
@@ -196,4 +188,77 @@ func TestAClaimThatArrivesAfterItsExpiryDoesNotWin(t *testing.T) {
 		is(t, finish(), databucket.ErrInvalidExpiry)
 	}
 	z.want(alice, "gold", "10")
+}
+
+func TestOnceRefusesAReceiptThatCannotDoItsJob(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	try := func(receipt string) error { return errOf(z.Once(t.Context(), alice, receipt, pay)) }
+	z.once("order_aB3x", true)
+	z.once("cafe.first", true)
+	for _, other := range []string{"order_Ab3X", "order_aB3x ", "café.first", "CAFE.second"} {
+		if err := try(other); err == nil && other == "order_aB3x " {
+			z.incr(alice, "gold", -10, 20) // this collation does not ignore a trailing space
+		} else {
+			is(t, err, databucket.ErrInvalidKey, "takes it for the stored key")
+		}
+	}
+	is(t, try("cafe"), databucket.ErrInvalidKey, "JSON object")
+	z.set(alice, "event", "{}", databucket.TTL(time.Hour))
+	is(t, try("event.paid"), databucket.ErrInvalidExpiry, `"event"`)
+	is(t, errOf(z.Once(t.Context(), alice, "late.paid", func(tx *databucket.Tx) error {
+		return errors.Join(pay(tx), tx.Set(alice, "late", "{}", databucket.TTL(time.Hour)))
+	})), databucket.ErrInvalidExpiry)
+	z.want(alice, "gold", "20")
+}
+
+func TestAClaimThatHasExpiredWhenItIsConfirmedIsNoWin(t *testing.T) {
+	t.Parallel()
+	z, won := newZone(t), true
+	finish := held(t, z.tap.HoldReply("INSERT INTO data_buckets"), func() (err error) {
+		won, err = z.SetIfAbsent(t.Context(), global, "lock", "slow", databucket.TTL(2*time.Second))
+		return err
+	})
+	z.clock.Advance(3 * time.Second)
+	z.claim(global, "lock", "quick", true, databucket.TTL(2*time.Second))
+	is(t, finish(), databucket.ErrInvalidExpiry)
+	testkit.Equal(t, "won", won, false)
+}
+
+// Here the server's clock is an hour ahead of the zone's.
+func TestAZoneGoesByTheDatabasesClock(t *testing.T) {
+	t.Parallel()
+	z, ahead := newZone(t), time.Now().Add(time.Hour).Unix()
+	pool := testkit.Connect(t, testkit.WithParams(z.sql.DSN, fmt.Sprint("timestamp=", ahead)))
+	opened, err := databucket.Open(t.Context(), pool.DSN, databucket.WithLogger(nil))
+	must(t, err)
+	borrowed, err := databucket.New(pool.DB)
+	must(t, err)
+	for i, s := range []*databucket.Store{opened, borrowed} {
+		z.Store = s
+		receipt := fmt.Sprint("daily", i)
+		z.once(receipt, true, databucket.TTL(time.Minute))
+		testkit.Equal(t, "live for the server", z.sql.Text("SELECT expires - ? BETWEEN 59 AND 120 FROM data_buckets WHERE `key` = ?", ahead, receipt), "1")
+		z.sql.Do("UPDATE data_buckets SET expires = ? WHERE `key` = ?", ahead-600, receipt)
+		z.want(alice, receipt, none, databucket.Fresh())
+		must(t, s.Close())
+	}
+}
+
+func TestTripsOfOnceAndOfManySets(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(alice, "gold", "0")
+	z.load(alice)
+	z.costs(6, func() { z.once("first", true) })
+	z.acquire(alice)
+	z.costs(7, func() { z.once("second", true) })
+	z.costs(5, func() {
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) (err error) {
+			for i := range 10 {
+				err = errors.Join(err, tx.Set(alice, fmt.Sprint("k", i), "v"))
+			}
+			return err
+		}))
+	})
 }

@@ -32,7 +32,7 @@ func (q *queue) incrEach(clients int) (scopes []databucket.Scope) {
 func (q *queue) flushForReuse() {
 	q.t.Helper()
 	q.flush()
-	awaitTrue(q.t, "the receipt to be free", func() bool { return q.BatchesUnderWay() == 0 })
+	testkit.Await(q.t, "the receipt to be free", func() bool { return q.BatchesUnderWay() == 0 })
 }
 
 func TestQueueCommitsOnceWhicheverReplyIsLost(t *testing.T) {
@@ -91,7 +91,7 @@ func TestQueueGetAtTheInstantOfCommit(t *testing.T) {
 	z.refresh()
 	is(t, errOf2(q.Get(alice, "n")), databucket.ErrNotCached)
 	must(t, finish())
-	awaitTrue(t, "an answer", func() bool { return errOf2(q.Get(alice, "n")) == nil })
+	testkit.Await(t, "an answer", func() bool { return errOf2(q.Get(alice, "n")) == nil })
 	q.want(alice, "n", "150")
 }
 
@@ -118,10 +118,10 @@ func TestQueueGetAfterAWriteThatUndoesTheBatch(t *testing.T) {
 		stored string
 		write  func(zone)
 	}{
-		"a Set":         {"10", func(z zone) { z.set(alice, "N", "10") }},
-		"a Delete":      {none, func(z zone) { z.del(alice, "n", true) }},
-		"another zone":  {"10", func(z zone) { z.outside(alice, "n", "10"); z.refresh() }},
-		"another visit": {"10", func(z zone) { z.Unload(alice); z.outside(alice, "n", "10"); z.load(alice) }},
+		"a fork's Set":    {"10", func(z zone) { z.fork().set(alice, "N", "10"); z.want(alice, "n", "10", databucket.Fresh()) }},
+		"a fork's Delete": {none, func(z zone) { z.fork().del(alice, "n", true); z.refresh() }},
+		"another zone":    {"10", func(z zone) { z.outside(alice, "n", "10"); z.refresh() }},
+		"another visit":   {"10", func(z zone) { z.Unload(alice); z.outside(alice, "n", "10"); z.load(alice) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			z := newZone(t)
@@ -153,7 +153,8 @@ func TestQueueGetTakesNoOtherWriteForItsBatch(t *testing.T) {
 	t.Run("before the batch creates the row", func(t *testing.T) {
 		z, q := start(t)
 		finish := held(t, z.tap.HoldRequest("INSERT INTO data_buckets"), func() error { return q.tryFlush() })
-		z.incr(alice, "n", 1, 1)
+		z.fork().incr(alice, "n", 1, 1)
+		z.refresh()
 		q.want(alice, "n", "2")
 		must(t, finish())
 		q.want(alice, "n", "2")
@@ -165,7 +166,8 @@ func TestQueueGetTakesNoOtherWriteForItsBatch(t *testing.T) {
 		finish := held(t, z.tap.HoldRequest("COMMIT"), func() error { return q.tryFlush() })
 		z.sql.Do("KILL " + only[0])
 		finish = held(t, z.tap.HoldRequest("checks"), finish)
-		z.incr(alice, "n", 1, 1)
+		z.fork().incr(alice, "n", 1, 1)
+		z.refresh()
 		is(t, errOf2(q.Get(alice, "n")), databucket.ErrNotCached)
 		must(t, finish())
 		q.want(alice, "n", "2")
@@ -179,7 +181,7 @@ func TestQueueGetAnswersThroughACommitWhereItCan(t *testing.T) {
 	q := z.newQueue()
 	q.incr(alice, "n", 1)
 	finish := held(t, z.tap.HoldReply("COMMIT"), func() error { return q.tryFlush() })
-	z.set(alice, "other", "1")
+	z.want(alice, "other", none, databucket.Fresh())
 	q.want(alice, "n", "1")
 	must(t, finish())
 
@@ -232,7 +234,7 @@ func TestQueueSaysWhenItCannotKnow(t *testing.T) {
 	trap := z.tap.HoldReply("COMMIT")
 	closed := make(chan error)
 	go func() { closed <- q.Close(ctx) }()
-	<-trap.Caught()
+	caught(t, trap)
 	cancel()
 	err := <-closed
 	trap.Release()
@@ -269,7 +271,7 @@ func TestQueueKeepsAnOwnersOrder(t *testing.T) {
 	testkit.Equal(t, "table", z.table(), "other|1")
 	later := z.tap.HoldRequest("'later'")
 	must(t, finish())
-	<-later.Caught()
+	caught(t, later)
 	testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets"), "1201")
 	later.Release()
 	q.flush()
@@ -286,7 +288,7 @@ func TestQueuedWritesKeepTheirHolds(t *testing.T) {
 	q.set(bot, "shield", "1")
 	q.set(bob, "before", "1")
 	z.Unload(alice, bob)
-	q.set(alice, "mail", "1") // it has no hold to lose
+	q.set(alice, "mail", "1", databucket.Unheld()) // it has no hold to lose
 	must(t, z.fork().Acquire(t.Context(), alice))
 	is(t, q.tryFlush(alice), databucket.ErrNotOwner, "2 writes dropped")
 	testkit.Equal(t, "dropped", q.takeDropped(), "bot:1 shield, client:42 sword")
@@ -387,7 +389,7 @@ func TestALockedTableSetsNoOwnerAside(t *testing.T) {
 			q := z.newQueue()
 			q.incrEach(100)
 			unlock := z.session("LOCK TABLES data_buckets " + lock)
-			awaitTrue(t, "a failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), "last failure") })
+			testkit.Await(t, "a failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), "last failure") })
 			unlock()
 			q.flush()
 			testkit.Equal(t, "sum", z.sql.Text("SELECT SUM(value) FROM data_buckets"), "100")
@@ -484,7 +486,7 @@ func TestQueueKeepsWritesWhileATriggerIsBroken(t *testing.T) {
 			z.sql.Do("CREATE TRIGGER broken BEFORE INSERT ON data_buckets FOR EACH ROW " + failure)
 			q := z.newQueue()
 			q.incr(alice, "n", 1)
-			awaitTrue(t, "the failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), message) })
+			testkit.Await(t, "the failure", func() bool { return strings.Contains(fmt.Sprint(q.Flush(endedContext(t))), message) })
 			z.sql.Do("DROP TRIGGER broken")
 			q.flush()
 			testkit.Equal(t, "table", z.table(), "n|1")
@@ -545,7 +547,7 @@ func TestQueueIsSafeForConcurrentUse(t *testing.T) {
 			}
 		})
 	}
-	awaitTrue(t, "some batches", func() bool { return z.Stats().Queries > 100 })
+	testkit.Await(t, "some batches", func() bool { return z.Stats().Queries > 100 })
 	must(t, q.Close(t.Context()))
 	wg.Wait()
 	z.want(alice, "n", strconv.Itoa(accepted[0]+accepted[1]+accepted[2]+accepted[3]))
@@ -566,14 +568,14 @@ func TestQueueAsksForTheMigration(t *testing.T) {
 
 	must(t, migrations.Up(t.Context(), db.DB))
 	z.newQueue().incr(bob, "n", 1)
-	awaitTrue(t, "the old queue to notice", func() bool { return q.Incr(alice, "n", 1) == nil })
+	testkit.Await(t, "the old queue to notice", func() bool { return q.Incr(alice, "n", 1) == nil })
 
 	// What was accepted waits for the table to come back.
 	db.Do("DROP TABLE databucket_receipts")
 	is(t, q.tryFlush(), databucket.ErrSchema, "1 write still waiting")
 	is(t, q.Incr(alice, "n", 1), databucket.ErrSchema)
 	must(t, migrations.Up(t.Context(), db.DB))
-	awaitTrue(t, "the commit", func() bool { return q.tryFlush() == nil })
+	testkit.Await(t, "the commit", func() bool { return q.tryFlush() == nil })
 	must(t, z.Close())
 	testkit.Equal(t, "table", z.table(), "n|1\nn|1")
 }
@@ -596,4 +598,55 @@ func TestPurgeRemovesOldReceipts(t *testing.T) {
 	must(t, err)
 	testkit.Equal(t, "rows purged", purged, 0)
 	testkit.Equal(t, "receipts", z.sql.Text("SELECT id FROM databucket_receipts"), inUse)
+}
+
+func TestAnOutageAtACommitLeavesEveryPlayerReadable(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	q := z.newQueue()
+	clients := q.incrEach(5)
+	q.flush()
+	z.load(clients...)
+	q.incrEach(5)
+	z.tap.LoseReply("COMMIT", 0)
+	finish := held(t, z.tap.HoldRequest("checks"), func() error { return q.tryFlush() })
+	z.tap.SetDown(true)
+	for _, client := range clients {
+		z.wantAt(0, client, "n", "1")
+		z.wantAt(0, client, "other", none)
+		q.want(client, "n", "2")
+	}
+	z.tap.SetDown(false)
+	must(t, finish())
+	z.wantAt(0, clients[0], "n", "2")
+}
+
+func TestAPopularCounterIsAddedToOnce(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(global, "kills", "0")
+	q := z.newQueue()
+	unlock := z.lockRows()
+	q.incr(global, "kills", 1)
+	const add = "UPDATE databucket_receipts AS r"
+	flushed := z.startBlocked(add, func() error { return q.tryFlush() })
+	unlock()
+	must(t, testkit.Receive(t, "Flush", flushed))
+	testkit.Await(t, "the receipt to be free", func() bool { return q.BatchesUnderWay() == 0 })
+
+	q.incr(global, "kills", 1)
+	z.costs(1, func() { q.flushForReuse() })
+	z.tap.LoseReply(add, 0)
+	q.incr(global, "kills", 1)
+	q.flush()
+	z.want(global, "kills", "3")
+
+	// What the one statement cannot do, a transaction does.
+	z.set(global, "kills", "7", databucket.TTL(-time.Second))
+	q.incr(global, "kills", 1)
+	q.flush()
+	z.want(global, "kills", "1")
+	z.set(global, "kills", "text")
+	q.incr(global, "kills", 1)
+	is(t, q.tryFlush(), databucket.ErrNotInteger)
 }

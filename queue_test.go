@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/buckettest"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -90,15 +89,6 @@ func endedContext(t *testing.T) context.Context {
 	return ctx
 }
 
-func awaitTrue(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(50 * time.Second); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 func TestQueueWritesEveryScopeInOneBatch(t *testing.T) {
 	t.Parallel()
 	onBothTables(t, func(t *testing.T, z zone) {
@@ -144,7 +134,7 @@ func TestQueueSendsByItself(t *testing.T) {
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
 	for i := range 3 {
 		q.incr(alice, "n", 1)
-		awaitTrue(t, "the commit", func() bool { return z.Stats().QueuedWrites == 0 })
+		testkit.Await(t, "the commit", func() bool { return z.Stats().QueuedWrites == 0 })
 		testkit.Equal(t, "table", z.table(), fmt.Sprint("n|", i+1))
 	}
 }
@@ -167,12 +157,6 @@ func TestQueueRefusesBadInput(t *testing.T) {
 	testkit.Fails(t, q.Delete(alice, "k", nil), "nil")
 	testkit.Fails(t, z.NewQueue(databucket.QueueConfig{Limit: -1}).Set(alice, "k", "v"), "negative")
 	testkit.Equal(t, "waiting", z.Stats().QueuedWrites, 0)
-}
-
-func TestQueueRefusesTheMock(t *testing.T) {
-	t.Parallel()
-	s := buckettest.NewMock(t).Store
-	testkit.Fails(t, s.NewQueue(databucket.QueueConfig{}).Incr(alice, "n", 1), "buckettest.New")
 }
 
 func TestQueueLogsDropsWithoutTheirValues(t *testing.T) {
@@ -276,7 +260,7 @@ func TestQueueKeepsADropForTheFlushThatCoversIt(t *testing.T) {
 	z.set(alice, "text", "abc")
 	q := z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
 	q.incr(alice, "text", 1)
-	awaitTrue(t, "the drop", func() bool { return z.Stats().DroppedWrites == 1 })
+	testkit.Await(t, "the drop", func() bool { return z.Stats().DroppedWrites == 1 })
 	q.flush(bob)
 	is(t, q.tryFlush(alice), databucket.ErrNotInteger, "1 write dropped")
 	q.flush(alice)
@@ -337,7 +321,7 @@ func TestFlushOfAClientCoversEachWriteOfItsBots(t *testing.T) {
 
 	q = z.queueWith(databucket.QueueConfig{Delay: time.Millisecond})
 	q.incr(bot, "text", 1, databucket.Unheld())
-	awaitTrue(t, "the drop", func() bool { return z.Stats().DroppedWrites == 1 })
+	testkit.Await(t, "the drop", func() bool { return z.Stats().DroppedWrites == 1 })
 	q.flush(alice)
 	is(t, q.tryFlush(bob), databucket.ErrNotInteger, "1 write dropped")
 }
@@ -403,4 +387,125 @@ func TestClosingTheStoreFlushesItsQueues(t *testing.T) {
 	z.newQueue().incr(alice, "n", 1)
 	z.tap.SetDown(true)
 	is(t, z.Close(), context.DeadlineExceeded, "1 write dropped", "the last failure was")
+}
+
+func TestDirectCallsComeAfterWhatIsQueued(t *testing.T) {
+	t.Parallel()
+	for _, conns := range []int{1, 4} {
+		z, ctx := newZone(t, databucket.WithMaxConns(conns)), t.Context()
+		q := z.newQueue()
+		turnIn := func(tx *databucket.Tx, scope databucket.Scope) error {
+			had, err := tx.Delete(scope, "k")
+			if err == nil && !had {
+				err = errors.New("the queued write is not there")
+			}
+			return err
+		}
+		for _, scope := range []databucket.Scope{global, alice} {
+			for i, c := range []struct {
+				call func() error
+				want string
+			}{
+				{func() error { return z.Set(ctx, scope, "k", "2") }, "2"},
+				{func() error { return errOf(z.Incr(ctx, scope, "k", 5)) }, "6"},
+				{func() error { return errOf(z.SetIfAbsent(ctx, scope, "k", "2")) }, "1"},
+				{func() error { return errOf(z.CompareAndSwap(ctx, scope, "k", "1", "2")) }, "2"},
+				{func() error { return z.SetMany(ctx, scope, map[string]string{"k": "2"}) }, "2"},
+				{func() error {
+					return databucket.Key[int]("k").Update(ctx, z.Store, scope, func(n *int) error { *n *= 3; return nil })
+				}, "3"},
+				{func() error {
+					return errOf(z.Restore(ctx, []databucket.Bucket{{Scope: scope, Key: "k", Value: "2"}}, true))
+				}, "2"},
+				{func() error { return errOf(z.Delete(ctx, scope, "k")) }, none},
+				{func() error { return errOf2(z.Take(ctx, scope, "k")) }, none},
+				{func() error { return errOf(z.DeletePrefix(ctx, scope, "k")) }, none},
+				{func() error { return z.Replace(ctx, scope, nil) }, none},
+				{func() error { return z.Transact(ctx, func(tx *databucket.Tx) error { return turnIn(tx, scope) }) }, none},
+				{func() error {
+					return errOf(z.Once(ctx, bob, "done"+scope.String(), func(tx *databucket.Tx) error { return turnIn(tx, scope) }))
+				}, none},
+			} {
+				must(t, errOf(z.Delete(ctx, scope, "k")))
+				q.set(scope, "k", "1")
+				must(t, c.call())
+				q.flush()
+				value, ok, err := z.Get(ctx, scope, "k", databucket.Fresh())
+				must(t, err)
+				testkit.Equal(t, fmt.Sprint(scope, " after call ", i), orNone(value, ok), c.want)
+			}
+		}
+	}
+}
+
+func TestFlushOfAClientCoversItsBotsWithoutAcquire(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	must(t, z.LoadBots(t.Context(), alice.ID(), 1))
+	q := z.newQueue()
+	q.set(databucket.Bot(1), "before", "1")
+	q.flush(alice)
+	testkit.Equal(t, "table", z.table(), "before|1")
+	q.set(databucket.Bot(1), "later", "1")
+	z.Unload(alice)
+	q.flush(alice)
+	testkit.Equal(t, "table", z.table(), "before|1\nlater|1")
+}
+
+func TestAClosedStoresForkTakesNoQueuedWrite(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.fork() // which keeps the pool open
+	must(t, z.Close())
+	late := z.Fork()
+	is(t, late.NewQueue(databucket.QueueConfig{}).Incr(alice, "n", 1), databucket.ErrClosed)
+	is(t, errOf(late.Enter(t.Context(), alice)), databucket.ErrClosed)
+}
+
+func TestAWaitingWriteKeepsItsRowsExpiryThroughAPurge(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	for _, purger := range []zone{z, openZone(t, z.sql.DSN, databucket.WithClock(z.clock.Now))} {
+		z.set(alice, "daily", `{"kills":"1"}`, databucket.TTL(time.Minute))
+		z.load(alice)
+		q := z.newQueue()
+		q.incr(alice, "daily.kills", 1)
+		z.clock.Advance(time.Hour)
+		must(t, errOf(purger.Purge(t.Context())))
+		z.refresh()
+		q.want(alice, "daily.kills", none)
+		q.flush()
+		z.want(alice, "daily.kills", none, databucket.Fresh())
+	}
+}
+
+func TestForksSendOneBatch(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	var queues []*queue
+	for id := range uint64(20) {
+		fork, client := z.fork(), databucket.Client(id+1)
+		fork.acquire(client)
+		queues = append(queues, fork.newQueue())
+		queues[id].incr(client, "n", 1)
+	}
+	before := len(z.tap.Sent())
+	z.EndDelay(time.Hour)
+	testkit.Await(t, "the commit", func() bool { return z.sql.Text("SELECT COUNT(*) FROM data_buckets") == "20" })
+	testkit.Equal(t, "commits", strings.Count(strings.Join(z.tap.Sent()[before:], " "), "COMMIT"), 1)
+}
+
+func TestTickingCountersOutlastAnHoursOutage(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	q := z.queueWith(databucket.QueueConfig{Limit: 200}) // the default, for each 500 counters
+	z.tap.SetDown(true)
+	for range 3600 {
+		q.incrEach(10)
+		z.clock.Advance(time.Second)
+	}
+	z.tap.SetDown(false)
+	q.flush()
+	testkit.Equal(t, "values", z.sql.Text("SELECT DISTINCT value FROM data_buckets"), "3600")
 }

@@ -19,22 +19,24 @@ const refreshBatch = 100
 // see [WithRefreshInterval]. An owner that cannot be read keeps what it had.
 // If the store has holds, one more query finds those that it has lost.
 func (s *Store) Refresh(ctx context.Context) error {
-	return opError("refresh", s.call(ctx, func() error { return s.family.refresh(ctx, s.backend, []*Store{s}, s.patience()) }))
+	return opError("refresh", s.call(ctx, func() error { return s.family.refresh(ctx, forCalls, []*Store{s}, s.patience()) }))
 }
+
+// A backendOf chooses the backend through which a query that several stores share goes.
+type backendOf func(*Store) core.Backend
+
+func forCalls(s *Store) core.Backend     { return s.backend }
+func inBackground(s *Store) core.Backend { return s.background }
 
 // refreshAll is the background refresh of a store and its forks. A zone has few
 // clients, and a hundred small queries cost the database far more than six large
 // ones for the same rows.
 func (f *family) refreshAll(ctx context.Context) error {
-	stores := f.open()
-	if len(stores) == 0 {
-		return nil
-	}
-	return f.refresh(ctx, stores[0].background, stores, f.pool.Timeout())
+	return f.refresh(ctx, inBackground, f.open(), f.pool.Timeout())
 }
 
 // refresh returns one of the failures, if any store had one.
-func (f *family) refresh(ctx context.Context, from core.Backend, stores []*Store, patience time.Duration) (err error) {
+func (f *family) refresh(ctx context.Context, from backendOf, stores []*Store, patience time.Duration) (err error) {
 	began := f.settings.clock()
 	residents := map[core.ScopeID][]*Store{}
 	for _, s := range stores {
@@ -66,7 +68,7 @@ func (f *family) refresh(ctx context.Context, from core.Backend, stores []*Store
 
 // findLostHolds tells stores which of their holds are lost, so that a zone which
 // only reads learns of it too. A store whose holds it cannot read gets a failure.
-func findLostHolds(ctx context.Context, from core.Backend, stores []*Store, failures map[*Store]error, patience time.Duration) {
+func findLostHolds(ctx context.Context, from backendOf, stores []*Store, failures map[*Store]error, patience time.Duration) {
 	holder := map[*core.Hold]*Store{}
 	for _, s := range stores {
 		for _, h := range s.cache.Holds() {
@@ -82,7 +84,7 @@ func findLostHolds(ctx context.Context, from core.Backend, stores []*Store, fail
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 	}
-	lost, err := from.FindLost(ctx, holds)
+	lost, err := from(holder[holds[0]]).FindLost(ctx, holds)
 	for _, h := range lost {
 		holder[h].lose(h)
 	}
@@ -99,7 +101,7 @@ func findLostHolds(ctx context.Context, from core.Backend, stores []*Store, fail
 // A batch that fails is halved and tried again after the others, until the owner
 // at fault stands alone. From then on that owner is read last and by itself.
 // But if the table gives no sign of life within patience, it is away: all fail.
-func (f *family) reread(ctx context.Context, from core.Backend, residents map[core.ScopeID][]*Store, patience time.Duration) (failures map[*Store]error, away bool) {
+func (f *family) reread(ctx context.Context, from backendOf, residents map[core.ScopeID][]*Store, patience time.Duration) (failures map[*Store]error, away bool) {
 	failures = map[*Store]error{}
 	fail := func(batch []core.ScopeID, err error) {
 		for _, scope := range batch {
@@ -163,7 +165,7 @@ func (f *family) batches(residents map[core.ScopeID][]*Store) [][]core.ScopeID {
 
 // rereadBatch reads the owners that are still loaded in one query. A store
 // whose further query fails has that put in failures.
-func rereadBatch(ctx context.Context, from core.Backend, batch []core.ScopeID, residents map[core.ScopeID][]*Store, failures map[*Store]error) error {
+func rereadBatch(ctx context.Context, from backendOf, batch []core.ScopeID, residents map[core.ScopeID][]*Store, failures map[*Store]error) error {
 	wanted := map[*Store][]core.ScopeID{}
 	for _, scope := range batch {
 		for _, s := range residents[scope] {
@@ -179,7 +181,7 @@ func rereadBatch(ctx context.Context, from core.Backend, batch []core.ScopeID, r
 	if len(scopes) == 0 {
 		return nil
 	}
-	found, err := from.Load(ctx, sorted(scopes))
+	found, err := from(residents[scopes[0]][0]).Load(ctx, sorted(scopes))
 	unanswered := map[*Store][]core.RowKey{}
 	for s, read := range reads {
 		unanswered[s] = read.End(found, err)

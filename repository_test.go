@@ -1,6 +1,8 @@
 package databucket_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -214,4 +216,240 @@ func TestBadInputChangesNothing(t *testing.T) {
 		})
 	}
 	testkit.Equal(t, "table", z.table(), "")
+}
+
+func TestPreparedReadsGiveWayAtTheLimit(t *testing.T) {
+	t.Parallel()
+	dsn := testkit.Private(t, "--max-prepared-stmt-count=1")
+	z := openZone(t, dsn, databucket.WithPreparedReads())
+	executed := func() string { return z.sql.Text("SHOW GLOBAL STATUS LIKE 'Com_stmt_execute'") }
+	prepared := func(want bool) {
+		t.Helper()
+		before := executed()
+		z.want(global, "K", "v")
+		z.want(global, "missing", none)
+		testkit.Equal(t, "prepared", executed() != before, want)
+	}
+	z.set(global, "k", "v")
+
+	before := executed()
+	openZone(t, dsn).want(global, "k", "v")
+	testkit.Equal(t, "executions by default", executed(), before)
+
+	prepared(true)
+	z.wantAt(1, global, "k", "v")
+
+	// A second connection needs a second statement, which the server refuses.
+	finish := held(t, z.tap.HoldReply("UPDATE"), func() error { return z.Set(t.Context(), global, "j", "v") })
+	prepared(false)
+	must(t, finish())
+	z.together(8, func(_ int, s *databucket.Store) (err error) {
+		for range 20 {
+			z.clock.Advance(time.Minute)
+			err = errors.Join(err, errOf2(s.Get(t.Context(), global, "k")))
+		}
+		return err
+	})
+	// A shared read is never prepared.
+	testkit.Await(t, "the sharing of reads to end", func() bool { return !z.SharingReads() })
+
+	z.sql.Do("SET GLOBAL max_prepared_stmt_count = 100")
+	z.clock.Advance(time.Minute)
+	prepared(true)
+}
+
+// queue starts a read, and returns once it is waiting for a connection.
+func (z zone) queue(ctx context.Context, scope databucket.Scope, key string) <-chan string {
+	before, answer := z.WaitingReads(), make(chan string, 1)
+	go func() {
+		value, ok, err := z.Get(ctx, scope, key)
+		if err != nil {
+			value, ok = err.Error(), true
+		}
+		answer <- orNone(value, ok)
+	}()
+	testkit.Await(z.t, "the read to wait", func() bool { return z.WaitingReads() != before })
+	return answer
+}
+
+// occupy keeps a pool of one busy with a read of the global "k".
+func (z zone) occupy() (finish func() error) {
+	return held(z.t, z.tap.HoldReply("SELECT"), func() error { return errOf2(z.Get(z.t.Context(), global, "k")) })
+}
+
+func TestWaitingReadsGoTogether(t *testing.T) {
+	t.Parallel()
+	z := openZone(t, collated(t, "latin1_swedish_ci"), databucket.WithMaxConns(1))
+	for _, scope := range everyScope {
+		z.set(scope, "é", scope.String())
+	}
+	z.set(global, "k", "old")
+	finish := z.occupy()
+	z.sql.Do("UPDATE data_buckets SET value = 'new' WHERE `key` = 'k'")
+
+	want := map[<-chan string]string{z.queue(t.Context(), global, "k"): "new", z.queue(t.Context(), global, "missing"): none}
+	for _, scope := range everyScope {
+		want[z.fork().queue(t.Context(), scope, "e")] = scope.String()
+		want[z.fork().queue(t.Context(), scope, "E")] = scope.String()
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancelled := z.queue(ctx, global, "k")
+	cancel()
+	testkit.Contains(t, <-cancelled, "context canceled")
+	is(t, errOf2(z.Get(t.Context(), global, "🐉")), databucket.ErrInvalidKey)
+
+	before := len(z.tap.Sent())
+	must(t, finish())
+	for answer, value := range want {
+		testkit.Equal(t, "a shared read", <-answer, value)
+	}
+	testkit.Equal(t, "queries", len(z.tap.Sent())-before, 1)
+}
+
+func TestReadNeverJoinsAQueryAlreadySent(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithMaxConns(1))
+	z.set(global, "k", "old")
+	finish := z.occupy()
+	ctx, cancel := context.WithCancel(t.Context())
+	first, second := z.queue(ctx, global, "k"), z.queue(t.Context(), global, "k")
+	shared := z.tap.HoldReply("SELECT")
+	must(t, finish())
+	caught(t, shared)
+	cancel() // of the read that opened the batch
+	testkit.Contains(t, <-first, "context canceled")
+	z.sql.Do("UPDATE data_buckets SET value = 'new'")
+	third := z.queue(t.Context(), global, "k")
+	shared.Release()
+	testkit.Equal(t, "the earlier read", <-second, "old")
+	testkit.Equal(t, "the later read", <-third, "new")
+}
+
+func TestSharedReadFailsAsAnError(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithMaxConns(1))
+	finish := z.occupy()
+	answer := z.queue(t.Context(), alice, "k")
+	z.tap.LoseReply("SELECT", 0)
+	must(t, finish())
+	testkit.Contains(t, <-answer, "invalid connection")
+	z.wantAt(1, alice, "k", none)
+}
+
+func TestSharedReadsAreFresh(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithMaxConns(1))
+	for round := range 3 {
+		finish := z.occupy()
+		want := map[<-chan string]string{}
+		for i := range 20 { // each key changes just before its read begins, while others wait
+			key, value := strconv.Itoa(i), strconv.Itoa(i*10+round)
+			z.outside(global, key, value)
+			want[z.queue(t.Context(), global, key)] = value
+		}
+		before := len(z.tap.Sent())
+		must(t, finish())
+		for answer, value := range want {
+			testkit.Equal(t, "a shared read", <-answer, value)
+		}
+		testkit.Equal(t, "queries for 20 reads", len(z.tap.Sent())-before, 1)
+	}
+}
+
+func TestManyZonesReadTheirOwnWrites(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithMaxConns(2))
+	z.together(400, func(i int, s *databucket.Store) error {
+		for n := range 3 {
+			key, want := strconv.Itoa(i), strconv.Itoa(i*10+n)
+			err := s.Set(t.Context(), global, key, want)
+			if got, _, getErr := s.Get(t.Context(), global, key); got != want {
+				return errors.Join(err, getErr, errors.New(key+" is "+got+", want "+want))
+			}
+		}
+		return nil
+	})
+}
+
+// cppRead does what a C++ zone's read does: it deletes an expired row, by key.
+func cppRead(db testkit.DB, scope databucket.Scope, key string, now time.Time) (deletion func()) {
+	const where = " FROM data_buckets WHERE character_id = ? AND `key` = ?"
+	if db.Text("SELECT id"+where+" AND expires BETWEEN 1 AND ?", scope.ID(), key, now.Unix()-1) == "" {
+		return func() {}
+	}
+	return func() { db.Do("DELETE"+where, scope.ID(), key) }
+}
+
+// The C++ zone reads while our write is under way, and its DELETE would come after the commit.
+func TestACppReadFindsNothingOfOursToDelete(t *testing.T) {
+	t.Parallel()
+	z, ctx := newZone(t), t.Context()
+	z.load(alice)
+	for name, c := range map[string]struct {
+		last  string
+		write func() error
+	}{
+		"Once":        {"COMMIT", func() error { return errOf(z.Once(ctx, alice, "k", pay)) }},
+		"SetIfAbsent": {"INSERT INTO data_buckets", func() error { return errOf(z.SetIfAbsent(ctx, alice, "k", "v")) }},
+		"a transaction": {"COMMIT", func() error {
+			return z.Transact(ctx, func(tx *databucket.Tx) error {
+				return errors.Join(errOf2(tx.Get(alice, "k")), tx.Set(alice, "k", "v"))
+			})
+		}},
+	} {
+		for _, before := range []string{"", "'old', 1000", "NULL, 1"} { // absent, expired, and an earlier release's marker
+			z.sql.Do("DELETE FROM data_buckets")
+			if before != "" {
+				z.sql.Do("INSERT INTO data_buckets (`key`, character_id, value, expires) VALUES ('k', 42, " + before + ")")
+			}
+			z.refresh()
+			finish := held(t, z.tap.HoldRequest(c.last), c.write)
+			deletion := cppRead(z.sql, alice, "k", z.clock.Now())
+			must(t, finish())
+			deletion()
+			testkit.Equal(t, name+" over "+before, z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE `key` = 'k' AND expires = 0"), "1")
+		}
+	}
+}
+
+func TestReadingAnAbsentKeyLeavesNothingInTheTable(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, func(t *testing.T, z zone) {
+		z.set(global, "n", "0")
+		z.load(alice)
+		first := z.nextID()
+		for _, scope := range append(everyScope, alice) {
+			readAbsent(z, scope, func() {})
+		}
+		testkit.Equal(t, "ids used", z.nextID()-first-1, 0)
+		readAbsent(z, global, func() { z.outside(global, "flag", "theirs") }) // which neither waits nor fails
+		testkit.Equal(t, "table", z.table(), "flag|theirs\nn|9")
+	})
+}
+
+func TestATransactionRunsAgainIfACppZoneCreatesItsRow(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	finish := held(t, z.tap.HoldRequest("INSERT INTO data_buckets"), func() error { return z.Transact(t.Context(), pay) })
+	z.outside(alice, "gold", "5")
+	must(t, finish())
+	testkit.Equal(t, "table", z.table(), "gold|15")
+}
+
+func TestRewritesOnACallersPoolUseNoIDs(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	var err error
+	z.Store, err = databucket.New(z.sql.DB)
+	must(t, err)
+	defer z.Close()
+	z.set(global, "k", "1")
+	z.set(alice, "k", "1")
+	z.load(alice)
+	first := z.nextID()
+	for _, value := range []string{"1", "2", "2"} {
+		z.set(global, "k", value)
+		z.set(alice, "k", value)
+	}
+	testkit.Equal(t, "ids used", z.nextID()-first-1, 0)
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -306,4 +308,185 @@ func TestTop(t *testing.T) {
 			testkit.Contains(t, z.sql.Text("EXPLAIN FORMAT=TRADITIONAL "+query), "|keys|keys|")
 		}
 	}
+}
+
+func TestRankAgreesWithTop(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	values := []string{
+		"5", "-3", "+5", "10", "005", "9223372036854775807", "9223372036854775806", "9223372036854775807", "-9223372036854775808",
+		"9223372036854775808", "5.5", "7 ", "7\n", "many", "", "0", "5",
+	}
+	const integers = 11
+	for _, owner := range []func(i int) databucket.Scope{
+		func(i int) databucket.Scope { return databucket.Client(math.MaxUint64 - uint64(i)) },
+		func(i int) databucket.Scope { return databucket.Bot(uint32(i + 1)) },
+		func(i int) databucket.Scope { return databucket.NPC(uint32(100 - i)) },
+		func(i int) databucket.Scope { return databucket.Account(uint64(i + 1)) },
+		func(i int) databucket.Scope { return databucket.Zone(uint16(9-i/3), uint16(i%3)) },
+	} {
+		var buckets []databucket.Bucket
+		for i, value := range values {
+			buckets = append(buckets, databucket.Bucket{Scope: owner(i), Key: "kills", Value: value})
+		}
+		must(t, errOf(z.Restore(t.Context(), buckets, true)))
+		z.set(owner(len(values)), "kills", "99", databucket.TTL(time.Second))
+		z.clock.Advance(time.Minute)
+		top, err := z.Top(t.Context(), owner(0).Kind(), "kills", 100)
+		must(t, err)
+		testkit.Equal(t, "buckets in Top", len(top), integers)
+		for i := range len(values) + 2 { // then one that has expired, and one that never was
+			want := 1 + slices.IndexFunc(top, func(b databucket.Bucket) bool { return b.Scope == owner(i) })
+			z.ranks(owner(i), "KILLS", want)
+		}
+	}
+	z.ranks(global, "kills", 0)
+	z.set(global, "kills", "-1")
+	z.ranks(global, "kills", 1)
+}
+
+func (z zone) ranks(scope databucket.Scope, key string, want int) {
+	z.t.Helper()
+	z.costs(1, func() {
+		place, ok, err := z.Rank(z.t.Context(), scope, key)
+		if err != nil || place != want || ok != (want > 0) {
+			z.t.Fatalf("Rank %s %s = %d, %v, %v; want %d", scope, key, place, ok, err, want)
+		}
+	})
+}
+
+func TestRankReadsWholeRowsByTheKeysIndex(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(alice, "stats.kills", "1")
+	is(t, errOf2(z.Rank(t.Context(), alice, "stats.kills")), databucket.ErrInvalidKey, "no dot")
+	is(t, errOf(z.Top(t.Context(), alice.Kind(), "stats.kills", 10)), databucket.ErrInvalidKey, "no dot")
+	z.set(bob, "kills", "1")
+	z.ranks(bob, "kills", 1)
+	sent := z.tap.Sent()
+	for step := range strings.Lines(z.sql.Text("EXPLAIN FORMAT=TRADITIONAL " + sent[len(sent)-1])) {
+		testkit.Contains(t, step, "keys")
+	}
+	is(t, errOf2(z.Rank(t.Context(), databucket.Scope{}, "kills")), databucket.ErrInvalidScope)
+	is(t, errOf2(z.Rank(t.Context(), alice, "")), databucket.ErrInvalidKey)
+}
+
+func TestReplace(t *testing.T) {
+	t.Parallel()
+	onBothTables(t, func(t *testing.T, z zone) {
+		must(t, z.SetMany(t.Context(), alice, map[string]string{"stays": "1", "changes": "1", "goes": "1"}))
+		z.set(bob, "goes", "bob's")
+		z.load(alice)
+		const ids = "SELECT id FROM data_buckets WHERE `key` IN ('stays', 'changes') ORDER BY id"
+		before := z.sql.Text(ids)
+		is(t, z.Replace(t.Context(), alice, []databucket.Bucket{{Scope: bob, Key: "k"}}), databucket.ErrInvalidScope)
+		is(t, z.Replace(t.Context(), alice, []databucket.Bucket{{Key: "k", Value: "1"}, {Key: "K", Value: "2"}}), databucket.ErrInvalidKey)
+		must(t, z.Replace(t.Context(), alice, []databucket.Bucket{
+			{Scope: alice, Key: "stays", Value: "1"}, {Key: "CHANGES", Value: "2", Expires: time.Unix(testkit.Epoch+5, 0)}, {Key: "a.b", Value: "new"},
+		}))
+		testkit.Equal(t, "table", z.table(), "a.b|new\nchanges|2\ngoes|bob's\nstays|1")
+		testkit.Equal(t, "ids", z.sql.Text(ids), before)
+		z.wantAt(0, alice, "goes", none)
+		z.expires(alice, "changes", 5)
+
+		// Of those that run at once, one is last, and only its bucket is left.
+		for range 2 {
+			must(t, z.Replace(t.Context(), alice, nil))
+			z.together(6, func(i int, s *databucket.Store) error {
+				return s.Replace(t.Context(), alice, []databucket.Bucket{{Key: fmt.Sprint("k", i)}})
+			})
+			testkit.Equal(t, "rows", z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE character_id = 42"), "1")
+		}
+	})
+}
+
+// The rival runs before each of Replace's statements in turn. If it must wait for
+// a lock there, it runs after.
+func TestReplaceIsSerializable(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	other, ctx := openZone(t, z.sql.DSN), t.Context()
+	for name, rival := range map[string]struct {
+		write         func() error
+		before, after string // the table if it comes before Replace, and after
+	}{
+		"SetMany": {func() error { return other.SetMany(ctx, alice, map[string]string{"y": "rival", "z": "rival"}) }, "y|mine", "y|rival\nz|rival"},
+		"Set, then Replace": {func() error {
+			return errors.Join(other.Set(ctx, alice, "x", "rival"), other.Replace(ctx, alice, []databucket.Bucket{{Key: "z", Value: "rival"}}))
+		}, "y|mine", "z|rival"},
+	} {
+		for _, stored := range []map[string]string{nil, {"a": "old"}} {
+			for step := 0; ; step++ {
+				z.sql.Do("DELETE FROM data_buckets")
+				must(t, z.SetMany(ctx, alice, stored))
+				for range step {
+					z.tap.HoldRequest("").Release()
+				}
+				trap, mine, theirs := z.tap.HoldRequest(""), make(chan error, 1), make(chan error, 1)
+				go func() { mine <- z.Replace(ctx, alice, []databucket.Bucket{{Key: "y", Value: "mine"}}) }()
+				select {
+				case <-trap.Caught():
+					go func() { theirs <- rival.write() }()
+					for seen := 0; len(theirs) == 0 && seen < 20; {
+						seen += z.statements("")
+					}
+					trap.Release()
+					must(t, errors.Join(<-mine, <-theirs))
+					if got := z.table(); got != rival.before && got != rival.after {
+						t.Fatalf("%s before statement %d left %q", name, step, got)
+					}
+					continue
+				case err := <-mine:
+					must(t, err)
+				}
+				trap.Release()
+				testkit.Equal(t, "statements tried", step > 4, true)
+				z.want(global, "springs the trap", none)
+				break
+			}
+		}
+	}
+}
+
+func TestReplaceClearsWhatTheTableHadLostAlready(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	for _, loaded := range []bool{false, true} {
+		z.set(alice, "gone", "1")
+		if loaded {
+			z.load(alice)
+		}
+		z.want(alice, "gone", "1")
+		z.fork().del(alice, "gone", true)
+		must(t, z.Replace(t.Context(), alice, []databucket.Bucket{{Key: "y", Value: "1"}}))
+		z.want(alice, "gone", none)
+	}
+	z.wantAt(0, alice, "gone", none)
+	z.wantAt(0, alice, "other", none)
+}
+
+func TestTheBackgroundPurgeTakesWhatExpiredOverADayAgo(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(alice, "old", "1", databucket.TTL(-25*time.Hour))
+	z.set(alice, "recent", "1", databucket.TTL(-23*time.Hour))
+	z.set(alice, "live", "1")
+	z.sql.Do("INSERT INTO data_buckets (`key`, value, expires) SELECT n, NULL, 1 FROM " + testkit.Numbers(3))
+	openZone(t, z.sql.DSN, databucket.WithClock(z.clock.Now), databucket.WithPurgeInterval(50*time.Millisecond))
+	testkit.Await(t, "a purge", func() bool { return z.sql.Text("SELECT COUNT(*) <= 2 FROM data_buckets") == "1" })
+	testkit.Equal(t, "table", z.table(), "live|1\nrecent|1")
+	testkit.Equal(t, "the default of Open", z.PurgeInterval(), time.Hour)
+}
+
+func TestAPrefixThatLeadsIntoARowIsRefused(t *testing.T) {
+	t.Parallel()
+	z, ctx := newZone(t), t.Context()
+	z.set(alice, "quests.epic", "1")
+	z.load(alice)
+	for _, err := range []error{
+		errOf(collect(z.List(ctx, alice, "quests."))), errOf(z.ListCached(alice, "quests.e")), errOf(z.DeletePrefix(ctx, alice, "quests.")),
+	} {
+		is(t, err, databucket.ErrInvalidKey, `"quests"`)
+	}
+	must(t, errOf(collect(z.List(ctx, alice, "other."))))
 }

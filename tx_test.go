@@ -3,10 +3,12 @@ package databucket_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
@@ -60,7 +62,9 @@ func TestTransactRollsBack(t *testing.T) {
 	// A function that ignores a failure must not commit the rest.
 	z.tap.LoseReply("FOR UPDATE", 1)
 	testkit.Fails(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
-		_, _, _ = tx.Set(alice, "k", "2"), tx.Set(alice, "b", "2"), tx.Set(alice, "c", "2")
+		for _, key := range []string{"k", "b", "c"} {
+			_, _ = tx.Incr(alice, key, 1)
+		}
 		return nil
 	}), "invalid connection")
 
@@ -111,7 +115,7 @@ func TestTransactHasNoWriteSkew(t *testing.T) {
 			})
 		})
 	}
-	testkit.Equal(t, "rows and scopes", z.sql.Text("SELECT COUNT(*), COUNT(DISTINCT npc_id) FROM data_buckets WHERE "+noPlaceholder), "50|50")
+	testkit.Equal(t, "rows and scopes", z.sql.Text("SELECT COUNT(*), COUNT(DISTINCT npc_id) FROM data_buckets"), "50|50")
 }
 
 func TestTransactReportsBothErrors(t *testing.T) {
@@ -119,7 +123,7 @@ func TestTransactReportsBothErrors(t *testing.T) {
 	z, own := newZone(t), errors.New("no sword")
 	err := z.Transact(t.Context(), func(tx *databucket.Tx) error {
 		z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
-		_ = tx.Set(alice, "k", "v")
+		_, _ = tx.Incr(alice, "k", 1)
 		return own
 	})
 	is(t, err, own)
@@ -184,4 +188,147 @@ func TestADeadlockInTheGamesSQLRunsAgain(t *testing.T) {
 	})
 	testkit.Equal(t, "inventory", z.inventory(), "0|xx\n1|xx")
 	testkit.Equal(t, "retried", z.Stats().Retries > 0, true)
+}
+
+// nextID is the id that a new row gets.
+func (z zone) nextID() int {
+	z.t.Helper()
+	z.sql.Do("INSERT INTO data_buckets (`key`, value) VALUES (UUID(), '')")
+	id, err := strconv.Atoi(z.sql.Text("SELECT MAX(id) FROM data_buckets"))
+	must(z.t, err)
+	z.sql.Do("DELETE FROM data_buckets WHERE id = ?", id)
+	return id + 1
+}
+
+func readAbsent(z zone, scope databucket.Scope, meanwhile func()) {
+	z.t.Helper()
+	must(z.t, z.Transact(z.t.Context(), func(tx *databucket.Tx) error {
+		value, ok, err := tx.Get(scope, "flag")
+		testkit.Equal(z.t, "flag", orNone(value, ok), none)
+		meanwhile()
+		return errors.Join(err, errOf(tx.Incr(global, "n", 1)))
+	}))
+}
+
+// If the transaction's lock covered a neighbour's place in the index, this test would not end.
+func TestAnAbsentKeyBlocksNoOtherOwner(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	other := openZone(t, z.sql.DSN)
+	z.load(databucket.Client(50))
+	for i := range uint64(5) {
+		readAbsent(z, databucket.Client(50), func() {
+			other.set(databucket.Client(45+i), "flag", "1")
+			other.set(databucket.Client(55-i), "flag", "1")
+		})
+	}
+}
+
+// If a deletion scanned the table, it would wait for Bob's row, and this test would not end.
+func TestDeletingMostOfATableWaitsForNoOtherOwner(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(bob, "locked", "1")
+	z.session("START TRANSACTION", "SELECT id FROM data_buckets WHERE id = 1 FOR UPDATE")
+	for _, remove := range []func() error{
+		func() error { return z.Replace(t.Context(), alice, nil) },
+		func() error { return errOf(z.DeletePrefix(t.Context(), alice, "")) },
+	} {
+		must(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b": "1"}))
+		z.sql.Text("ANALYZE TABLE data_buckets")
+		must(t, remove())
+		testkit.Equal(t, "table", z.table(), "locked|1")
+	}
+}
+
+// Each way to create a row must wait for a transaction that has found it absent.
+func TestAnAbsentKeyStaysAbsentUntilTheCommit(t *testing.T) {
+	t.Parallel()
+	z, ctx := newZone(t), t.Context()
+	other := openZone(t, z.sql.DSN)
+	const insert, slot = "INSERT INTO data_buckets", "(SELECT -1 AS n"
+	for _, scope := range []databucket.Scope{global, alice} {
+		for name, c := range map[string]struct {
+			statement string
+			create    func() error
+		}{
+			"Set":              {insert, func() error { return other.Set(ctx, scope, "FLAG", "1") }},
+			"Incr":             {insert, func() error { return errOf(other.Incr(ctx, scope, "flag", 1)) }},
+			"SetIfAbsent":      {insert, func() error { return errOf(other.SetIfAbsent(ctx, scope, "flag", "1")) }},
+			"another spelling": {insert, func() error { return other.Set(ctx, scope, "flág", "1") }},
+			"SetMany":          {slot, func() error { return other.SetMany(ctx, scope, map[string]string{"flag": "1"}) }},
+		} {
+			var created <-chan error
+			readAbsent(z, scope, func() {
+				created = z.startBlocked(c.statement, c.create)
+				testkit.Equal(t, "rows during "+name, z.sql.Text("SELECT COUNT(*) FROM data_buckets WHERE `key` = 'flag'"), "0")
+			})
+			must(t, testkit.Receive(t, name, created))
+			z.del(scope, "flag", true)
+		}
+	}
+}
+
+// One statement locks the slot and then reads the row. If it read first, it would miss
+// the row that the transaction before it creates.
+func TestATransactionSeesWhatTheOneItWaitedForCreated(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	borrowed, err := databucket.New(testkit.Connect(t, testkit.WithParams(z.sql.DSN, "interpolateParams=true")).DB)
+	must(t, err)
+	defer borrowed.Close()
+	for i, second := range []*databucket.Store{z.fork().Store, borrowed} {
+		key, seen := fmt.Sprint("k", i), ""
+		var done <-chan error
+		must(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+			must(t, errOf2(tx.Get(alice, key)))
+			done = z.startBlocked("(SELECT -1 AS n", func() error {
+				return second.Transact(t.Context(), func(tx *databucket.Tx) (err error) {
+					seen, _, err = tx.Get(alice, key)
+					return err
+				})
+			})
+			return tx.Set(alice, key, "first")
+		}))
+		must(t, testkit.Receive(t, "the second", done))
+		testkit.Equal(t, "what the second saw", seen, "first")
+	}
+}
+
+func TestWithoutTheLockTablePlainWritesWork(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.sql.Do("DROP TABLE databucket_locks")
+	z.set(alice, "gold", "1")
+	z.claim(global, "first", "me", true)
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"a": "1", "b": "1"}))
+	q := z.newQueue()
+	q.incr(alice, "kills", 1)
+	q.flush()
+	must(t, z.Transact(t.Context(), pay))
+	is(t, errOf(z.Once(t.Context(), alice, "receipt", pay)), databucket.ErrSchema, "databucket_locks", "migrate")
+	testkit.Equal(t, "table", z.table(), "a|1\nb|1\nfirst|me\ngold|11\nkills|1")
+}
+
+func TestTxReadsSeeItsOwnWrites(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, databucket.WithMaxConns(1))
+	must(t, z.SetMany(t.Context(), alice, map[string]string{"mail_a": "1", "mail_c": "3", "kills": "5"}))
+	z.set(bob, "kills", "7")
+	refused := errors.New("changed my mind")
+	is(t, z.Transact(t.Context(), func(tx *databucket.Tx) error {
+		must(t, errors.Join(tx.Set(alice, "mail_b", "2", databucket.TTL(time.Minute)), errOf(tx.Delete(alice, "mail_c")), errOf(tx.Incr(alice, "kills", 5))))
+		b, ok, err := tx.Lookup(alice, "mail_b")
+		testkit.Equal(t, "Lookup", fmt.Sprint(b.Expires.Unix()-testkit.Epoch, ok, err), "60 true <nil>")
+		mail, err := collect(tx.List(alice, "mail_"))
+		must(t, err)
+		testkit.Equal(t, "List", mail, "client:42 mail_a=1, client:42 mail_b=2")
+		top, err := tx.Top(databucket.KindClient, "kills", 1)
+		must(t, err)
+		testkit.Equal(t, "Top", top[0].Scope.String()+" "+top[0].Value, "client:42 10")
+		place, _, err := tx.Rank(bob, "kills")
+		testkit.Equal(t, "Rank", fmt.Sprint(place, err), "2 <nil>")
+		return refused
+	}), refused)
+	testkit.Equal(t, "table", z.table(), "kills|5\nkills|7\nmail_a|1\nmail_c|3")
 }

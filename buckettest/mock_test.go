@@ -175,6 +175,14 @@ func TestMockFailsTheTestByName(t *testing.T) {
 			m.ExpectSet(seller, "k.a", "1")
 			_ = m.Store.Set(ctx, seller, "k.b", "1")
 		},
+		`unexpected Incr of client:1 "k"; expected a Set`: func(m *buckettest.Mock) {
+			m.ExpectSet(seller, "k", "5")
+			_, _ = m.Store.Incr(ctx, seller, "k", 5)
+		},
+		`unexpected SetIfAbsent of client:1 "k"; expected a Set`: func(m *buckettest.Mock) {
+			m.ExpectSet(seller, "k", "me")
+			_, _ = m.Store.SetIfAbsent(ctx, seller, "k", "me")
+		},
 		`leaves client:1 "k" "w", not "v"`: func(m *buckettest.Mock) {
 			m.ExpectSet(seller, "k", "v")
 			_ = m.Store.Set(ctx, seller, "k", "w")
@@ -219,9 +227,8 @@ func TestMockPassesCorrectCode(t *testing.T) {
 		return err
 	}))
 
-	// After a lost reply, Once looks at its receipt in a second transaction.
+	// After a lost reply, Once learns its outcome with no further expectation.
 	m.ExpectTransaction().SetsAny(seller, "receipt").UnknownOutcome()
-	m.ExpectTransaction()
 	ran, err := m.Store.Once(ctx, seller, "receipt", func(*databucket.Tx) error { return nil })
 	testkit.Equal(t, "ran", ran && err == nil, true)
 }
@@ -281,42 +288,26 @@ func TestMockLetsAWriteMeetTheExpectationOfItsRead(t *testing.T) {
 	testkit.Equal(t, "lost swap", fmt.Sprint(swapped, err), "false <nil>")
 }
 
-func TestMockLetsAnAtomicWriteMeetExpectSet(t *testing.T) {
-	m, ctx := buckettest.NewMock(t), t.Context()
-	m.ExpectSet(seller, "first", "me")
-	won, err := m.Store.SetIfAbsent(ctx, seller, "first", "me")
-	testkit.Equal(t, "claim", fmt.Sprint(won, err), "true <nil>")
-	m.ExpectSet(seller, "kills", "5")
-	sum, err := m.Store.Incr(ctx, seller, "kills", 5)
-	testkit.Equal(t, "Incr", fmt.Sprint(sum, err), "5 <nil>")
-}
-
 func TestMockRefusesTheCommitsThatAServerRefuses(t *testing.T) {
 	m := buckettest.NewMock(t)
 	m.ExpectLoad(seller, nil)
 	testkit.Must(t, m.Store.Acquire(t.Context(), seller))
-	m.ExpectSet(seller, "k", "v").Fails(databucket.ErrNotOwner)
-	testkit.Is(t, m.Store.Set(t.Context(), seller, "k", "v"), databucket.ErrNotOwner)
-	read := func(tx *databucket.Tx) error {
-		_, _, err := tx.Get(seller, "flag")
-		return err
-	}
-	m.ExpectTransaction()
-	testkit.Must(t, m.Store.Transact(t.Context(), read))
+	m.TakeAway(seller)
 	m.ExpectTransaction()
 	testkit.Is(t, m.Store.Transact(t.Context(), func(tx *databucket.Tx) error {
-		return errors.Join(read(tx), tx.Set(buyer, "sword", "1"))
+		_, _, _ = tx.Get(seller, "flag")
+		return tx.Set(databucket.Global(), "sword", "1")
 	}), databucket.ErrNotOwner)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	m.ExpectTransaction()
 	testkit.Is(t, m.Store.Transact(ctx, func(tx *databucket.Tx) error {
 		defer cancel()
-		return tx.Set(buyer, "sword", "1")
+		return tx.Set(databucket.Global(), "sword", "1")
 	}), context.Canceled)
 }
 
-func TestAWatchOnTheMockKeepsItsFirstValue(t *testing.T) {
+func TestAWatchOnTheMockSeesOnlyTheTestsChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := buckettest.NewMock(t)
 		m.ExpectGet(databucket.Global(), "event", "on")
@@ -326,5 +317,42 @@ func TestAWatchOnTheMockKeepsItsFirstValue(t *testing.T) {
 		testkit.Must(t, w.Err())
 		value, _ := w.Value()
 		testkit.Equal(t, "Value", value, "on")
+		m.Change(databucket.Global(), "event", "off")
+		value, _ = w.Value()
+		testkit.Equal(t, "Value", value, "off")
+		m.Remove(databucket.Global(), "event")
+		_, ok := w.Value()
+		testkit.Equal(t, "present", ok, false)
 	})
+}
+
+func TestQueuesAndSessionsRunOnTheMock(t *testing.T) {
+	m, ctx := buckettest.NewMock(t), t.Context()
+	stored := func(scope databucket.Scope, key string) string {
+		value, _ := m.Stored(scope, key)
+		return value
+	}
+	q := m.Store.NewQueue(databucket.QueueConfig{})
+	testkit.Must(t, errors.Join(q.Incr(databucket.Global(), "kills", 2), q.Flush(ctx)))
+	testkit.Equal(t, "kills", stored(databucket.Global(), "kills"), "2")
+
+	m.ExpectLoad(seller, map[string]string{"gold": "10"})
+	s, err := m.Store.Enter(ctx, seller)
+	testkit.Must(t, err)
+	testkit.Must(t, errors.Join(s.Incr("gold", 5), s.Set("quest.step", "2")))
+	value, _, _ := s.Get("gold")
+	testkit.Equal(t, "Get", value, "15")
+	m.ExpectTransaction().SetsAny(seller, "reward").Sets(seller, "gold", "115")
+	_, err = s.Once(ctx, "reward", func(tx *databucket.Tx) error {
+		_, err := tx.Incr(seller, "gold", 100)
+		return err
+	})
+	testkit.Must(t, errors.Join(err, s.Incr("gold", 1), s.Leave(ctx)))
+	testkit.Equal(t, "stored", stored(seller, "gold")+" "+stored(seller, "quest.step"), "116 2")
+
+	m.ExpectLoad(buyer, nil)
+	s, err = m.Store.Enter(ctx, buyer)
+	testkit.Must(t, err)
+	m.TakeAway(buyer)
+	testkit.Is(t, s.Set("k", "v"), databucket.ErrNotOwner)
 }

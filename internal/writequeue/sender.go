@@ -147,19 +147,21 @@ func (s *Sender) afterDelay(q *Queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delay := q.config.Delay
-	if s.delays[delay] = append(s.delays[delay], q); len(s.delays[delay]) > 1 {
-		return
+	if s.delays[delay] = append(s.delays[delay], q); len(s.delays[delay]) == 1 {
+		time.AfterFunc(delay, func() { s.EndDelay(delay) })
 	}
-	time.AfterFunc(delay, func() {
-		s.mu.Lock()
-		queues := s.delays[delay]
-		delete(s.delays, delay)
-		s.mu.Unlock()
-		for _, q := range queues {
-			q.delayIsOver()
-		}
-		s.dispatch()
-	})
+}
+
+// EndDelay sends the writes of all the queues that are waiting for a delay.
+func (s *Sender) EndDelay(delay time.Duration) {
+	s.mu.Lock()
+	queues := s.delays[delay]
+	delete(s.delays, delay)
+	s.mu.Unlock()
+	for _, q := range queues {
+		q.delayIsOver()
+	}
+	s.dispatch()
 }
 
 func (s *Sender) enqueue(o *owner) {

@@ -16,8 +16,9 @@ import (
 type tx struct {
 	*backend
 	ctx     context.Context
-	session *session // nil for the store's own work
-	refusal error    // a lost hold, which shows only at the commit
+	session *session       // nil for the store's own work
+	refusal error          // a lost hold, which shows only at the commit
+	held    []core.ScopeID // the acquired owners that it has locked
 
 	locked     map[core.RowKey]*core.LockedRow
 	mustCommit bool
@@ -43,6 +44,9 @@ func (b *backend) Transact(ctx context.Context, body func(core.Tx) error) error 
 		t.locked = map[core.RowKey]*core.LockedRow{}
 		err = body(&t)
 		if err = cmp.Or(err, t.err); !errors.Is(err, errConflict) {
+			if t.refusal != nil && !t.ended && len(t.held) > 0 { // it gave up before a commit could tell the store
+				b.TakeHold(t.held[0])
+			}
 			return t.end(err)
 		}
 		err = nil
@@ -74,6 +78,9 @@ func (t *tx) Lock(keys []core.RowKey, now int64) ([]*core.LockedRow, error) {
 		if t.locked[keyOf(k)] == nil {
 			if t.session != nil {
 				t.session.rowLocked(k)
+			}
+			if t.tokens[k.Scope] != 0 {
+				t.held = append(t.held, k.Scope)
 			}
 			before := t.rows.row(k)
 			t.locked[keyOf(k)] = &core.LockedRow{Key: cmp.Or(t.rows[keyOf(k)].RowKey, k), Before: before, Draft: core.NewDraft(before, now)}
