@@ -10,10 +10,12 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/wiretap"
 	"github.com/databucket/databucket/multistate"
 )
 
@@ -91,6 +93,7 @@ func (b *bench) scripts() {
 	t = b.race(crowd(4000), crowd(500))
 	b.atMost(12, "a loop over 4,000 NPCs", "itself over 500", t[0], t[1])
 	b.scriptedTrade(s)
+	b.queuedTick()
 }
 
 // tableMemory measures what tables keep: those keyed by item ids, and one that was emptied.
@@ -140,6 +143,26 @@ func (b *bench) scriptedTrade(s *databucket.Store) {
 		}))
 	}))
 	b.atMost(noTarget, "Lua: a trade between two maps", "Transact in Go", t[0], t[1])
+}
+
+// queuedTick has eight maps that each write five buckets in a tick, with the database 5 ms away.
+func (b *bench) queuedTick() {
+	far, err := wiretap.NewDelay(b.large, 5*time.Millisecond)
+	check(err)
+	b.cleanups = append(b.cleanups, far.Close)
+	s := b.open(far.DSN)
+	tick := func(call string) *world {
+		return b.worldWith(s, multistate.Multistate, `RegisterServerEvent(23, function(_, map)
+			local player = map:GetPlayers()[1]
+			for i = 1, 5 do player:`+call+`("progress" .. i, GetCurrTime()) end
+		end)`).populate(8)
+	}
+	// Both have the same players, so the one that writes must be the last to acquire them.
+	reading, queued := tick("GetBucket"), tick("QueueSetBucket")
+	t := b.race(repeat(queued.tick), repeat(reading.tick))
+	b.atMost(2, "Lua: a tick of 40 queued writes, at 5 ms", "40 cached reads", t[0], t[1])
+	queued.close()
+	reading.close()
 }
 
 type crowdedMap struct {

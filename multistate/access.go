@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/databucket/databucket"
 )
 
 // An access is the way from a state to one owner's buckets: through the state's
-// transaction if one is open, and otherwise through the owner's store.
+// transaction if one is open, and otherwise through the engine's store.
 //
 // Inside a transaction nothing may use the store. That takes a second connection,
 // and waits for ever once each of the pool's is in a map's transaction.
@@ -33,26 +35,50 @@ func (s *state) storeContext() context.Context {
 	return s.ctx
 }
 
-// checkHold comes before each call. A store writes to an owner that it does not
-// hold, unless it is strict, and ours are forks of whatever the game has opened.
-func (a access) checkHold(writes bool) error {
-	kind := a.scope.Kind()
-	switch {
-	case !a.engine.config.Acquire || a.unheld || kind != databucket.KindClient && kind != databucket.KindBot:
+// requireHold comes before each call in a transaction, since Tx.List asks for no hold.
+func (a access) requireHold() error {
+	if kind := a.scope.Kind(); a.tx == nil || a.unheld || kind != databucket.KindClient && kind != databucket.KindBot {
 		return nil
-	case a.tx != nil:
-		return a.tx.RequireHold(a.scope)
-	case writes && !a.store.Held(a.scope):
-		return fmt.Errorf("its map has not acquired %s, or has lost it to another zone; only eq.character can write to it", a.scope)
 	}
-	return nil
+	return a.tx.RequireHold(a.scope)
+}
+
+// awaitQueued comes before a read of the store, which would not see queued writes.
+func (a access) awaitQueued(s selection) error {
+	if !a.engine.backlog.has(a.scope, s) {
+		return nil
+	}
+	return a.engine.backlog.await(a.storeContext(), a.scope)
 }
 
 func (a access) read(key string) (value string, ok bool, err error) {
 	if a.tx != nil {
 		return a.tx.Get(a.scope, key, a.readOptions()...)
 	}
-	return a.store.Get(a.storeContext(), a.scope, key, a.readOptions()...)
+	if a.engine.backlog.has(a.scope, theKey(key)) {
+		if value, ok, known := a.preview(key); known {
+			return value, ok, nil
+		}
+		if err := a.engine.backlog.await(a.storeContext(), a.scope); err != nil {
+			return "", false, err
+		}
+	}
+	return a.engine.store.Get(a.storeContext(), a.scope, key, a.readOptions()...)
+}
+
+// preview answers from memory, with the queued writes applied.
+func (a access) preview(key string) (value string, ok, known bool) {
+	if a.unheld {
+		return "", false, false
+	}
+	// After a write of unknown outcome the store asks the database, and the queue would not.
+	if a.scope.CanCache() {
+		if _, _, err := a.engine.store.Get(a.storeContext(), a.scope, key); err != nil {
+			return "", false, false
+		}
+	}
+	value, ok, err := a.engine.queue.Get(a.scope, key)
+	return value, ok, err == nil
 }
 
 // exists asks the database. A failure is false.
@@ -60,7 +86,7 @@ func (a access) exists(key string) (ok bool) {
 	if a.tx != nil {
 		_, ok, _ = a.read(key)
 	} else {
-		_, ok, _ = a.store.Get(a.storeContext(), a.scope, key, databucket.Fresh())
+		_, ok, _ = a.engine.store.Get(a.storeContext(), a.scope, key, databucket.Fresh())
 	}
 	return ok
 }
@@ -69,33 +95,36 @@ func (a access) lookup(key string) (databucket.Bucket, bool, error) {
 	if a.tx != nil {
 		return a.tx.Lookup(a.scope, key, a.readOptions()...)
 	}
-	return a.store.Lookup(a.storeContext(), a.scope, key, a.readOptions()...)
+	if err := a.awaitQueued(theKey(key)); err != nil {
+		return databucket.Bucket{}, false, err
+	}
+	return a.engine.store.Lookup(a.storeContext(), a.scope, key, a.readOptions()...)
 }
 
 func (a access) write(key, value string, expiry databucket.Expiry) error {
 	if a.tx != nil {
 		return a.tx.Set(a.scope, key, value, a.writeOptions(expiry)...)
 	}
-	return a.store.Set(a.storeContext(), a.scope, key, value, a.writeOptions(expiry)...)
+	return a.engine.store.Set(a.storeContext(), a.scope, key, value, a.writeOptions(expiry)...)
 }
 
 func (a access) remove(key string) (existed bool, err error) {
 	if a.tx != nil {
 		return a.tx.Delete(a.scope, key, a.deleteOptions()...)
 	}
-	return a.store.Delete(a.storeContext(), a.scope, key, a.deleteOptions()...)
+	return a.engine.store.Delete(a.storeContext(), a.scope, key, a.deleteOptions()...)
 }
 
 func (a access) add(key string, delta int64, expiry databucket.Expiry) (sum int64, err error) {
 	if a.tx != nil {
 		return a.tx.Incr(a.scope, key, delta, a.writeOptions(expiry)...)
 	}
-	return a.store.Incr(a.storeContext(), a.scope, key, delta, a.writeOptions(expiry)...)
+	return a.engine.store.Incr(a.storeContext(), a.scope, key, delta, a.writeOptions(expiry)...)
 }
 
 func (a access) writeIfAbsent(key, value string, expiry databucket.Expiry) (won bool, err error) {
 	if a.tx == nil {
-		return a.store.SetIfAbsent(a.storeContext(), a.scope, key, value, a.writeOptions(expiry)...)
+		return a.engine.store.SetIfAbsent(a.storeContext(), a.scope, key, value, a.writeOptions(expiry)...)
 	}
 	if err := checkClaim(key, expiry); err != nil {
 		return false, err
@@ -117,7 +146,7 @@ func checkClaim(key string, expiry databucket.Expiry) error {
 // writeIfEqual lets "" match an absent bucket, because that is how a script reads one.
 func (a access) writeIfEqual(key, old, value string, expiry databucket.Expiry) (swapped bool, err error) {
 	if a.tx == nil {
-		swapped, err = a.store.CompareAndSwap(a.storeContext(), a.scope, key, old, value, a.writeOptions(expiry)...)
+		swapped, err = a.engine.store.CompareAndSwap(a.storeContext(), a.scope, key, old, value, a.writeOptions(expiry)...)
 	} else if current, exists, err := a.read(key); err != nil {
 		return false, err
 	} else if exists && current == old {
@@ -131,7 +160,7 @@ func (a access) writeIfEqual(key, old, value string, expiry databucket.Expiry) (
 
 func (a access) readAndRemove(key string) (value string, err error) {
 	if a.tx == nil {
-		value, _, err = a.store.Take(a.storeContext(), a.scope, key, a.deleteOptions()...)
+		value, _, err = a.engine.store.Take(a.storeContext(), a.scope, key, a.deleteOptions()...)
 	} else if value, _, err = a.read(key); err == nil {
 		_, err = a.remove(key)
 	}
@@ -139,14 +168,21 @@ func (a access) readAndRemove(key string) (value string, err error) {
 }
 
 func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err error) {
-	list := a.store.List(a.storeContext(), a.scope, prefix)
 	if a.tx != nil {
-		list = a.tx.List(a.scope, prefix)
-	} else if !a.unheld {
-		if buckets, err := a.store.ListCached(a.scope, prefix); !errors.Is(err, databucket.ErrNotCached) {
+		return collect(a.tx.List(a.scope, prefix))
+	}
+	if err := a.awaitQueued(keysFrom(prefix)); err != nil {
+		return nil, err
+	}
+	if !a.unheld {
+		if buckets, err := a.engine.store.ListCached(a.scope, prefix); !errors.Is(err, databucket.ErrNotCached) {
 			return buckets, err
 		}
 	}
+	return collect(a.engine.store.List(a.storeContext(), a.scope, prefix))
+}
+
+func collect(list iter.Seq2[databucket.Bucket, error]) (buckets []databucket.Bucket, err error) {
 	for b, err := range list {
 		if err != nil {
 			return nil, err
@@ -157,15 +193,35 @@ func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err erro
 }
 
 func (a access) topClients(key string, n int) ([]databucket.Bucket, error) {
+	if err := a.awaitRanked(key); err != nil {
+		return nil, err
+	}
 	if a.tx != nil {
 		return a.tx.Top(databucket.KindClient, key, n)
 	}
-	return a.store.Top(a.storeContext(), databucket.KindClient, key, n)
+	return a.engine.store.Top(a.storeContext(), databucket.KindClient, key, n)
 }
 
 func (a access) place(key string) (place int, ok bool, err error) {
+	if err := a.awaitRanked(key); err != nil {
+		return 0, false, err
+	}
 	if a.tx != nil {
 		return a.tx.Rank(a.scope, key)
 	}
-	return a.store.Rank(a.storeContext(), a.scope, key)
+	return a.engine.store.Rank(a.storeContext(), a.scope, key)
+}
+
+// awaitRanked waits for every owner's queued writes to a key. A transaction
+// must not wait for a queue, so it ends, waits, and runs again.
+func (a access) awaitRanked(key string) error {
+	owners := a.engine.backlog.ownersOf(theKey(key))
+	if a.tx == nil {
+		return a.engine.backlog.await(a.storeContext(), owners...)
+	}
+	if len(owners) == 0 || slices.Contains(a.tx.awaited, key) {
+		return nil
+	}
+	a.tx.awaited, a.tx.behind = append(a.tx.awaited, key), append(a.tx.behind, owners...)
+	return errBehind
 }

@@ -43,6 +43,9 @@ var bucketFunctions = []*bucketFunction{
 	{global: "swap_data", method: "Swap*", run: bucketCall.swap, writes: true},
 	{global: "take_data", method: "Take*", run: bucketCall.take, writes: true},
 	{global: "once_data", method: "Once*", run: bucketCall.once, writes: true},
+	{global: "queue_set_data", method: "QueueSet*", run: bucketCall.queueSet, writes: true},
+	{global: "queue_incr_data", method: "QueueIncr*", run: bucketCall.queueIncr, writes: true},
+	{global: "queue_delete_data", method: "QueueDelete*", run: bucketCall.queueDelete, writes: true},
 }
 
 // call is for a Lua function whose key is argument n.
@@ -52,7 +55,7 @@ func (f *bucketFunction) call(L *lua.LState, a access, n int) int {
 		c.key = checkText(L, n)
 	}
 	a.vm.Wait()
-	if err := a.checkHold(f.writes); err != nil {
+	if err := a.requireHold(); err != nil {
 		return a.answer(L, nil, err)
 	}
 	if f.writes && a.scope == databucket.Global() {
@@ -95,7 +98,7 @@ func (s *state) eqTable(L *lua.LState) *lua.LTable {
 	for _, f := range bucketFunctions {
 		if f.global != "" {
 			functions[f.global] = func(L *lua.LState) int {
-				return f.call(L, access{s, owner{store: s.globalStore(), scope: databucket.Global()}}, 1)
+				return f.call(L, access{s, owner{scope: databucket.Global()}}, 1)
 			}
 		}
 	}
@@ -129,13 +132,13 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 // reloadPlayer serves a player, and a bot for its owner.
 func reloadPlayer(L *lua.LState, h *handle) int {
 	s := h.state
-	return s.answer(L, lua.LTrue, s.outsideTransaction(L, func() error { return h.player.load(s.storeContext()) }))
+	return s.answer(L, lua.LTrue, s.outsideTransaction(L, func() error { return s.engine.load(s.storeContext(), h.player) }))
 }
 
 func reloadBot(L *lua.LState, h *handle) int {
 	s := h.state
 	return s.answer(L, lua.LTrue, s.outsideTransaction(L, func() error {
-		return h.player.area.store.LoadBots(s.storeContext(), h.player.scope.ID(), h.object.ID())
+		return s.engine.store.LoadBots(s.storeContext(), h.player.scope.ID(), h.object.ID())
 	}))
 }
 

@@ -18,11 +18,12 @@ const callsOn = remember + `
 		if not object then
 			return {get = eq.get_data, set = eq.set_data, delete = eq.delete_data, expires = eq.get_data_expires,
 				remaining = eq.get_data_remaining, incr = eq.incr_data, claim = eq.claim_data,
-				swap = eq.swap_data, take = eq.take_data, once = eq.once_data, list = eq.list_data}
+				swap = eq.swap_data, take = eq.take_data, once = eq.once_data, list = eq.list_data,
+				qset = eq.queue_set_data, qincr = eq.queue_incr_data, qdelete = eq.queue_delete_data}
 		end
 		local c = {}
 		for name, method in pairs({get = "Get*", set = "Set*", delete = "Delete*", expires = "Get*Expires", remaining = "Get*Remaining", incr = "Incr*", claim = "Claim*",
-			swap = "Swap*", take = "Take*", once = "Once*", list = "List*s"}) do
+			swap = "Swap*", take = "Take*", once = "Once*", list = "List*s", qset = "QueueSet*", qincr = "QueueIncr*", qdelete = "QueueDelete*"}) do
 			c[name] = function(...) return object[method:gsub("%*", noun or "Bucket")](object, ...) end
 		end
 		return c
@@ -172,12 +173,12 @@ func TestLeavingUnloads(t *testing.T) {
 	})
 	w.do(w.populate(), `player:SetBucket("a", 1); player:GetBots()[1]:SetBucket("b", 1)`)
 	w.must(w.Logout(w.ctx, &player{id: 42}))
-	testkit.Contains(t, debug.take(), `scopes="[client:42 bot:7]" entries=2`)
+	testkit.Contains(t, debug.take(), `scopes=[client:42] entries=2`)
 }
 
 func TestAcquireShutsOutAnotherProcess(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember}, func(_ *world, c *multistate.Config) { c.Acquire = true })
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": remember})
 	first, second, other := w.create(&gameMap{id: 1}), w.create(&gameMap{id: 2}), w.open(w.db.DSN)
 	client := databucket.Client(42)
 	w.must(other.Acquire(w.ctx, client))
@@ -191,6 +192,23 @@ func TestAcquireShutsOutAnotherProcess(t *testing.T) {
 	w.must(w.Move(w.ctx, p, second))
 	testkit.Is(t, other.Set(w.ctx, client, "k", "late"), databucket.ErrNotOwner)
 	w.do(second, "player:SetBucket('k', 'v') print(player:GetBucket('k'))", "v")
+
+	w.must(other.Acquire(w.ctx, client)) // of which the engine has not heard when it moves the player
+	w.must(w.Move(w.ctx, p, first))
+	w.do(first, "print(player:IncrBucket('n'), player:GetBots()[1]:IncrBucket('n'))", "1 1")
+}
+
+func TestAnOutageDuringAMoveCostsNoHold(t *testing.T) {
+	t.Parallel()
+	for _, table := range []string{"data_buckets", "databucket_holds"} {
+		w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand})
+		_, two := w.twoMaps()
+		w.db.Do("RENAME TABLE " + table + " TO away")
+		w.must(w.Move(w.ctx, &player{id: 1}, two))
+		w.logged("moved without its buckets")
+		w.db.Do("RENAME TABLE away TO " + table)
+		w.do(two, `P(1):QueueIncrBucket("n") print(P(1):GetBucket("n"), P(1):IncrBucket("n"), bot(1):IncrBucket("n"))`, "1 2 1")
+	}
 }
 
 func TestReloadsAndNumbersAsText(t *testing.T) {

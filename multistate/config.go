@@ -69,7 +69,7 @@ const (
 
 // Config describes an [Engine]. Only Store and Scripts are required.
 type Config struct {
-	// Store is forked for each map. The engine never closes it.
+	// Store is forked: the engine has its own cache and holds, and never closes this one.
 	Store *databucket.Store
 	// Scripts has the .lua and .ext files, as os.DirFS("lua_scripts") does.
 	Scripts fs.FS
@@ -77,10 +77,9 @@ type Config struct {
 	// lib.shop finds lib/shop.lua, or else lib/shop/init.lua.
 	Libraries fs.FS
 	Mode      Mode
-	// Acquire makes Login and Move call [databucket.Store.Acquire] in place of
-	// Load, so that no late write from a player's last map or process can land.
-	// Scripts then cannot write to a player or bot that its map does not hold,
-	// except through eq.character.
+	// Acquire has no effect: the engine always holds its players.
+	//
+	// Deprecated: leave it out.
 	Acquire bool
 	// SkipBrokenScripts logs and leaves out a file that does not compile, at the
 	// start and at each reload. Without it, such a file is an error.

@@ -140,6 +140,22 @@ function eq.swap_data(key, old, new, expiry) end
 ---@return string value "" if absent
 function eq.take_data(key) end
 
+---Stores a value without waiting for the database.
+---@param key Text
+---@param value Text
+---@param expiry? Expiry
+function eq.queue_set_data(key, value, expiry) end
+
+---Adds to a counter without waiting for the database.
+---@param key Text
+---@param delta? integer 1 by default
+---@param expiry? Expiry
+function eq.queue_incr_data(key, delta, expiry) end
+
+---Deletes a bucket without waiting for the database.
+---@param key Text
+function eq.queue_delete_data(key) end
+
 ---Runs fn as eq.transact does, unless the bucket receipt exists, and stores that with it.
 ---@param receipt Text
 ---@param fn fun()
@@ -240,6 +256,22 @@ function Owner:SwapBucket(key, old, new, expiry) end
 ---@param key Text
 ---@return string value "" if absent
 function Owner:TakeBucket(key) end
+
+---Stores a value without waiting for the database.
+---@param key Text
+---@param value Text
+---@param expiry? Expiry
+function Owner:QueueSetBucket(key, value, expiry) end
+
+---Adds to a counter without waiting for the database.
+---@param key Text
+---@param delta? integer 1 by default
+---@param expiry? Expiry
+function Owner:QueueIncrBucket(key, delta, expiry) end
+
+---Deletes a bucket without waiting for the database.
+---@param key Text
+function Owner:QueueDeleteBucket(key) end
 
 ---Runs fn as eq.transact does, unless the bucket receipt exists, and stores that with it.
 ---@param receipt Text
@@ -358,6 +390,22 @@ function Player:SwapAccountBucket(key, old, new, expiry) end
 ---@param key Text
 ---@return string value "" if absent
 function Player:TakeAccountBucket(key) end
+
+---Stores a value without waiting for the database.
+---@param key Text
+---@param value Text
+---@param expiry? Expiry
+function Player:QueueSetAccountBucket(key, value, expiry) end
+
+---Adds to a counter without waiting for the database.
+---@param key Text
+---@param delta? integer 1 by default
+---@param expiry? Expiry
+function Player:QueueIncrAccountBucket(key, delta, expiry) end
+
+---Deletes a bucket without waiting for the database.
+---@param key Text
+function Player:QueueDeleteAccountBucket(key) end
 
 ---Runs fn as eq.transact does, unless the bucket receipt exists, and stores that with it.
 ---@param receipt Text

@@ -9,5 +9,6 @@
 //
 // It is a host for trusted scripts only. They can use files and run programs,
 // and their memory has no limit. Importing it lowers gopher-lua's MaxArrayIndex
-// for the whole process, so that one store to a table cannot take gigabytes.
+// for the whole process, so that one store to a table cannot take gigabytes, and
+// replaces four of its instructions, which act as before in other Lua states.
 package multistate

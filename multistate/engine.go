@@ -35,7 +35,10 @@ var (
 // them during a tick without a lock.
 type Engine struct {
 	config  Config
-	store   *databucket.Store // the world's
+	store   *databucket.Store
+	queue   *databucket.Queue
+	backlog backlog
+	dropped atomic.Pointer[error] // the first queued write that was, since the last Flush
 	started time.Time
 	busy    atomic.Bool
 	closed  atomic.Bool
@@ -86,7 +89,7 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	if err := e.Reload(); err != nil {
 		return nil, err
 	}
-	e.store = config.Store.Fork()
+	e.openStore()
 	e.world = newState(e, nil)
 	e.world.open(ctx)
 	e.world.fire(ctx, occasion{}, onStartup)
@@ -221,24 +224,25 @@ func (e *Engine) Call(ctx context.Context, m Map, fn func(L *lua.LState)) error 
 	})
 }
 
-// Close logs out every player, destroys every map, and ends the world state.
+// Close logs out every player, destroys every map, and ends the world state. It
+// commits what is queued, and reports dropped writes as [Engine.Flush] does.
 // Closing again does nothing.
 func (e *Engine) Close(ctx context.Context) error {
 	if e.closed.Load() {
 		return nil
 	}
-	return e.do("close", func() (err error) {
+	return e.do("close", func() error {
 		for _, a := range e.areas {
 			for len(a.players) > 0 {
 				e.logout(ctx, a.players[0])
 			}
 		}
 		for _, a := range slices.Clone(e.areas) {
-			err = errors.Join(err, e.destroy(ctx, a))
+			e.destroy(ctx, a)
 		}
 		e.world.fire(ctx, occasion{}, onShutdown)
 		e.world.close(ctx)
 		e.closed.Store(true)
-		return errors.Join(err, e.store.Close())
+		return e.withDrops(e.store.Close()) // which commits what is queued for all, within one timeout
 	})
 }

@@ -108,7 +108,7 @@ func TestFailuresStayInTheirHandler(t *testing.T) {
 		end, 1)`,
 		"3/broken.lua": `error("at load")`,
 	}, func(_ *world, c *multistate.Config) {
-		c.Budget = 2 * time.Second // which only the endless loop comes near
+		c.Budget, c.WaitBudget = time.Second, time.Second // which only the endless loop comes near
 		c.MapMethods = map[string]func(*lua.LState, multistate.Map) int{"Explode": func(*lua.LState, multistate.Map) int { panic("boom") }}
 	})
 	for id := range uint32(4) {

@@ -34,7 +34,6 @@ type area struct {
 	address address
 	kind    MapKind
 	zone    databucket.Scope
-	store   *databucket.Store
 	state   *state // in Compatibility mode, the world's
 	players []*player
 	data    data
@@ -55,7 +54,7 @@ func (e *Engine) area(m Map) (*area, error) {
 	return nil, fmt.Errorf("%s has not been created", addressOf(m))
 }
 
-// CreateMap gives a map or instance its store, loads its zone's buckets, and in
+// CreateMap loads the buckets of a map's or instance's zone, and in
 // Multistate mode starts its state. After an error there is no such map.
 func (e *Engine) CreateMap(ctx context.Context, m Map) error {
 	return e.do("create map", func() error {
@@ -66,10 +65,9 @@ func (e *Engine) CreateMap(ctx context.Context, m Map) error {
 		if err := e.checkNew(a); err != nil {
 			return fmt.Errorf("%s: %w", a.address, err)
 		}
-		a.store = e.store.Fork()
 		if a.hasZone() {
-			if err := a.store.Load(ctx, a.zone); err != nil {
-				return errors.Join(fmt.Errorf("%s: %w", a.address, err), a.store.Close())
+			if err := e.store.Load(ctx, a.zone); err != nil {
+				return fmt.Errorf("%s: %w", a.address, err)
 			}
 		}
 		e.areas, e.byID[a.address] = append(e.areas, a), a
@@ -92,7 +90,7 @@ func (e *Engine) checkNew(a *area) error {
 		return fmt.Errorf("%w: %s is no zone", databucket.ErrInvalidScope, a.zone)
 	}
 	for _, other := range e.areas {
-		if other.zone == a.zone { // each would cache it, and miss the other's writes
+		if other.zone == a.zone { // the end of one would unload the other's
 			return fmt.Errorf("%w: %s is the zone of %s already", databucket.ErrInvalidScope, a.zone, other.address)
 		}
 	}
@@ -100,7 +98,8 @@ func (e *Engine) checkNew(a *area) error {
 }
 
 // DestroyMap ends a map that has no players. Its zone's buckets stay in the
-// table: see [databucket.Store.DeleteInstance].
+// table: see [databucket.Store.DeleteInstance]. The map ends even if the error
+// says that its zone's queued writes are still waiting.
 func (e *Engine) DestroyMap(ctx context.Context, m Map) error {
 	return e.do("destroy map", func() error {
 		a, err := e.area(m)
@@ -110,11 +109,15 @@ func (e *Engine) DestroyMap(ctx context.Context, m Map) error {
 		if len(a.players) > 0 {
 			return fmt.Errorf("%s still has players; move them or log them out", a.address)
 		}
-		return e.destroy(ctx, a)
+		if e.destroy(ctx, a); !a.hasZone() {
+			return nil
+		}
+		defer e.store.Unload(a.zone)
+		return e.backlog.await(context.WithoutCancel(ctx), a.zone)
 	})
 }
 
-func (e *Engine) destroy(ctx context.Context, a *area) error {
+func (e *Engine) destroy(ctx context.Context, a *area) {
 	a.state.fire(ctx, inMap(a), onDestroy, a.state.mapHandle(a).value)
 	if a.state != e.world {
 		a.state.close(ctx)
@@ -133,5 +136,4 @@ func (e *Engine) destroy(ctx context.Context, a *area) error {
 	}
 	delete(e.byID, a.address)
 	e.areas = slices.DeleteFunc(e.areas, func(other *area) bool { return other == a })
-	return a.store.Close()
 }

@@ -16,13 +16,15 @@ import (
 type player struct {
 	Player
 	scope  databucket.Scope
-	area   *area // whose store holds it; nil after logout
+	area   *area // nil after logout
 	bots   []Object
 	data   data
 	timers playerTimers
 	id     lua.LValue
-	// unheld says that its map has failed to acquire it.
-	unheld bool
+
+	session *databucket.Session // from login to logout, over all maps
+	// unsettled says that its last move failed to acquire and load it.
+	unsettled bool
 }
 
 func (e *Engine) player(p Player) (*player, error) {
@@ -35,45 +37,47 @@ func (e *Engine) player(p Player) (*player, error) {
 	return nil, fmt.Errorf("player %d is not logged in", p.ID())
 }
 
-// arrive loads the buckets of a player that logs in or moves.
-func (e *Engine) arrive(ctx context.Context, p *player) error {
-	if !e.config.Acquire {
-		return p.load(ctx)
+// acquire takes a player from any other process, and loads its and its bots' buckets.
+// A session that lasts is kept, so that an outage does not cost the player its hold.
+func (e *Engine) acquire(ctx context.Context, p *player) error {
+	p.unsettled = true
+	if p.session != nil && p.session.Err() == nil {
+		if err := e.store.Acquire(ctx, p.scope); err != nil {
+			return err
+		}
 	}
-	p.unheld = true
-	if err := p.area.store.Acquire(ctx, p.scope); err != nil {
+	if p.session == nil || p.session.Err() != nil { // Acquire may only now have found the old hold lost
+		session, err := e.store.Enter(ctx, p.scope)
+		if err != nil {
+			return err
+		}
+		p.session = session
+	}
+	p.unsettled = false
+	return e.loadBots(ctx, p)
+}
+
+func (e *Engine) load(ctx context.Context, p *player) error {
+	if err := e.store.Load(ctx, p.scope); err != nil {
 		return err
 	}
-	p.unheld = false
-	return p.loadBots(ctx)
+	return e.loadBots(ctx, p)
 }
 
-// reload keeps a player's hold, and takes the one that a move failed to.
-func (e *Engine) reload(ctx context.Context, p *player) error {
-	if p.unheld {
-		return e.arrive(ctx, p)
-	}
-	return p.load(ctx)
-}
-
-func (p *player) load(ctx context.Context) error {
-	if err := p.area.store.Load(ctx, p.scope); err != nil {
-		return err
-	}
-	return p.loadBots(ctx)
-}
-
-func (p *player) loadBots(ctx context.Context) error {
+func (e *Engine) loadBots(ctx context.Context, p *player) error {
 	ids := make([]uint32, len(p.bots))
 	for i, bot := range p.bots {
 		ids[i] = bot.ID()
 	}
-	return p.area.store.LoadBots(ctx, p.scope.ID(), ids...)
+	return e.store.LoadBots(ctx, p.scope.ID(), ids...)
 }
 
-// unload names the bots, because after a failed load they are not tied to the client.
-func (p *player) unload() {
-	p.area.store.Unload(append([]databucket.Scope{p.scope}, p.botScopes()...)...)
+// listBots asks a player for its bots, and unloads those that have gone.
+func (e *Engine) listBots(p *player) {
+	before := p.botScopes()
+	p.bots = slices.Clone(p.Bots())
+	now := p.botScopes()
+	e.store.Unload(slices.DeleteFunc(before, func(bot databucket.Scope) bool { return slices.Contains(now, bot) })...)
 }
 
 func (p *player) botScopes() (scopes []databucket.Scope) {
@@ -83,7 +87,16 @@ func (p *player) botScopes() (scopes []databucket.Scope) {
 	return scopes
 }
 
-// Login loads the buckets of a player and its bots into a map's store, and fires
+// commitQueued waits for the queued writes of a player, its bots and its account. It takes up
+// to the store's timeout even if ctx has ended. After an error they go on waiting.
+func (e *Engine) commitQueued(ctx context.Context, p *player) error {
+	return e.backlog.await(context.WithoutCancel(ctx), append(p.botScopes(), p.scope, databucket.Account(p.AccountID()))...)
+}
+
+// release names the bots, because after a failed load they may not be tied to the client.
+func (e *Engine) release(p *player) { e.store.Unload(append(p.botScopes(), p.scope)...) }
+
+// Login acquires a player, loads its and its bots' buckets, and fires
 // the login, enter and map change events. After an error it is not logged in.
 func (e *Engine) Login(ctx context.Context, p Player, m Map) error {
 	return e.do("login", func() error {
@@ -97,8 +110,8 @@ func (e *Engine) Login(ctx context.Context, p Player, m Map) error {
 			return fmt.Errorf("player %d is logged in already", p.ID())
 		}
 		in := &player{Player: p, scope: databucket.Client(p.ID()), area: a, bots: slices.Clone(p.Bots()), id: lua.LNumber(p.ID())}
-		if err := e.arrive(ctx, in); err != nil {
-			in.unload()
+		if err := e.acquire(ctx, in); err != nil {
+			e.release(in)
 			return err
 		}
 		e.players[p.ID()] = in
@@ -115,18 +128,15 @@ func (p *player) enter(ctx context.Context) {
 	s.fire(ctx, inMap(a), onMapChange, s.playerHandle(p).value)
 }
 
-// leave returns once the handlers' writes have, so the next store loads them.
 func (p *player) leave(ctx context.Context) {
 	a, s := p.area, p.area.state
 	s.fire(ctx, inMap(a), onLeave, s.mapHandle(a).value, s.playerHandle(p).value)
 	a.players = slices.DeleteFunc(a.players, func(other *player) bool { return other == p })
-	p.unload()
 }
 
-// Move takes a player, its bots and their buckets to another map. It fails only
-// if it moved nobody. If the buckets cannot be loaded it logs a warning: they
-// are then read one by one until [Engine.LoadBuckets] or the next move. With
-// Config.Acquire, scripts' writes to them are refused until then.
+// Move takes a player and its bots to another map. It commits their queued writes, and
+// acquires and loads them afresh. It fails only if it moved nobody: in an outage it logs a
+// warning, and their buckets may be read one by one until [Engine.LoadBuckets] or the next move.
 func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 	return e.do("move", func() error {
 		in, err := e.player(p)
@@ -138,11 +148,12 @@ func (e *Engine) Move(ctx context.Context, p Player, to Map) error {
 			return err
 		}
 		in.leave(ctx)
-		in.area, in.bots = a, slices.Clone(in.Bots())
-		// A transaction that ran in this map may have cached keys of the player's while
-		// it was elsewhere. They would be read if the load failed.
-		in.unload()
-		if err := e.arrive(ctx, in); err != nil {
+		err = e.commitQueued(ctx, in)
+		in.area, in.unsettled = a, true
+		if e.listBots(in); err == nil {
+			err = e.acquire(ctx, in)
+		}
+		if err != nil {
 			e.config.Logger.WarnContext(ctx, "multistate: a player moved without its buckets being loaded", "player", p.ID(), "error", err)
 		}
 		in.enter(ctx)
@@ -158,21 +169,28 @@ func (e *Engine) LoadBuckets(ctx context.Context, p Player) error {
 		if err != nil {
 			return err
 		}
-		in.area.store.Unload(in.botScopes()...)
-		in.bots = slices.Clone(in.Bots())
-		return e.reload(ctx, in)
+		if e.listBots(in); in.unsettled {
+			return e.acquire(ctx, in)
+		}
+		return e.load(ctx, in)
 	})
 }
 
-// Logout fires the logout and leave events, and unloads the player's buckets.
-// Its handles and its Data() end.
+// Logout fires the logout and leave events, commits the player's queued writes, and
+// unloads its buckets. Its handles and its Data() end. It is logged out even if the
+// error says that those writes are still waiting.
 func (e *Engine) Logout(ctx context.Context, p Player) error {
 	return e.do("logout", func() error {
 		in, err := e.player(p)
-		if err == nil {
-			e.logout(ctx, in)
+		if err != nil {
+			return err
 		}
-		return err
+		e.logout(ctx, in)
+		defer e.release(in)
+		if err := e.commitQueued(ctx, in); err != nil {
+			return err
+		}
+		return in.session.Leave(ctx) // which also waits for the bots that have gone
 	})
 }
 

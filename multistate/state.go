@@ -9,7 +9,6 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
@@ -144,13 +143,6 @@ func (s *state) warn(L *lua.LState, what string) { s.warnAt(luavm.Caller(L), wha
 
 func (s *state) warnAt(place luavm.Place, what string) {
 	s.engine.config.Logger.WarnContext(s.ctx, "multistate: "+what, "state", s.address.String(), "at", place.String())
-}
-
-func (s *state) globalStore() *databucket.Store {
-	if s.home != nil {
-		return s.home.store
-	}
-	return s.engine.store
 }
 
 // stateKey is where the registry keeps the way back from an LState.

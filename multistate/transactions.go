@@ -1,6 +1,7 @@
 package multistate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,14 +10,18 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/txlink"
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
 // A transaction is a script's outermost eq.transact or once, which inner ones join.
 type transaction struct {
 	run
+	// A ranking must come after the queued writes to its key. See awaitRanked.
+	awaited []string
+	behind  []databucket.Scope // the owners to wait for before the next run
 }
+
+var errBehind = errors.New("the transaction must run again, after some queued writes")
 
 // A run is one run of a transaction's function. After a conflict there is another.
 type run struct {
@@ -28,16 +33,10 @@ type run struct {
 	innerFailure error
 }
 
-type receipt struct {
-	scope databucket.Scope
-	key   string
-}
-
 // CurrentTx returns the transaction that the script has open, or nil. With it
 // one of the game's own Lua functions can commit an item together with the
-// script's flag. The Tx is valid until that function returns, and reaches each
-// player's hold and cache in whichever map it is. The rest of the function counts
-// against Config.WaitBudget. L must be one of an [Engine]'s.
+// script's flag. The Tx is valid until that function returns. The rest of
+// the function counts against Config.WaitBudget. L must be one of an [Engine]'s.
 func CurrentTx(L *lua.LState) *databucket.Tx {
 	if s := stateOf(L); s.tx != nil {
 		s.vm.Wait()
@@ -85,15 +84,22 @@ type starter func(ctx context.Context, body func(*databucket.Tx) error) (committ
 func (s *state) outermost(start starter, body func() error) (committed bool, err error) {
 	s.vm.Wait()
 	t := &transaction{}
-	committed, err = start(txlink.Attach(s.storeContext(), s.engine.storeOf), func(tx *databucket.Tx) error {
+	runOnce := func(tx *databucket.Tx) error {
 		t.rollBack()
 		t.Tx, s.tx = tx, t
 		defer func() { s.tx = nil }()
-		if err := body(); err != nil {
-			return err
+		err := body()
+		if t.behind != nil { // even if the script has caught that error
+			return errBehind
 		}
-		return t.innerFailure
-	})
+		return cmp.Or(err, t.innerFailure)
+	}
+	for err == nil {
+		if committed, err = start(s.storeContext(), runOnce); t.behind == nil {
+			break
+		}
+		err, t.behind = s.engine.backlog.await(s.storeContext(), t.behind...), nil
+	}
 	if !committed {
 		t.rollBack()
 	}
@@ -134,7 +140,7 @@ func (s *state) transact(L *lua.LState) int {
 		err = body()
 	} else {
 		_, err = s.outermost(func(ctx context.Context, body func(*databucket.Tx) error) (bool, error) {
-			err := s.globalStore().Transact(ctx, body)
+			err := s.engine.store.Transact(ctx, body)
 			return err == nil, err
 		}, body)
 	}
@@ -143,53 +149,6 @@ func (s *state) transact(L *lua.LState) int {
 		L.Push(result)
 	}
 	return len(results)
-}
-
-func (c bucketCall) once() (lua.LValue, error) {
-	fn := c.L.CheckFunction(c.next)
-	expiry := c.expiry(c.next + 1)
-	if c.tx != nil {
-		return c.innerOnce(fn, expiry)
-	}
-	ran, err := c.outermost(func(ctx context.Context, body func(*databucket.Tx) error) (bool, error) {
-		return c.store.Once(ctx, c.scope, c.key, body, c.writeOptions(expiry)...)
-	}, func() error { return c.runForReceipt(fn) })
-	return lua.LBool(ran), err
-}
-
-func (c bucketCall) innerOnce(fn *lua.LFunction, expiry databucket.Expiry) (lua.LValue, error) {
-	if err := checkClaim(c.key, expiry); err != nil {
-		return nil, err
-	}
-	running := slices.Contains(c.tx.receipts, receipt{c.scope, c.key})
-	if _, exists, err := c.read(c.key); err != nil || exists || running {
-		return lua.LFalse, err
-	}
-	err := c.runForReceipt(fn)
-	if err == nil {
-		err = c.write(c.key, "1", expiry)
-	}
-	if err != nil {
-		c.tx.failInner(err) // a reward must not commit without its receipt
-	}
-	return lua.LTrue, err
-}
-
-// runForReceipt fails if fn writes the receipt, whose value would be lost. So it
-// also stops an inner once that spells the same receipt in another way, which only
-// the table's rules can tell.
-func (c bucketCall) runForReceipt(fn *lua.LFunction) error {
-	t := c.tx
-	t.receipts = append(t.receipts, receipt{c.scope, c.key})
-	_, err := c.protect(c.L, fn)
-	t.receipts = t.receipts[:len(t.receipts)-1]
-	if err != nil {
-		return err
-	}
-	if _, written, err := c.read(c.key); err != nil || !written {
-		return err
-	}
-	return fmt.Errorf("once %q: nothing was committed, because its function wrote that receipt; use another key for the value", c.key)
 }
 
 // raiseOwn raises the error of a transaction's function again, if err is or has one.

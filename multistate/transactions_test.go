@@ -15,8 +15,6 @@ import (
 	"github.com/databucket/databucket/multistate"
 )
 
-func acquiring(_ *world, c *multistate.Config) { c.Acquire = true }
-
 // oneConnection makes a call that leaves its transaction wait for the timeout, and fail.
 func oneConnection(w *world, c *multistate.Config) {
 	c.Store = w.open(w.db.DSN, databucket.WithMaxConns(1))
@@ -28,9 +26,8 @@ func (w *world) tapped(c *multistate.Config) *wiretap.Tap {
 	return tap
 }
 
-// rows leaves out the placeholders that a transaction may leave for absent keys.
 func (w *world) rows() string {
-	return strings.ReplaceAll(w.db.Text("SELECT `key`, value FROM data_buckets WHERE value IS NOT NULL ORDER BY `key`, value"), "\n", " ")
+	return strings.ReplaceAll(w.db.Text("SELECT `key`, value FROM data_buckets ORDER BY `key`, value"), "\n", " ")
 }
 
 // twoMaps has player 1 with bot 7 in the first, and player 2 with bot 8 in the second.
@@ -64,7 +61,7 @@ func TestEveryCallGivesTheSameInATransaction(t *testing.T) {
 		`"" "" "0"`, `"7.10" "1700003600" "3600"`, "false true 7 false true false true", `"2" "0" ""`,
 		"k=7,ka=a,kb=b  a  true false k=7,kb=b", "false", "true false 8 60",
 	}
-	w := newWorld(t, multistate.Multistate, scripts{"a.lua": callsOn, "b.lua": shorthand}, acquiring, oneConnection)
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": callsOn, "b.lua": shorthand}, oneConnection)
 	m := w.populate()
 	for _, owner := range []string{"on()", "on(player)", "on(player, 'AccountBucket')", "on(map:GetNPCs()[1])", "on(bot(42))", "on(eq.get_zone())", "on(eq.character(42))", "on(eq.character(43))"} {
 		const check = `print(c.get("k"), c.get("kb"), c.delete("k"), c.delete("kb"), c.delete("r"))`
@@ -81,10 +78,10 @@ func TestEveryCallGivesTheSameInATransaction(t *testing.T) {
 	}
 }
 
-func TestATransactionReachesEveryMapsCache(t *testing.T) {
+func TestATransactionReachesPlayersInEveryMap(t *testing.T) {
 	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
-		w := newWorld(t, mode, scripts{"a.lua": shorthand}, acquiring)
+		w := newWorld(t, mode, scripts{"a.lua": shorthand})
 		one, two := w.twoMaps()
 		for value, writer := range map[string]multistate.Map{"world": nil, "one": one, "two": two} {
 			w.do(writer, `print(eq.transact(function()
@@ -160,7 +157,7 @@ func TestARerunHasItsEffectsOnce(t *testing.T) {
 			end)
 			eq.incr_data("runs", runs)
 		end, 1)`,
-	}, acquiring, func(_ *world, c *multistate.Config) {
+	}, func(_ *world, c *multistate.Config) {
 		c.Workers = 2
 		c.Setup = func(L *lua.LState) {
 			L.Register("meet", func(L *lua.LState) int {
@@ -241,6 +238,28 @@ func TestReceipts(t *testing.T) {
 		// The members of a row are told apart by case.
 		w.do(nil, fmt.Sprintf(around, `eq.once_data("q.A", function() print(eq.once_data("q.a", pay, "F")) end)`)+
 			` print(eq.take_data("paid"), eq.delete_data("q.A"), eq.delete_data("q.a"))`, "true", "1 true true")
+	}
+}
+
+func TestAReceiptThatCannotDoItsJobIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 0, scripts{"a.lua": shorthand + ` function pay() eq.incr_data("paid") end`})
+	w.twoMaps()
+	for _, owner := range []string{"P(1)", "eq.character(3)", "eq.get_zone()"} {
+		w.do(&gameMap{id: 1}, "o = "+owner+` o:SetBucket("aB3", 1) o:SetBucket("ab3x", 1) o:SetBucket("café", 1) o:SetBucket("q.a.b", 1) o:SetBucket("day", '{"done":"1"}', "D1")`)
+		before := w.rows()
+		for _, around := range []string{"%s", "eq.transact(function() %s end)"} {
+			for call, want := range map[string]string{
+				`"ab3", pay`: "more than case", `"aB3 ", pay`: "more than case", `"cafe", pay`: "more than case", `"Q.new", pay`: "more than case",
+				`"q", pay`: "JSON object", `"q.a", pay`: "JSON object",
+				`"day.new", pay`: "receipt would go", `"day.done", pay`: "receipt would go",
+				`"q.new", function() pay() o:SetBucket("q", "{}", "D1") end`: "receipt would go",
+			} {
+				testkit.Fails(t, w.try(nil, fmt.Sprintf(around, "o:OnceBucket("+call+")")), want)
+				testkit.Equal(t, "rows after "+call, w.rows(), before)
+			}
+			w.do(nil, fmt.Sprintf(around, `print(o:OnceBucket("aB3", pay), o:OnceBucket("café", pay), o:OnceBucket("q.a.b", pay))`), "false false false")
+		}
 	}
 }
 
@@ -355,9 +374,9 @@ func TestACancelledCommitIsNeverCalledUntried(t *testing.T) {
 	w.logged("a.lua:1: databucket: transact: outcome unknown")
 }
 
-func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
+func TestAFailedMoveLeavesNothingStale(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring)
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand})
 	one, _ := w.twoMaps()
 	w.do(one, `local function set(value) P(2):SetBucket("k", value) bot(2):SetBucket("k", value) end
 		eq.transact(function() set("old") end)
@@ -372,7 +391,7 @@ func TestATransactionLeavesNothingStaleInItsOwnMap(t *testing.T) {
 func TestALostCommitReply(t *testing.T) {
 	t.Parallel()
 	var tap *wiretap.Tap
-	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { tap = w.tapped(c) })
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, func(w *world, c *multistate.Config) { tap = w.tapped(c) })
 	one, _ := w.twoMaps()
 	tap.LoseReply("COMMIT", 0)
 	w.do(one, `print(P(1):OnceBucket("r", function() P(2):IncrBucket("n") say("paid") end))`, "true")
@@ -383,6 +402,12 @@ func TestALostCommitReply(t *testing.T) {
 	tap.LoseReply("COMMIT", 0)
 	testkit.Fails(t, w.try(one, `eq.transact(function() P(2):IncrBucket("n") say("unsure") end)`), databucket.ErrUnknownOutcome.Error())
 	w.do(one, `print(P(2):GetBucket("n"))`, "2")
+
+	w.do(one, `P(2):QueueIncrBucket("n")`)
+	w.must(w.Flush(w.ctx))
+	tap.LoseReply("COMMIT", 0)
+	testkit.Fails(t, w.try(one, `eq.transact(function() P(2):IncrBucket("n") end)`), databucket.ErrUnknownOutcome.Error())
+	w.do(one, `print(P(2):GetBucket("n"))`, "4")
 	w.tick(1)
 	w.printed("paid")
 }
@@ -390,7 +415,7 @@ func TestALostCommitReply(t *testing.T) {
 func TestTheGamesFunctionsJoinATransaction(t *testing.T) {
 	t.Parallel()
 	var inMemory int
-	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, oneConnection, func(_ *world, c *multistate.Config) {
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, oneConnection, func(_ *world, c *multistate.Config) {
 		c.PlayerMethods = map[string]func(*lua.LState, multistate.Player) int{"Give": func(L *lua.LState, p multistate.Player) int {
 			multistate.AfterCommit(L, func() { inMemory++ })
 			if tx := multistate.CurrentTx(L); tx != nil {
@@ -436,7 +461,7 @@ func TestNoWriteSlipsPastTheFence(t *testing.T) {
 	t.Parallel()
 	for name, opts := range map[string][]databucket.Option{"plain store": nil, "strict store": {databucket.WithStrictHolds()}} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, acquiring, func(w *world, c *multistate.Config) { c.Store = w.open(w.db.DSN, opts...) })
+			w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand}, func(w *world, c *multistate.Config) { c.Store = w.open(w.db.DSN, opts...) })
 			one, two := w.twoMaps()
 			elsewhere, p := w.open(w.db.DSN), &player{id: 2, bots: objects(8)}
 			w.do(one, `P(2):SetBucket("sword", 1)`)
@@ -454,14 +479,13 @@ func TestNoWriteSlipsPastTheFence(t *testing.T) {
 			w.must(elsewhere.Acquire(w.ctx, databucket.Client(2)))
 			w.do(one, mailToTwo, "3 true")
 
-			w.db.Do("RENAME TABLE databucket_holds TO away") // the next map fails to take it
+			w.db.Do("RENAME TABLE databucket_holds TO away") // the move fails to take it back
 			w.must(w.Move(w.ctx, p, one))
 			w.logged("moved without its buckets")
 			w.db.Do("RENAME TABLE away TO databucket_holds")
 			for _, write := range writesToTwo {
-				testkit.Fails(t, w.try(one, write), "has not acquired")
+				refused(write)
 			}
-			testkit.Equal(t, "rows", w.rows(), "sword|1")
 			w.do(one, mailToTwo, "3 true")
 			w.must(w.LoadBuckets(w.ctx, p))
 			w.do(one, `left = P(2) bot(2):SetBucket("k", 1) print(bot(2):TakeBucket("k"))`, "1")
@@ -490,7 +514,7 @@ func TestLeaderboards(t *testing.T) {
 			for _, entry in ipairs(eq.top_data("kills", n)) do list[#list + 1] = entry.id .. ":" .. entry.value end
 			print(table.concat(list, " "), P(1):GetBucketRank("kills"), P(2):GetBucketRank("kills"))
 		end`,
-	}, acquiring, oneConnection)
+	}, oneConnection)
 	w.twoMaps()
 	w.do(nil, `P(1):SetBucket("kills", 9) P(2):SetBucket("kills", "many") eq.set_data("kills", 99)
 		eq.character(3):SetBucket("kills", "9007199254740993") eq.character(4):SetBucket("kills", 10)

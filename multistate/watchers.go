@@ -76,10 +76,15 @@ func (ws *watchedKeys) noteWrite(key string) {
 }
 
 // renew reads the key now. After a failure the old watch goes on.
-func (k *watchedKey) renew(ctx context.Context, store *databucket.Store) (value string, err error) {
+func (k *watchedKey) renew(ctx context.Context, e *Engine) (value string, err error) {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
-	watch, err := store.Watch(ctx, databucket.Global(), k.key)
+	if e.backlog.has(databucket.Global(), theKey(k.key)) {
+		if err := e.backlog.await(ctx, databucket.Global()); err != nil {
+			return "", err
+		}
+	}
+	watch, err := e.store.Watch(ctx, databucket.Global(), k.key)
 	if err != nil {
 		return "", err
 	}
@@ -96,7 +101,7 @@ func (e *Engine) sampleWatches(ctx context.Context) {
 	e.watched.round++
 	for _, k := range e.watched.byKey {
 		if k.written && !e.timedOut.Load() {
-			_, err := k.renew(ctx, e.store) // if it fails, a later poll brings the change
+			_, err := k.renew(ctx, e) // if it fails, a later poll brings the change
 			e.noteTimeout(err)
 		}
 		k.written = false
@@ -120,7 +125,7 @@ func (s *state) watchData(L *lua.LState) int {
 			return nil
 		}
 		k := watched.use(key)
-		value, err := k.renew(s.storeContext(), s.engine.store)
+		value, err := k.renew(s.storeContext(), s.engine)
 		if err != nil {
 			watched.release(k)
 			return err

@@ -48,6 +48,9 @@ func newLuaTest(file string, diff time.Duration, warnings io.Writer) *luaTest {
 
 func (t *luaTest) Handle(ctx context.Context, r slog.Record) error {
 	failure, ok := scriptErrorOf(r)
+	if r.Message == droppedWrite { // flush reports it
+		return nil
+	}
 	if !ok {
 		return t.Handler.Handle(ctx, r)
 	}
@@ -66,13 +69,13 @@ func (t *luaTest) now() time.Time { return time.UnixMilli(testEpoch.UnixMilli() 
 // run leaves the test's verdict in t.failures. Its error is one that no test can pass with.
 func (t *luaTest) run(ctx context.Context, o options, server string) (err error) {
 	store, drop, err := openScratch(ctx, server,
-		databucket.WithClock(t.now), databucket.WithStrictHolds(), databucket.WithRefreshInterval(0), databucket.WithWatchInterval(20*time.Millisecond))
+		databucket.WithClock(t.now), databucket.WithRefreshInterval(0), databucket.WithWatchInterval(20*time.Millisecond))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, drop()) }()
 	config := o.config
-	config.Store, config.Acquire, config.Clock, config.Print, config.Logger = store, true, t.now, &t.output, slog.New(t)
+	config.Store, config.Clock, config.Print, config.Logger = store, t.now, &t.output, slog.New(t)
 	t.store = store
 	if t.game, err = newGame(ctx, config, o.maps); err != nil {
 		return err
@@ -80,7 +83,11 @@ func (t *luaTest) run(ctx context.Context, o options, server string) (err error)
 	if err := t.drive(ctx); err != nil {
 		t.fail(scriptError{message: err.Error()})
 	}
-	return t.game.engine.Close(context.WithoutCancel(ctx))
+	t.flush(ctx)
+	if err := t.game.engine.Close(context.WithoutCancel(ctx)); err != nil { // logout handlers can queue writes too
+		t.fail(scriptError{message: err.Error()})
+	}
+	return nil
 }
 
 // firstPlace finds the file and line that begin a message, or else the innermost in its traceback.
@@ -148,8 +155,20 @@ func (t *luaTest) drive(ctx context.Context) error {
 	}
 }
 
+const droppedWrite = "multistate: a queued write was dropped"
+
+// flush keeps a test's result from depending on when the queue sends its writes.
+func (t *luaTest) flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := t.game.engine.Flush(ctx); err != nil {
+		t.fail(scriptError{message: err.Error()})
+	}
+}
+
 // command takes arguments that harness.lua has checked. An optional one is false.
 func (t *luaTest) command(ctx context.Context, name string, args []lua.LValue) ([]lua.LValue, error) {
+	t.flush(ctx)
 	engine := t.game.engine
 	number := func(i int) int64 { return int64(lua.LVAsNumber(args[i])) }
 	who := func() *player { return newPlayer(uint64(number(0)), int(number(0))) }
@@ -191,6 +210,7 @@ func (t *luaTest) command(ctx context.Context, name string, args []lua.LValue) (
 func (t *luaTest) tick(ctx context.Context, count int64, diff time.Duration) (err error) {
 	for ; count > 0 && err == nil; count-- {
 		err = errors.Join(t.advance(ctx, diff), t.game.engine.Tick(ctx, diff), ctx.Err())
+		t.flush(ctx)
 	}
 	return err
 }

@@ -103,6 +103,28 @@ func TestAuthorsTests(t *testing.T) {
 	}
 }
 
+func TestATestCanUseQueuedCalls(t *testing.T) {
+	t.Parallel()
+	dsn := testkit.Empty(t).DSN
+	scripts := writeFiles(t, map[string]string{"a.lua": `
+		RegisterServerEvent(23, function(_, map) for _, p in ipairs(map:GetPlayers()) do p:QueueIncrBucket("ticks", 1, "H1") end end)`})
+	tests := writeFiles(t, map[string]string{
+		"passes.lua": `local player = world.login(1)
+			world.tick(3)
+			assert(player:GetBucket("ticks") == "3")
+			world.advance("H2")
+			world.tick()
+			world.logout(player)
+			assert(eq.character(1):GetBucket("ticks") == "1")
+			eq.set_data("k", "text") eq.queue_incr_data("k")
+			assert(world.errors()[1]:find("not an integer"))`,
+		"drops.lua": `eq.set_data("k", "text") eq.queue_incr_data("k")`,
+	})
+	var out strings.Builder
+	testkit.Fails(t, run(t.Context(), dsn, []string{"-scripts", scripts, "-test", tests, "-budget", "1m"}, &out, &out), "1 of 2 tests failed")
+	testkit.Contains(t, out.String(), "FAIL "+filepath.Join(tests, "drops.lua"), "not an integer")
+}
+
 func TestATestThatNeverEnds(t *testing.T) {
 	t.Parallel()
 	dsn := testkit.Empty(t).DSN
