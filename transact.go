@@ -1,12 +1,10 @@
 package databucket
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
 	"github.com/databucket/databucket/internal/core"
-	"github.com/databucket/databucket/internal/txlink"
 	"github.com/databucket/databucket/internal/zonecache"
 )
 
@@ -45,16 +43,15 @@ type txCall struct {
 	store *Store
 	view  *zonecache.HoldView
 	// A transaction over the owners of several forks checks each one's holds, and tells
-	// each one's cache. The forks are those of its sessions, or a script's.
+	// each one's cache. The forks are those of its sessions.
 	sessions []*Session
-	link     txlink.StoreOf[Store, Scope]
 
 	marks  map[*family]uint64 // the queued writes up to these came before the call
 	behind []core.ScopeID     // the owners with such writes that the last run came to
 }
 
 func (s *Store) newTxCall(ctx context.Context, sessions ...*Session) *txCall {
-	c := &txCall{store: s, sessions: sessions, link: txlink.From[Store, Scope](ctx), marks: map[*family]uint64{s.family: s.family.sender.Mark()}}
+	c := &txCall{store: s, sessions: sessions, marks: map[*family]uint64{s.family: s.family.sender.Mark()}}
 	for _, session := range sessions {
 		f := session.store.family
 		c.marks[f], c.behind = f.sender.Mark(), append(c.behind, session.scope.of)
@@ -168,9 +165,6 @@ func (c *txCall) storeOf(scope core.ScopeID) *Store {
 		if s.scope.of == scope || s.scope.of == s.store.cache.ClientOf(scope) {
 			return s.store
 		}
-	}
-	if c.link != nil {
-		return cmp.Or(c.link(Scope{scope}), c.store)
 	}
 	return c.store
 }
