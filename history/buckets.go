@@ -144,8 +144,7 @@ func (h *History) newWriter(ctx context.Context) (rowWriter, error) {
 // write gives a state to the row that lockRow returned. With respell, the
 // row's key also gets the record's spelling.
 func (w rowWriter) write(ctx context.Context, tx *sqlconn.Tx, id uint64, r Record, to State, respell bool) error {
-	scope := core.ScopeID{Kind: core.Kind(r.Scope.Kind()), ID: r.Scope.ID(), Instance: r.Scope.InstanceID()}
-	change := sqltable.Change{ID: id, RowKey: core.RowKey{Scope: scope, Key: r.Key}, Row: to.row(), Respell: respell}
+	change := sqltable.Change{ID: id, RowKey: core.RowKey{Scope: owners.ID(r.Scope), Key: r.Key}, Row: to.row(), Respell: respell}
 	err := w.Save(ctx, tx, []sqltable.Change{change})
 	if id == 0 && sqlconn.ServerError(err, sqlconn.Duplicate) {
 		tx.Restart() // a zone has just created it

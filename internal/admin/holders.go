@@ -122,10 +122,10 @@ func (a *Admin) PlanRenameKey(ctx context.Context, h Holders, to string, progres
 		}
 	}
 	return a.planHolders(ctx, h, progress, func(p *planner, holder Holder, s *step) (err error) {
-		p.rule = func(s *step, rows *rowSet) outcome { return s.move(rows, path) }
-		if s.NewKey = row; h.isPattern() {
+		p.rule = (*step).move
+		if s.NewKey, s.NewPath = row, path; h.isPattern() {
 			if s.NewKey, err = fillPattern(row, holder.Client, holder.Name); err != nil {
-				s.Left = err.Error()
+				s.NewPath, s.Left = "", err.Error()
 				return nil
 			}
 		}

@@ -91,6 +91,12 @@ func TestRenamingANestedKey(t *testing.T) {
 	} {
 		testkit.Equal(t, c[0]+" to "+c[1], f.applyAndUndo(f.PlanRenameKey(t.Context(), Holders{Key: c[0]}, c[1], nil)), c[2])
 	}
+	var shown string
+	for c, err := range f.keep(f.PlanRenameKey(t.Context(), Holders{Key: "p.f.air"}, "p.f.wind", nil)).Changes() {
+		testkit.Must(t, err)
+		shown += c.Key + " to " + c.NewKey + c.Note
+	}
+	testkit.Equal(t, "the preview", shown, "p.f.air to p.f.wind")
 }
 
 // Each time that a batch has been written, a player ahead of it and one behind it earn.

@@ -13,18 +13,18 @@ import (
 const otherExpiry = "the row of the new key has another expiry"
 
 // move is [step.apply] for a rename that has a path on either side.
-func (s *step) move(rows *rowSet, newPath string) outcome {
-	if s.Left != "" || s.Path == "" && newPath == "" {
+func (s *step) move(rows *rowSet) outcome {
+	if s.Left != "" || s.Path == "" && s.NewPath == "" {
 		return s.apply(rows)
 	}
 	source, target := rows.of(s.Scope.Scope, s.Key), rows.of(s.Scope.Scope, s.NewKey)
 	now, from, into := source.state(s.Path), source.state(""), target.state("")
 	// What is moved into itself, as a to a.b, is not in its own way.
-	intoItself := source == target && strings.HasPrefix(newPath, s.Path+".")
+	intoItself := source == target && strings.HasPrefix(s.NewPath, s.Path+".")
 	switch {
 	case !now.Exists:
 		return s.refuse(now, ErrAbsent.Error())
-	case !intoItself && target.state(newPath).Exists:
+	case !intoItself && target.state(s.NewPath).Exists:
 		return s.refuse(now, KeyTaken)
 	case into.Exists && !into.Expires.Equal(from.Expires):
 		return s.refuse(now, otherExpiry)
@@ -38,15 +38,15 @@ func (s *step) move(rows *rowSet, newPath string) outcome {
 		into = rest
 	}
 	moved := State{Exists: true, Value: now.Value, Expires: from.Expires}
-	if newPath != "" && err == nil {
-		moved.Value, err = graft(into, s.NewKey, newPath, from.Value, s.Path)
+	if s.NewPath != "" && err == nil {
+		moved.Value, err = graft(into, s.NewKey, s.NewPath, from.Value, s.Path)
 	}
 	if err != nil {
 		return s.refuse(now, err.Error())
 	}
 	source.set(rest)
 	target.set(moved)
-	s.New, s.Note = now, "to "+s.NewKey+newPath
+	s.New = now
 	return written
 }
 
