@@ -49,7 +49,7 @@ func (b *bench) realLua(path string) (contender, string) {
 
 // scripts times the Lua runtime, with the 64 MB of other heap that a server has.
 func (b *bench) scripts() {
-	s, gameData := b.open(b.large()), make([]byte, 64<<20)
+	s, gameData := b.open(b.small()), make([]byte, 64<<20)
 	defer runtime.KeepAlive(gameData)
 	limits := map[string]float64{"string": 5, "constructed_ids": 20, "assigned_ids": 20}
 	for _, name := range []string{"loop", "json", "string", "list", "constructed_ids", "assigned_ids"} {
@@ -147,7 +147,7 @@ func (b *bench) scriptedTrade(s *databucket.Store) {
 
 // queuedTick has eight maps that each write five buckets in a tick, with the database 5 ms away.
 func (b *bench) queuedTick() {
-	far, err := wiretap.NewDelay(b.large, 5*time.Millisecond)
+	far, err := wiretap.NewDelay(b.small(), 5*time.Millisecond)
 	check(err)
 	b.cleanups = append(b.cleanups, far.Close)
 	s := b.open(far.DSN)
