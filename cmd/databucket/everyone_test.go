@@ -32,7 +32,8 @@ func TestIncrOfEveryHolder(t *testing.T) {
 	o.takeBack(stderr)
 	o.run(0, "incr", "*", "n", "-1", "--yes")
 	o.run(0, "incr", "*", "{id}-n", "--yes")
-	testkit.Equal(t, "undone, and then of every kind", o.keysAndValues(), "0:5-n=6 7:n=3 1:n=5 2:n=1 3:other=3")
+	o.run(0, "incr", "global", "{id}-n", "--yes")
+	testkit.Equal(t, "undone, and then of every kind", o.keysAndValues(), "0:5-n=7 7:n=3 1:n=5 2:n=1 3:other=3")
 	o.run(1, "incr", "client:*", "none", "--yes")
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -14,7 +15,7 @@ func (a *app) incr() *cobra.Command {
 		Use:   "incr SCOPE KEY [DELTA]",
 		Short: "Add to a counter atomically, and print the sum",
 		Long: "Add to a counter atomically, and print the sum. With many owners, such as 'client:*', it asks, and then adds to\n" +
-			"the value that each holder of KEY has at that moment. With '*', KEY may be a pattern of global keys, such as '{id}-tokens'.",
+			"the value that each holder of KEY has at that moment. With global or '*', KEY may be a pattern of global keys, such as '{id}-tokens'.",
 		Example:           "  databucket incr global kills 5\n  databucket incr client:42 tokens -1\n  databucket incr 'client:*' tokens 100 --reason 'downtime'",
 		Args:              takes(2, 3),
 		ValidArgsFunction: completeScope,
@@ -31,8 +32,9 @@ func (a *app) incr() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if !t.One() && t.Player == nil {
-			return w.addToHolders(cmd, args, t, delta)
+		holders := admin.Holders{Target: t, Key: args[1], Literal: w.literal}
+		if !t.One() && t.Player == nil || holders.IsPattern() {
+			return w.addToHolders(cmd, args, holders, delta)
 		}
 		return w.run(cmd, args, admin.Edit{Add: &delta, KeepExpiry: true}, func(_ *admin.Plan, done admin.Result) (string, counts) {
 			sum, _ := strconv.ParseInt(done.Value, 10, 64) // a dry run has none
@@ -42,11 +44,11 @@ func (a *app) incr() *cobra.Command {
 	return cmd
 }
 
-func (w *singleWrite) addToHolders(cmd *cobra.Command, args []string, t admin.Target, delta int64) error {
+func (w *singleWrite) addToHolders(cmd *cobra.Command, args []string, holders admin.Holders, delta int64) error {
+	t := holders.Target
 	if cmd.Flags().Changed("ttl") {
-		return fmt.Errorf("--ttl is for a counter that incr creates, and with %s it creates none", t)
+		return errors.New("--ttl is for a counter that incr creates, and for many holders it creates none")
 	}
-	holders := admin.Holders{Target: t, Key: args[1], Literal: w.literal}
 	err := w.carryOut(cmd, job{
 		args: []string{args[0], args[1], strconv.FormatInt(delta, 10)}, done: "added",
 		plan: func(_ admin.Target, progress admin.Progress) (*admin.Plan, error) {

@@ -24,13 +24,14 @@ func (h Holders) split(key string) (row, path string) {
 	return splitPath(key)
 }
 
-func (h Holders) isPattern() bool {
+// IsPattern reports whether Key stands for one global key of each character.
+func (h Holders) IsPattern() bool {
 	return !h.Literal && IsKeyPattern(h.Key) && h.Target.Player == nil && h.Target.Has(databucket.Global(), "")
 }
 
 // rows returns a query that has all the holders' rows with a key or a pattern.
 func (h Holders) rows(key string) Query {
-	if h.isPattern() {
+	if h.IsPattern() {
 		return Query{Target: One(databucket.Global())}
 	}
 	return Query{Target: h.Target, Key: key}
@@ -44,7 +45,7 @@ func (a *Admin) planHolders(ctx context.Context, h Holders, progress Progress, c
 			return keyError{err}
 		}
 		holders := a.rowHolders(ctx, h.rows(row))
-		if h.isPattern() {
+		if h.IsPattern() {
 			holders = a.PatternHolders(ctx, row)
 		}
 		if path != "" { // the rest of each value is written back
@@ -61,7 +62,7 @@ func (a *Admin) planHolders(ctx context.Context, h Holders, progress Progress, c
 				continue
 			}
 			s := step{Scope: storedScope{holder.Scope}, Key: holder.Key, Path: path}
-			if h.isPattern() && holder.Client == (databucket.Scope{}) {
+			if h.IsPattern() && holder.Client == (databucket.Scope{}) {
 				s.Left = nobodysKey
 			} else if err := change(p, holder, &s); err != nil {
 				return err
@@ -108,10 +109,10 @@ func (a *Admin) PlanDeleteKey(ctx context.Context, h Holders, progress Progress)
 // is a pattern if h's is. A holder that has the new key is left.
 func (a *Admin) PlanRenameKey(ctx context.Context, h Holders, to string, progress Progress) (*Plan, error) {
 	row, path := h.split(to)
-	if h.isPattern() != (Holders{h.Target, to, h.Literal}).isPattern() {
+	if h.IsPattern() != (Holders{h.Target, to, h.Literal}).IsPattern() {
 		return nil, refusal(fmt.Errorf("only one of %q and %q has {id} or {name}; both must, or neither", h.Key, to))
 	}
-	if h.isPattern() {
+	if h.IsPattern() {
 		if _, err := a.parsePattern(row); err != nil {
 			return nil, refusal(err)
 		}
@@ -123,7 +124,7 @@ func (a *Admin) PlanRenameKey(ctx context.Context, h Holders, to string, progres
 	}
 	return a.planHolders(ctx, h, progress, func(p *planner, holder Holder, s *step) (err error) {
 		p.rule = (*step).move
-		if s.NewKey, s.NewPath = row, path; h.isPattern() {
+		if s.NewKey, s.NewPath = row, path; h.IsPattern() {
 			if s.NewKey, err = fillPattern(row, holder.Client, holder.Name); err != nil {
 				s.NewPath, s.Left = "", err.Error()
 				return nil
