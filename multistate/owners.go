@@ -28,8 +28,11 @@ func (o owner) readOptions() []databucket.ReadOption {
 }
 
 func (o owner) writeOptions(expiry databucket.Expiry) []databucket.WriteOption {
-	if o.unheld {
+	switch {
+	case o.unheld:
 		return []databucket.WriteOption{expiry, databucket.Unheld()}
+	case expiry == databucket.Expiry{}:
+		return nil // which saves a queued call two allocations
 	}
 	return []databucket.WriteOption{expiry}
 }
