@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,15 +21,16 @@ const KeyIndex = "data_buckets FORCE INDEX (`keys`)"
 type Range struct {
 	Where string
 	Args  []any
+	Order string
 
-	from, order string
+	from string
 	// after returns the condition for the rows that follow a position.
 	after func(Position) (string, []any)
 }
 
 // A Position is the last row that was read. In JSON it can be a cursor.
 type Position struct {
-	ID       uint64 `json:"r,omitempty"`
+	ID       uint64 `json:"r,omitempty"` // only a range in the order of ids needs it
 	Key      []byte `json:"k,omitempty"`
 	Owner    uint64 `json:"o,omitempty"`
 	Instance uint64 `json:"i,omitempty"`
@@ -37,6 +39,12 @@ type Position struct {
 // Position is where the page after this row begins.
 func (r *Row) Position() *Position {
 	return &Position{r.ID, []byte(r.Key.String), r.Account.V + r.Character + r.NPC + r.Bot + r.Zone, r.Instance}
+}
+
+// isAt reports whether p is a row's own position.
+func (p *Position) isAt(row Row) bool {
+	at := row.Position()
+	return bytes.Equal(at.Key, p.Key) && at.Owner == p.Owner && at.Instance == p.Instance && (p.ID == 0 || at.ID == p.ID)
 }
 
 // InScope is the condition for one scope's rows.
@@ -66,7 +74,7 @@ func OfKind(kind core.Kind) string {
 
 // ByKey has one scope's rows, in the order of their keys.
 func ByKey(scope core.ScopeID) Range {
-	r := Range{Where: InScope(scope), from: "data_buckets", order: "`key`", after: afterKey}
+	r := Range{Where: InScope(scope), from: "data_buckets", Order: "`key`", after: afterKey}
 	if scope.Kind == core.Global || scope.Kind == core.NPC {
 		r.from = KeyIndex // the other indexes would read and sort most of the table for each page
 	}
@@ -76,7 +84,7 @@ func ByKey(scope core.ScopeID) Range {
 // FewGlobals is ByKey for a condition that no index serves, such as the end of a key. Sorting
 // an expression keeps the server from walking all keys: it reads only the rows that have no character.
 func FewGlobals(condition string, args ...any) Range {
-	return Range{Where: OfKind(core.Global), from: "data_buckets", order: "CONCAT(`key`)", after: afterKey}.And(condition, args...)
+	return Range{Where: OfKind(core.Global), from: "data_buckets", Order: "CONCAT(`key`)", after: afterKey}.And(condition, args...)
 }
 
 func afterKey(p Position) (string, []any) { return "`key` > ?", []any{string(p.Key)} }
@@ -87,23 +95,23 @@ func ByOwner(kind core.Kind) Range {
 		return ByKey(core.ScopeID{Kind: kind})
 	}
 	column := kind.Column()
-	r := Range{Where: OfKind(kind), from: KeyIndex, order: column, after: func(p Position) (string, []any) {
+	r := Range{Where: OfKind(kind), from: KeyIndex, Order: column, after: func(p Position) (string, []any) {
 		return column + " >= ? AND (" + column + " > ? OR instance_id > ?)", []any{p.Owner, p.Owner, p.Instance}
 	}}
 	if kind == core.Zone {
-		r.order += ", instance_id"
+		r.Order += ", instance_id"
 	}
 	return r
 }
 
 // ByID walks the whole table, for the rows that meet a condition.
 func ByID(condition string) Range {
-	return Range{Where: condition, from: "data_buckets FORCE INDEX (PRIMARY)", order: "id", after: afterID}
+	return Range{Where: condition, from: "data_buckets FORCE INDEX (PRIMARY)", Order: "id", after: afterID}
 }
 
 // OfInstance has every row with an instance's id, whatever its other columns say.
 func OfInstance(id uint16) Range {
-	return Range{Where: fmt.Sprint("instance_id = ", id), from: "data_buckets", order: "id", after: afterID}
+	return Range{Where: fmt.Sprint("instance_id = ", id), from: "data_buckets", Order: "id", after: afterID}
 }
 
 func afterID(p Position) (string, []any) { return "id > ?", []any{p.ID} }
@@ -120,11 +128,9 @@ func (r Range) Page(ctx context.Context, from sqlconn.Source, after *Position, l
 		condition, args := r.after(*after)
 		r = r.And(condition, args...)
 	}
-	rows, err := sqlconn.Select[Row](ctx, from, "SELECT "+RowColumns+" FROM "+r.from+" WHERE "+r.Where+" ORDER BY "+r.order+" LIMIT "+strconv.Itoa(limit), r.Args...)
+	rows, err := sqlconn.Select[Row](ctx, from, "SELECT "+RowColumns+" FROM "+r.from+" WHERE "+r.Where+" ORDER BY "+r.Order+" LIMIT "+strconv.Itoa(limit), r.Args...)
 	// A key that came back as question marks is before its own row, so the pages might never end.
-	if after != nil && slices.ContainsFunc(rows, func(row Row) bool {
-		return (row.ID == after.ID || after.ID == 0) && row.Key.String == string(after.Key)
-	}) {
+	if after != nil && slices.ContainsFunc(rows, after.isAt) {
 		return nil, errors.New("the connection's character set cannot spell a stored key")
 	}
 	return rows, err
