@@ -56,7 +56,7 @@ func (a *app) serve() *cobra.Command {
 		if err := a.connect(cmd); err != nil {
 			return err
 		}
-		if err := a.admin.FillOld(cmd.Context()); err != nil {
+		if err := a.admin.CheckTable(cmd.Context()); err != nil {
 			return err
 		}
 		listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", *listen)

@@ -34,7 +34,6 @@ type Config struct {
 // An Admin is the way to one database. It is safe for concurrent use.
 type Admin struct {
 	Where string // the database and its address, for questions
-	old
 
 	config    Config
 	pool      *sqlconn.Pool

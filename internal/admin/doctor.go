@@ -391,6 +391,6 @@ func (e *examination) clock() error {
 		side = "behind"
 	}
 	found := fmt.Sprintf("this machine is %s %s the database", skew.Abs().Round(time.Millisecond), side)
-	e.report("clock skew", found, skew.Abs() > time.Second+doubt, "run NTP on the database and on every zone's machine: each decides expiry by its own clock")
+	e.report("clock skew", found, skew.Abs() > time.Second+doubt, "run NTP on the database and on every zone's machine: a C++ zone decides expiry by its own clock")
 	return nil
 }

@@ -81,8 +81,6 @@ type Plan struct {
 	Playing  []databucket.Scope
 	Warnings []string
 
-	Conflicts int64 // is Left
-
 	admin   *Admin
 	value   string // see Result.Value
 	steps   scratch.Spool[step]

@@ -50,7 +50,7 @@ func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (
 	slices.Sort(p.Taken)
 	p.Taken = slices.Compact(p.Taken)
 	p.Warnings = append(p.Warnings, p.warner.finish(ctx)...)
-	p.Playing, p.Conflicts = p.warner.playing, p.Left
+	p.Playing = p.warner.playing
 	return p.Plan, nil
 }
 
