@@ -20,8 +20,10 @@ func check(err error) {
 	}
 }
 
-// exampleDSN names a database with an empty table, in which setup has run.
+// exampleDSN names a database with an empty table, in which setup has run. An
+// example has no test to fail, so one that is not done in time panics.
 func exampleDSN(setup ...string) (dsn string, done func()) {
+	deadline := time.AfterFunc(2*time.Minute, func() { panic("an example is still waiting") })
 	scratch, err := dbserver.NewMigrated(ctx, os.Getenv("DATABUCKET_TEST_DSN"))
 	check(err)
 	db, err := sql.Open("mysql", scratch.DSN)
@@ -30,7 +32,10 @@ func exampleDSN(setup ...string) (dsn string, done func()) {
 		check(errOf(db.ExecContext(ctx, statement)))
 	}
 	check(db.Close())
-	return scratch.DSN, func() { check(scratch.Drop()) }
+	return scratch.DSN, func() {
+		deadline.Stop()
+		check(scratch.Drop())
+	}
 }
 
 // exampleStore is databucket.Open on such a database.
@@ -60,6 +65,22 @@ func Example() {
 	// yes true <nil>
 	//  false <nil>
 	// 2 queries
+}
+
+func ExampleSession() {
+	zone, done := exampleStore()
+	defer done()
+
+	session, err := zone.Enter(ctx, databucket.Client(42)) // shuts out the player's last zone
+	check(err)
+	check(session.Incr("kills", 1))   // queued: it never waits
+	fmt.Println(session.Get("kills")) // from memory, with what is queued
+	check(session.Leave(ctx))         // commits what is queued
+
+	fmt.Println(zone.Get(ctx, session.Scope(), "kills"))
+	// Output:
+	// 1 true <nil>
+	// 1 true <nil>
 }
 
 func ExampleStore_Fork() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/DATA-DOG/go-sqlmock"
@@ -18,27 +19,48 @@ func deservesReward(ctx context.Context, store *databucket.Store, characterID ui
 	return !rewarded && err == nil, err
 }
 
-func ExampleNew() {
-	_ = func(t *testing.T) { // a test of yours
-		store := buckettest.New(t)
-		if ok, err := deservesReward(t.Context(), store, 42); !ok {
-			t.Errorf("no reward for a new character: %v", err)
-		}
+// An exampleT stands for the *testing.T of a test of yours. It prints the test's failures.
+type exampleT struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (*exampleT) Helper()                           {}
+func (*exampleT) Context() context.Context          { return context.Background() }
+func (*exampleT) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+func (*exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+func (t *exampleT) Cleanup(f func())                { t.cleanups = append(t.cleanups, f) }
+
+func (t *exampleT) end() {
+	for _, f := range slices.Backward(t.cleanups) {
+		f()
 	}
+}
+
+func ExampleNew() {
+	t := new(exampleT)
+	defer t.end()
+
+	store := buckettest.New(t)
+	fmt.Println(deservesReward(t.Context(), store, 42))
+	// Output: true <nil>
 }
 
 func ExampleMock() {
-	_ = func(t *testing.T) { // a test of yours
-		mock := buckettest.NewMock(t)
-		mock.ExpectGet(databucket.Client(42), "rewarded", "1").Fails(errors.New("outage"))
-		if ok, _ := deservesReward(t.Context(), mock.Store, 42); ok {
-			t.Error("an outage passed for a new character")
-		}
-	}
+	t := new(exampleT)
+	defer t.end()
+
+	mock := buckettest.NewMock(t)
+	mock.ExpectGet(databucket.Client(42), "rewarded", "1").Fails(errors.New("outage"))
+	mock.ExpectSet(databucket.Client(42), "rewarded", "1") // which the code never calls
+	fmt.Println(deservesReward(t.Context(), mock.Store, 42))
+	// Output:
+	// false databucket: get client:42 "rewarded": outage
+	// buckettest: expected a Set of client:42 "rewarded", which never reached the database
 }
 
-// Plain sqlmock works too, with [databucket.New]. Only the SQL of a flat Get,
-// Set and Delete, and of Load, is sure to stay as it is.
+// Plain sqlmock works too, with [databucket.New], for Load and for a flat Get, Set
+// and Delete.
 func Example_sqlmock() {
 	db, mock, err := sqlmock.New()
 	if err != nil {
