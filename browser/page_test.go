@@ -22,7 +22,8 @@ func TestEveryScreen(t *testing.T) {
 	db := sampleData(t)
 	newTab(t, newSite(t, db, db.DSN)).take(
 		step{"sign in", signIn}, step{"a lost flag", lostFlag}, step{"an edit", edit}, step{"a restore", restore}, step{"a bad script", badScript},
-		step{"a raid", raid}, step{"long text", longText}, step{"an erasure", erasure}, step{"health", health}, step{"sign out", signOut},
+		step{"a raid", raid}, step{"everyone at once", everyone}, step{"a pattern", pattern},
+		step{"long text", longText}, step{"an erasure", erasure}, step{"health", health}, step{"sign out", signOut},
 	)
 }
 
@@ -34,6 +35,10 @@ func signIn(b *tab) {
 	b.openLink(b.link(b.t, "Aria", staff.Admin), "Aria")
 	b.screen("signin")
 	b.click(send, "Find a player", "Times are in Europe/Berlin")
+	b.open("/activity", "Something stands out")
+	b.screen("activity")
+	b.open("/", "Something stands out", "By events")
+	b.screen("incident")
 	testkit.Equal(b.t, "the cookies that a script sees", evaluate[string](b, "document.cookie"), "databucket_zone=Europe/Berlin")
 	testkit.Equal(b.t, "the style sheet applies", evaluate[string](b, "getComputedStyle(document.body).display"), "flex")
 }
@@ -45,6 +50,7 @@ func lostFlag(b *tab) {
 	b.screen("search")
 	b.click("#owners a", "Global keys that name them", "In the game", "air: 1")
 	b.screen("player")
+	b.screenAt("quest-globals", "#quest-globals")
 	b.click(".tabs a:last-child", "newest first", sample.LostFlag)
 	evaluate[bool](b, `[...document.querySelectorAll("tbody tr")].find(r => r.innerText.includes("god_vxed")).querySelector("input").click(), true`)
 	b.fill("reason", "Petition 1187: the flag vanished")
@@ -104,6 +110,8 @@ func badScript(b *tab) {
 	b.screen("key")
 	b.click("a.burst", "Narrow the span")
 	b.click(`button[value*="who=account%3Aevents"]`, "220 changes newest")
+	b.open("/", "Something stands out")
+	b.click(".incident a.primary", "220 changes newest")
 	b.click("input[name^=tick-]")
 	b.click("input[name=subtract]")
 	b.fill("reason", "The event script doubled tokens")
@@ -148,6 +156,48 @@ func raid(b *tab) {
 	b.click("#all", "1 change will be undone")
 	b.click("#apply", "1 change was undone")
 	testkit.Equal(b.t, "the title", b.value(42, "title"), "")
+}
+
+func everyone(b *tab) {
+	const total = "SELECT SUM(CAST(value AS SIGNED)) FROM data_buckets WHERE `key` = 'tokens'"
+	want := b.Text("SELECT (" + total + ") + 240 * 100 + 7")
+	b.open("/key?key=tokens", "For all holders")
+	b.click("#everyone a", "Add to a key")
+	b.fill("amount", "100", "reason", "Sorry for the downtime")
+	b.screen("everyone-add")
+	b.click(send, "240 buckets will be written")
+	b.screen("everyone-preview")
+	b.Do("UPDATE data_buckets SET value = value + 7 WHERE character_id = 42 AND `key` = 'tokens'")
+	b.click("#apply", "240 buckets were written")
+	testkit.Equal(b.t, "all tokens", b.Text(total), want)
+
+	b.open("/key?key=pop.flags.air", "A path in pop")
+	b.screen("path")
+	b.click(`#everyone a[href*="rename"]`, "Rename a key")
+	b.fill("to", "pop.flags.wind", "reason", "The quest was rewritten")
+	b.screen("everyone-rename")
+	b.click(send, "120 buckets will be renamed", "renamed to pop.flags.wind")
+	b.screen("rename-preview")
+	b.click("#apply", "120 buckets were renamed")
+	testkit.Contains(b.t, b.value(2, "pop"), `"wind":"1"`)
+}
+
+func pattern(b *tab) {
+	b.open("/many", "Paste names")
+	b.fill("names", "7 9 7"+enter+"Soandos", "key", "{id}-god_vxed", "value", "1", "reason", "Vxed did not flag them")
+	b.click(send, "2 buckets will be written", "9-god_vxed", "no such character: “Soandos”", "taken once: “7”")
+	b.screen("grant-preview")
+	b.click("#apply", "2 buckets were written")
+	b.open("/key?key=7-god_vxed", "For everyone’s")
+	b.click(`.heading a[href*="%7Bid"]`, "A pattern of global keys, with 42 holders")
+	b.screen("pattern")
+	b.screenAt("pattern-holders", "#holders")
+	b.click("#everyone a.danger", "Delete a key")
+	b.fill("reason", "A new season")
+	b.screen("everyone-delete")
+	b.click(send, "42 buckets will be deleted")
+	b.click("#apply", "42 buckets were deleted")
+	testkit.Equal(b.t, "a flag", b.value(0, "9-god_vxed"), "")
 }
 
 func longText(b *tab) {

@@ -40,7 +40,9 @@ func TestTheDocumentedGrantsWithoutTheGamesTables(t *testing.T) {
 	for path, text := range map[string]string{
 		"/": "no table of names", "/?q=42": "client:42", "/?q=tok": "tokens", "/player/42": "42-flag", "/scope/bot:7": "tier", "/scope/client:*": "client:43",
 		"/key?key=tokens": "2 holders", "/key?key=42-flag": "1 holder", "/span?key=tokens": "2 changes", "/timeline": "42-flag",
-		"/timeline?of=player:42": "42-flag", "/operations": "None has been recorded", "/health": "Checks", "/restore?of=player:42": "Moment",
+		"/timeline?of=player:42": "42-flag", "/operations": "None has been recorded", "/health": "Checks",
+		"/activity": "too short", "/key?key={id}-flag": "1 holder", "/key?key={name}-flag": "no such character", "/everyone?do=add&key=tokens": "Amount",
+		"/restore?of=player:42": "Moment",
 	} {
 		b.open(path, text)
 	}
@@ -57,6 +59,12 @@ func TestTheDocumentedGrantsWithoutTheGamesTables(t *testing.T) {
 	b.fill("names", "42 43", "key", "raid", "value", "1", "reason", "Petition 3")
 	b.click(send, "2 buckets will be written")
 	b.click("#apply", "2 buckets were written")
+
+	b.open("/everyone?do=add&key={id}-flag", "Amount")
+	b.fill("amount", "2", "reason", "Petition 5")
+	b.click(send, "1 bucket will be written")
+	b.click("#apply", "1 bucket was written")
+	testkit.Equal(t, "the flag", b.value(0, "42-flag"), "3")
 
 	b.open("/erase?of=player:43", "privacy request")
 	b.fill("confirm", "Player 43", "reason", "Petition 4")

@@ -159,6 +159,12 @@ func (b *tab) fill(pairs ...string) {
 // screen checks that the page fits a phone and that every field has a label, and saves its pictures.
 func (b *tab) screen(name string) {
 	b.t.Helper()
+	b.screenAt(name, "body")
+}
+
+// screenAt is screen, with pictures that begin at an element.
+func (b *tab) screenAt(name, selector string) {
+	b.t.Helper()
 	testkit.Equal(b.t, name+": fields without a label", evaluate[string](b,
 		`[...document.querySelectorAll("input:not([type=hidden]), textarea, select")].filter(f => !f.labels.length && !f.ariaLabel).map(f => f.name).join()`), "")
 	for _, look := range []struct {
@@ -169,7 +175,7 @@ func (b *tab) screen(name string) {
 			_, err := cdp.Call(ctx, t, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
 			return err
 		}))
-		if over := evaluate[int](b, "scrollTo(0, 0), document.documentElement.scrollWidth - innerWidth"); over > 0 {
+		if over := evaluate[int](b, "document.querySelector("+strconv.Quote(selector)+").scrollIntoView(), document.documentElement.scrollWidth - innerWidth"); over > 0 {
 			b.t.Errorf("%s is %d pixels too wide at %d", name, over, look.width)
 		}
 		if *screenshots != "" {

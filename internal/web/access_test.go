@@ -64,6 +64,8 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"POST /span", staff.Repairer, span + "&of=client:42", fields(), next},
 		{"GET /many", staff.Admin, "/many", nil, done},
 		{"POST /many", staff.Admin, "/many", fields("names", "42", "key", "k", "value", "v"), next},
+		{"GET /everyone", staff.Admin, "/everyone?do=add&key=tokens", nil, done},
+		{"POST /everyone", staff.Admin, "/everyone?do=add&key=tokens", fields("amount", "5"), next},
 		{"GET /erase", staff.Admin, "/erase?of=player:42", nil, done},
 		{"POST /erase", staff.Admin, "/erase?of=player:42", fields("confirm", "Soandso"), next},
 		{"POST /changes/{id}", staff.Repairer, "OWN", nil, next},

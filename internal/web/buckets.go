@@ -18,7 +18,9 @@ type bucketList struct {
 
 type shownBucket struct {
 	Owner                 owner
+	Scope                 databucket.Scope
 	Key                   string
+	OwnKey                bool // in a list by owner, the keys differ too
 	Value                 branch
 	Expires               *moment
 	History, Edit, Delete string
@@ -30,7 +32,7 @@ func (v *visit) showBucket(about subject, b databucket.Bucket, o owner) shownBuc
 	if about.Ref == "" {
 		about = subject{Target: admin.One(b.Scope), Ref: b.Scope.String()}
 	}
-	shown := shownBucket{Owner: o, Key: b.Key, History: v.to("/timeline", "of", about.Ref, "key", b.Key)}
+	shown := shownBucket{Owner: o, Scope: b.Scope, Key: b.Key, History: v.to("/timeline", "of", about.Ref, "key", b.Key)}
 	if !b.Expires.IsZero() {
 		shown.Expires = new(v.moment(b.Expires))
 	}
@@ -88,6 +90,7 @@ func (v *visit) showBuckets(ref string) error {
 		Lists   []bucketList
 		Others  []owner // bots and an account with no bucket here
 		Next    string
+		Quest   questGlobals
 	}{Heading: v.heading(s, "buckets")}
 	if page.Next != "" {
 		screen.Next = v.here("after", page.Next)
@@ -95,6 +98,9 @@ func (v *visit) showBuckets(ref string) error {
 	var account admin.Page
 	var related []databucket.Scope
 	if p := s.Player; p != nil && cursor == "" {
+		if screen.Quest, err = v.questGlobals(s, prefix); err != nil {
+			return err
+		}
 		related = slices.Clone(p.Bots[:min(len(p.Bots), pageRows)])
 		if p.Account != (databucket.Scope{}) {
 			related = append(related, p.Account)

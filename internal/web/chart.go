@@ -19,6 +19,7 @@ type chart struct {
 	Gaps        []band
 	Most, Total int64
 	Step        string
+	OneBar      bool // and so nothing to compare, or to look closer at
 }
 
 type bar struct {
@@ -130,7 +131,7 @@ func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
 	for bar := range slices.Chunk(fine.counts, perBar) {
 		counts = append(counts, sum(bar))
 	}
-	c := &chart{Step: roughly(step), Total: sum(counts), Most: slices.Max(counts)}
+	c := &chart{Step: roughly(step), Total: sum(counts), Most: slices.Max(counts), OneBar: len(counts) == 1}
 	percent := func(bars float64) string { return fmt.Sprintf("%.2f%%", 100*bars/float64(len(counts))) }
 	level, every := spikeLevel(counts), max(1, (len(counts)+2)/6)
 	var burstFrom, burstTo int // slots

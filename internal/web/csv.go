@@ -48,6 +48,12 @@ func (v *visit) bucketsCSV() error {
 	}
 	query := admin.Query{Target: s.Shown(), Key: v.form.Get("key"), Prefix: v.form.Get("prefix")}
 	buckets := v.Admin.Buckets(v.ctx, query, nil) // Health names the rows that have no scope
+	if v.text("pattern") != "" {
+		buckets = func(yield func(databucket.Bucket, error) bool) {
+			row, _, _ := strings.Cut(query.Key, ".") // a sheet has whole rows
+			v.Admin.PatternHolders(v.ctx, row)(func(h admin.Holder, err error) bool { return yield(h.Bucket, err) })
+		}
+	}
 	if v.text("top") != "" {
 		top, err := v.top(query.Key)
 		if err != nil {
@@ -187,7 +193,11 @@ func (v *visit) rowsCSV(all rows) error {
 			if isUnread(r) {
 				now = ""
 			}
-			return sheet.Write(r.Scope.String(), name, r.Key, now, wanted, nowExpires, wantedExpires, rowNote(r))
+			note := rowNote(r)
+			if r.NewKey != "" && r.Writes {
+				note = "renamed to " + r.NewKey
+			}
+			return sheet.Write(r.Scope.String(), name, r.Key, now, wanted, nowExpires, wantedExpires, note)
 		})
 		if err != nil {
 			return err

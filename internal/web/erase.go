@@ -31,10 +31,15 @@ func (v *visit) showErase() error {
 	if err != nil {
 		return err
 	}
+	quest, err := v.questGlobals(s, "")
+	if err != nil {
+		return err
+	}
 	return v.render("erase", "Erase "+s.Title, struct {
 		About subject
 		Keys  keyChoices
-	}{s, keys})
+		Quest questGlobals
+	}{s, keys, quest})
 }
 
 func (v *visit) planErase() error {

@@ -44,62 +44,87 @@ type link struct {
 	Current  bool
 }
 
+type keyScreen struct {
+	Key     string
+	Row     string // that holds a nested key
+	Literal bool   // Holders are rows with this very key, though it looks like a path or a pattern
+	Pattern bool
+	Numbers bool // it has the {n} with which activity counts several keys as one, and so no holders
+	Holders holderList
+	Top     []shownBucket
+	Player  *subject // whom a global key seems to name
+	Wider   string   // a pattern that has this key
+	History historyState
+	Traced  bool // history can find its records
+	Chart   *chart
+	Ranges  []link
+}
+
 func (v *visit) key() error {
 	key, err := v.keyName()
 	if err != nil {
 		return err
 	}
-	screen := struct {
-		Key, Next string
-		Row       string // that holds a nested key
-		Holders   int64
-		List      bucketList
-		Top       []shownBucket
-		Player    *subject // whom a global key seems to name
-		History   historyState
-		Chart     *chart
-		Ranges    []link
-	}{Key: key, List: bucketList{ByOwner: true}}
-	page, err := v.Admin.Page(v.ctx, admin.Query{Key: key}, v.text("after"), pageRows)
+	screen := keyScreen{Key: key}
+	if err := v.readHolders(&screen); err != nil {
+		return err
+	}
+	if screen.History, err = v.historyState(); err != nil {
+		return err
+	}
+	if screen.Traced = !screen.Pattern || !strings.Contains(key, "{name}"); screen.Traced && screen.History.On {
+		if err := v.readChart(&screen); err != nil {
+			return err
+		}
+	}
+	return v.render("key", key, screen)
+}
+
+// readHolders takes a key for a path or a pattern only if no row has it as it is written.
+func (v *visit) readHolders(screen *keyScreen) error {
+	key := screen.Key
+	rows, err := v.Admin.CountHolders(v.ctx, key)
+	if err == nil {
+		screen.Row, err = v.rowOf(key)
+	}
 	if err != nil {
 		return blameInput(err)
 	}
-	if page.Next != "" {
-		screen.Next = v.here("after", page.Next) + "#holders"
-	}
-	if screen.Holders, err = v.Admin.CountHolders(v.ctx, key); err != nil {
+	switch isPattern := admin.IsKeyPattern(key); {
+	case rows > 0:
+		screen.Literal = isPattern || strings.Contains(key, ".")
+	case isPattern || screen.Row != "":
+		screen.Pattern = isPattern
+		screen.Holders, err = v.foundHolders(key)
 		return err
-	}
-	if screen.Holders == 0 {
-		if screen.Row, err = v.rowOf(key); err != nil {
-			return err
+	case strings.Contains(key, "{n}"):
+		if screen.Numbers = true; strings.Count(key, "{n}") == 1 && key != "{n}" {
+			screen.Wider = strings.Replace(key, "{n}", "{id}", 1)
 		}
+		return nil
+	}
+	if screen.Holders, err = v.rowHolders(key, rows); err != nil {
+		return err
 	}
 	top, err := v.top(key)
 	if err != nil {
 		return err
 	}
-	ownerOf, err := ownersOf(v, append(top, page.Buckets...), bucketScope)
-	if err != nil {
-		return err
-	}
-	for _, b := range page.Buckets {
-		screen.List.Rows = append(screen.List.Rows, v.showBucket(subject{}, b, ownerOf(b.Scope)))
-	}
+	ownerOf, err := ownersOf(v, top, bucketScope)
 	for _, b := range top {
 		screen.Top = append(screen.Top, v.showBucket(subject{}, b, ownerOf(b.Scope)))
 	}
-	if len(page.Buckets) == 0 || page.Buckets[0].Scope == databucket.Global() {
-		if target, ok, err := v.Admin.PlayerOf(v.ctx, databucket.Global(), key); err != nil {
-			return err
-		} else if ok {
-			screen.Player = new(v.playerSubject(target))
-		}
-	}
-
-	if screen.History, err = v.historyState(); err != nil {
+	if first := screen.Holders.Rows; err != nil || len(first) > 0 && first[0].Scope != databucket.Global() {
 		return err
 	}
+	target, ok, err := v.Admin.PlayerOf(v.ctx, databucket.Global(), key)
+	if ok {
+		screen.Player, screen.Wider = new(v.playerSubject(target)), playersPattern(key, target.Player)
+	}
+	return err
+}
+
+func (v *visit) readChart(screen *keyScreen) error {
 	length := 24 * time.Hour
 	for _, r := range chartRanges {
 		if r.name == v.text("last") {
@@ -109,17 +134,24 @@ func (v *visit) key() error {
 	for _, r := range chartRanges {
 		screen.Ranges = append(screen.Ranges, link{r.name, v.here("last", r.name), r.length == length})
 	}
-	if screen.History.On {
-		now, err := v.history.Now(v.ctx)
-		if err != nil {
-			return err
-		}
-		since := now.Add(-length).Truncate(chartStep(length))
-		if screen.Chart, err = v.chart(wholeSeconds(history.Filter{Key: key, Since: since, Until: now}), screen.History); err != nil {
-			return err
-		}
+	now, err := v.history.Now(v.ctx)
+	if err != nil {
+		return err
 	}
-	return v.render("key", key, screen)
+	f := history.Filter{Key: screen.Key, Since: now.Add(-length).Truncate(chartStep(length)), Until: now}
+	if screen.Pattern {
+		f.Scope = databucket.Global()
+	}
+	screen.Chart, err = v.chart(wholeSeconds(f), screen.History)
+	return err
+}
+
+// Of is whose records the key's timeline and span have.
+func (s keyScreen) Of() string {
+	if s.Pattern {
+		return databucket.Global().String()
+	}
+	return ""
 }
 
 var chartRanges = []struct {

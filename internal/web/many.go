@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/words"
@@ -49,13 +51,35 @@ func (v *visit) planMany() error {
 	if len(names.Found) == 0 {
 		return v.refuse(v.showMany, mistake("%s", strings.Join(notes, "\n")))
 	}
+	clients := make([]databucket.Scope, len(names.Found))
 	edits := make([]admin.Edit, len(names.Found))
 	for i, found := range names.Found {
-		edits[i], edits[i].Scope = edit, found.Scope
+		clients[i], edits[i], edits[i].Scope = found.Scope, edit, found.Scope
+	}
+	if strings.Contains(edit.Key, "{id}") { // the preview's rows have no names, since they are global
+		notes = append(notes, idNote(names.Found)...)
 	}
 	a := v.Admin
 	return v.propose(proposal{title: verb + " " + edit.Key + " for " + words.Count(int64(len(edits)), "player"), words: writing, notes: notes, form: v.showMany,
-		plan: func(ctx context.Context, _ admin.Progress) (*admin.Plan, error) { return a.PlanEdits(ctx, edits...) }})
+		plan: func(ctx context.Context, _ admin.Progress) (*admin.Plan, error) {
+			if admin.IsKeyPattern(edit.Key) {
+				return a.PlanGrant(ctx, edit, clients...)
+			}
+			return a.PlanEdits(ctx, edits...)
+		}})
+}
+
+func idNote(found []admin.NamedOwner) []string {
+	var named []string
+	for _, o := range found {
+		if o.Name != "" {
+			named = append(named, fmt.Sprint(o.Name, " is ", o.Scope.ID()))
+		}
+	}
+	if named == nil {
+		return nil
+	}
+	return []string{"In the keys, " + someOf(named, pageRows) + "."}
 }
 
 // nameNotes name all that is amiss with a pasted list. A name that is there twice may stand in for one that is missing.

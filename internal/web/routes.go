@@ -54,6 +54,8 @@ var routes = []route{
 
 	{"GET /many", staff.Admin, (*visit).showMany},
 	{"POST /many", staff.Admin, (*visit).planMany},
+	{"GET /everyone", staff.Admin, (*visit).showEveryone},
+	{"POST /everyone", staff.Admin, (*visit).planEveryone},
 	{"GET /erase", staff.Admin, (*visit).showErase},
 	{"POST /erase", staff.Admin, (*visit).planErase},
 

@@ -2,6 +2,7 @@ package web
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -79,6 +80,9 @@ func (v *visit) find(text string, limit int) (admin.Found, error) {
 		found.Owners = append([]admin.NamedOwner{{Scope: databucket.Client(id)}}, found.Owners...)
 	}
 	row, err := v.rowOf(text)
+	if (row != "" || admin.IsKeyPattern(text)) && !slices.Contains(found.Keys, text) {
+		found.Keys = append(found.Keys, text)
+	}
 	if row != "" {
 		found.Keys = append(found.Keys, row)
 	}
