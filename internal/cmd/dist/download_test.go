@@ -79,6 +79,7 @@ func checkContents(t *testing.T, p platform, folder string) {
 		return string(content)
 	}
 	testkit.Contains(t, read("LICENSE"), "The databucket authors")
+	testkit.Contains(t, read("CHANGELOG.md"), "databucket_locks")
 	testkit.Contains(t, read("definitions/databucket.d.lua"), "RegisterServerEvent")
 	testkit.Contains(t, read("docs/download.md"), checksumsFile)
 	notices := read("NOTICES.txt")

@@ -53,6 +53,7 @@ var programs = []struct{ name, pkg string }{
 var copied = []struct{ name, source string }{
 	{"LICENSE", "LICENSE"},
 	{"README.md", "README.md"},
+	{"CHANGELOG.md", "CHANGELOG.md"},
 	{"docs", "docs"},
 	{"scripts", "cmd/databucket-world/scripts"},
 	{"tests", "cmd/databucket-world/tests"},
