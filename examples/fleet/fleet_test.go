@@ -20,7 +20,7 @@ func TestSmallFleetReadsNothingStale(t *testing.T) {
 	testkit.NeedProgram(t)
 	var out strings.Builder
 	testkit.Must(t, run(t.Context(), plan{Clients: 40, Buckets: 5, Processes: 2, Turns: 12, Quiet: time.Nanosecond}, "6", &out))
-	for _, want := range []string{`stale reads +0\n`, `statements for each write +\d\.\d+\n`, `operations +5\d\d\d\n`} {
+	for _, want := range []string{`stale reads +0\n`, `connections +[1-9]\d*\n`, `operations +5\d\d\d\n`} {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

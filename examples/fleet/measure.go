@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 type measurement struct {
 	report
 	elapsed, serverCPU, zoneCPU, quietCPU time.Duration
-	connections, writeStatements          int
+	connections                           int
 }
 
 func (m measurement) figures(p plan) [][2]string {
@@ -29,7 +28,6 @@ func (m measurement) figures(p plan) [][2]string {
 		{"database CPU for each operation", micros(m.serverCPU / time.Duration(ops))},
 		{"zone CPU for each operation", micros(m.zoneCPU / time.Duration(ops))},
 		{"connections", strconv.Itoa(m.connections)},
-		{"statements for each write", fmt.Sprintf("%.3f", float64(m.writeStatements)/float64(m.Writes))},
 		{"refresh: share of one database core", fmt.Sprintf("%.1f%%", 100*refresh)},
 		{"refresh: share of the database's work", fmt.Sprintf("%.1f%%", 100*refresh*m.elapsed.Seconds()/m.serverCPU.Seconds())},
 		{"stale reads", strconv.Itoa(m.Stale)},
@@ -38,23 +36,7 @@ func (m measurement) figures(p plan) [][2]string {
 
 // measureTurns has the clients read, write and change zone as fast as they can.
 func (w world) measureTurns(ctx context.Context, p plan) (m measurement, err error) {
-	db, server, f := w.db, w.server, w.fleet
-	status := func(names string) (sum int) {
-		rows, queryErr := db.QueryContext(ctx, "SHOW GLOBAL STATUS WHERE Variable_name IN ("+names+")")
-		if err = errors.Join(err, queryErr); queryErr != nil {
-			return 0
-		}
-		defer rows.Close()
-		for rows.Next() {
-			var name string
-			var n int
-			err = errors.Join(err, rows.Scan(&name, &n))
-			sum += n
-		}
-		err = errors.Join(err, rows.Err())
-		return sum
-	}
-	const writes = "'Com_insert', 'Com_update', 'Com_delete', 'Com_begin', 'Com_commit'"
+	server, f := w.server, w.fleet
 
 	// While nobody plays, the refresh is all that the database does.
 	m.quietCPU = -cpuTime(server.PID())
@@ -65,7 +47,7 @@ func (w world) measureTurns(ctx context.Context, p plan) (m measurement, err err
 	}
 	m.quietCPU += cpuTime(server.PID())
 
-	start, statements, serverCPU, zoneCPU := time.Now(), status(writes), cpuTime(server.PID()), f.cpuTime()
+	start, serverCPU, zoneCPU := time.Now(), cpuTime(server.PID()), f.cpuTime()
 	for turn := 1; turn <= p.Turns; turn++ {
 		r, err := f.play(turn)
 		if err != nil {
@@ -74,6 +56,8 @@ func (w world) measureTurns(ctx context.Context, p plan) (m measurement, err err
 		m.add(r)
 	}
 	m.elapsed, m.serverCPU, m.zoneCPU = time.Since(start), cpuTime(server.PID())-serverCPU, f.cpuTime()-zoneCPU
-	m.writeStatements, m.connections = status(writes)-statements, status("'Max_used_connections'")-1 // less our own
+	var name string
+	err = w.db.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Max_used_connections'").Scan(&name, &m.connections)
+	m.connections-- // our own
 	return m, err
 }

@@ -25,14 +25,13 @@ const (
 
 // A report is what a process did in one turn.
 type report struct {
-	Latencies     []time.Duration
-	Writes, Stale int
-	Ticks         tickReport
+	Latencies []time.Duration
+	Stale     int
+	Ticks     tickReport
 }
 
 func (r *report) add(other report) {
 	r.Latencies = append(r.Latencies, other.Latencies...)
-	r.Writes += other.Writes
 	r.Stale += other.Stale
 	r.Ticks.add(other.Ticks)
 }
@@ -121,7 +120,7 @@ func (z *zone) play(ctx context.Context, turn int, clients []int) {
 	z.report = report{}
 	value, last := strconv.Itoa(turn), strconv.Itoa(turn-1)
 	for i := z.id; i < globals && turn > 0; i += z.Zones {
-		z.write(func() error { return z.store.Set(ctx, databucket.Global(), globalKey(i), value) })
+		z.time(func() error { return z.store.Set(ctx, databucket.Global(), globalKey(i), value) })
 	}
 	for _, c := range clients {
 		if z.players[c] == nil {
@@ -139,7 +138,7 @@ func (z *zone) play(ctx context.Context, turn int, clients []int) {
 			bucket := [...]int{z.bucketOf(turn - 1), z.random.IntN(z.Buckets)}[z.random.IntN(2)]
 			z.read(func() (string, bool, error) { return z.getOwn(ctx, player, bucketKey(bucket)) }, z.valueOf(bucket, turn-1))
 			z.read(func() (string, bool, error) { return z.getOwn(ctx, player, "never_set") }, absent)
-			z.write(func() error { return player.Set(bucketKey(z.bucketOf(turn)), value) })
+			z.time(func() error { return player.Set(bucketKey(z.bucketOf(turn)), value) })
 			for range 7 { // as in real scripts, most calls are for globals
 				key := globalKey(z.random.IntN(globals))
 				z.read(func() (string, bool, error) { return z.store.Get(ctx, databucket.Global(), key) }, last, value)
@@ -186,11 +185,6 @@ func (z *zone) time(call func() error) {
 		z.err = err
 	}
 	z.report.Latencies = append(z.report.Latencies, time.Since(start))
-}
-
-func (z *zone) write(call func() error) {
-	z.report.Writes++
-	z.time(call)
 }
 
 // read counts a stale read unless get gives one of the right values.
