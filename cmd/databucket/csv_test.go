@@ -63,6 +63,8 @@ func TestAnEditedSheetKeepsWhatPlayersEarned(t *testing.T) {
 	o.run(0, "import", o.file("scope,key,value\nclient:1,tokens,92"), "--csv", "--overwrite")
 	o.run(0, "import", o.file(`{"scope":"client:1","key":"tokens","value":"93"}`), "--overwrite")
 	testkit.Equal(t, "with no expiry given", o.Text(rows), "93/4000000000,77/0,x/0,77/0,1/0")
+	o.run(0, "import", o.file("scope,key,value\nclient:1,tokens,94"), "--csv", "--replace", "--yes")
+	testkit.Equal(t, "and replacing", o.Text(rows), "94/4000000000,77/0,x/0,77/0,1/0")
 }
 
 func TestASheetChangesOnlyWhatWasEdited(t *testing.T) {

@@ -30,11 +30,12 @@ type span struct{ start, size int64 }
 type filedBucket struct {
 	Key, Value           string
 	Expires              int64
+	KeepExpiry           bool   `json:",omitempty"`
 	IfFilled, IfExpiring string `json:",omitempty"`
 }
 
 func (f *ownerFile) add(_ context.Context, s step) error {
-	line, err := json.Marshal(filedBucket{s.Key, s.New.Value, when.Unix(s.New.Expires), s.IfFilled, s.IfExpiring})
+	line, err := json.Marshal(filedBucket{s.Key, s.New.Value, when.Unix(s.New.Expires), s.KeepExpiry, s.IfFilled, s.IfExpiring})
 	if err != nil {
 		return err
 	}
@@ -54,7 +55,8 @@ func (f *ownerFile) stepsOf(scope databucket.Scope, force bool, now time.Time) (
 			return nil, err
 		}
 		s := storing(databucket.Bucket{Scope: scope, Key: b.Key, Value: b.Value, Expires: when.FromUnix(b.Expires)})
-		if s.Force, s.IfFilled, s.IfExpiring = force, b.IfFilled, b.IfExpiring; !hasExpired(s.New.Expires, now) {
+		s.Force, s.KeepExpiry, s.IfFilled, s.IfExpiring = force, b.KeepExpiry, b.IfFilled, b.IfExpiring
+		if !hasExpired(s.New.Expires, now) {
 			steps = append(steps, s)
 		}
 	}
