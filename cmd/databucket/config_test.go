@@ -34,6 +34,7 @@ func TestParseConfig(t *testing.T) {
 	for raw, want := range map[string]string{`"a@b:/?(c)"`: "a@b:/?(c)", "12345": "12345", "null": "eq", "\"\" /* none */ // yet\n": ""} {
 		dsns, err := parse(`, "password": ` + raw)
 		testkit.Must(t, err)
+		testkit.Equal(t, "logins to try", len(dsns), 1)
 		cfg, err := mysql.ParseDSN(dsns[0])
 		testkit.Must(t, err)
 		testkit.Equal(t, "settings", [...]string{cfg.User, cfg.Passwd, cfg.Addr, cfg.DBName}, [...]string{"eq", want, "[::1]:3306", "p/q"})

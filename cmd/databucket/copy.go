@@ -29,7 +29,11 @@ func (a *app) copyScope() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		to, err := a.admin.Resolve(ctx, args[1])
+		typed, err := a.admin.CheckTyped(ctx, args[1])
+		if err != nil {
+			return err
+		}
+		to, err := a.admin.Resolve(ctx, typed)
 		if err != nil {
 			return err
 		}

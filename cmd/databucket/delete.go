@@ -54,7 +54,13 @@ func (a *app) delete() *cobra.Command {
 			d.Target = t
 			return a.admin.PlanDelete(cmd.Context(), d, progress)
 		}
-		if d.Key == "" || !d.Target.One() {
+		holders := admin.Holders{Target: d.Target, Key: d.Key, Literal: *literal}
+		if holders.IsPattern() {
+			j.plan = func(_ admin.Target, progress admin.Progress) (*admin.Plan, error) {
+				return a.admin.PlanDeleteKey(cmd.Context(), holders, progress)
+			}
+		}
+		if d.Key == "" || !d.Target.One() || holders.IsPattern() {
 			return a.carryOut(cmd, j)
 		}
 		return a.deleteOne(cmd, j, key{d.Key, *literal})
@@ -82,7 +88,7 @@ func deleting(args []string, which func(*admin.Plan) string) job {
 		args: args, done: "deleted",
 		action: func(p *admin.Plan) string { return "delete " + p.Deletes.Describe(which(p)) },
 		outcome: func(_ *admin.Plan, done admin.Result) (string, counts) {
-			return "deleted " + count(done.Deleted, "bucket"), counts{"deleted": done.Deleted}
+			return "deleted " + count(done.Deleted, "bucket"), counts{"deleted": done.Deleted}.withLeft(done)
 		},
 	}
 }

@@ -80,6 +80,8 @@ func (a *app) importFile() *cobra.Command {
 
 func importRemedy(err error) string {
 	switch {
+	case errors.Is(err, bucketfile.ErrNotCSV):
+		return "; give --csv=false, or name it FILE.jsonl"
 	case errors.Is(err, bucketfile.ErrNoKeyColumn):
 		return "; add the column, or give --key"
 	case errors.Is(err, bucketfile.ErrNoValueColumn):

@@ -206,6 +206,11 @@ func TestImportOfAnotherFormatSaysSoBriefly(t *testing.T) {
 	message := o.refuses("import", o.file("scope,key,value\n"+strings.Repeat("client:1,k,v\n", 3000)))
 	testkit.Contains(t, message, "line 1:", "3,001 bad lines, of which 3 are shown", `{"scope":"client:42"`)
 	testkit.Equal(t, "lines", strings.Count(message, "\n"), 4)
+
+	misnamed := filepath.Join(t.TempDir(), "export.csv")
+	testkit.Must(t, os.WriteFile(misnamed, []byte(`{"scope":"global","key":"k","value":"v"}`), 0o600))
+	testkit.Contains(t, o.refuses("import", misnamed), "JSON and not CSV", "--csv=false")
+	o.prints("wrote 1 bucket\n", "import", misnamed, "--csv=false")
 }
 
 func TestOverwritingAsksOnATerminal(t *testing.T) {

@@ -36,6 +36,29 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestAnAccountWhoseNameIsAnotherOnesID(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Do("CREATE TABLE account (id int PRIMARY KEY, name varchar(30))")
+	o.Do("INSERT INTO account VALUES (7, '123'), (123, 'other'), (9, '9')")
+	for _, scope := range []string{"account:#123", "account:7", "account:9"} {
+		o.prints("", "set", scope, "k", scope)
+	}
+	testkit.Equal(t, "rows", o.Text("SELECT GROUP_CONCAT(account_id, '=', value ORDER BY id) FROM data_buckets"), "123=account:#123,7=account:7,9=account:9")
+	for _, args := range [][]string{{"set", "account:123", "k", "v"}, {"delete", "account:123", "--all", "--yes"}, {"copy", "account:9", "account:123", "--overwrite"}} {
+		testkit.Contains(t, o.refuses(args...), "account:#123 for that id", "account:#7 for the account of that name")
+	}
+}
+
+func TestDeletingByAPatternAsks(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t).withSoandso()
+	testkit.Contains(t, o.refuses("delete", "global", "{id}-god_vxed"), "delete 3 buckets", "--yes")
+	o.run(1, "delete", "global", "{id}-god_vxed", "--literal")
+	o.prints("deleted 3 buckets\n", "delete", "global", "{id}-god_vxed", "--yes")
+	testkit.Equal(t, "keys", o.Text(globalKeys), "Soandso-zimloro lockout_42 lockoutx42 a_42_b")
+}
+
 func TestListingManyOwners(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t).withPlayers()

@@ -168,6 +168,27 @@ func (a *Admin) Resolve(ctx context.Context, text string) (Target, error) {
 	return Target{Selection: s}, nil
 }
 
+// CheckTyped refuses a typed account:123 if 123 is also the name of another account, as
+// only an account's can be. It returns the scope for [Admin.Resolve]: account:#123 insists on the id.
+func (a *Admin) CheckTyped(ctx context.Context, text string) (string, error) {
+	who, isAccount := strings.CutPrefix(tidyScope(text), "account:")
+	id, insists := strings.CutPrefix(who, "#")
+	scope, err := databucket.ParseScope("account:" + id)
+	switch {
+	case !isAccount || err != nil:
+		return text, nil //nolint:nilerr // it is no account's id
+	case insists:
+		return scope.String(), nil
+	}
+	namesakes, _, err := a.named(ctx, databucket.KindAccount, id, false)
+	for _, o := range namesakes {
+		if o.ID != scope.ID() {
+			return "", refusal(fmt.Errorf("account:%s could be an id or a name; give account:#%s for that id, or account:#%d for the account of that name", id, id, o.ID))
+		}
+	}
+	return text, err
+}
+
 // ResolveOne is [Admin.Resolve] for a single owner.
 func (a *Admin) ResolveOne(ctx context.Context, text string) (databucket.Scope, error) {
 	t, err := a.Resolve(ctx, text)

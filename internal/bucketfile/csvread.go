@@ -1,6 +1,7 @@
 package bucketfile
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,9 @@ var (
 	ErrNoValueColumn = errors.New("there is no value column, and no value was given")
 	ErrValueUnused   = errors.New("the file has a value column, so the value that was given would not be used")
 )
+
+// ErrNotCSV reports JSON where a sheet was expected.
+var ErrNotCSV = errors.New("it begins with {, so it is JSON and not CSV")
 
 // Defaults fill in what a sheet lacks.
 type Defaults struct {
@@ -42,7 +46,13 @@ type sheet struct {
 // ReadSheet visits the rows of a CSV file.
 func ReadSheet(r io.Reader, d Defaults, visit Visitor) error {
 	s := &sheet{Defaults: d}
-	return eachRow(DecodeText(r), func(line int, cells []string, bad error) error {
+	text := bufio.NewReader(DecodeText(r))
+	if start, err := text.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	} else if string(start) == "{" {
+		return ErrNotCSV
+	}
+	return eachRow(text, func(line int, cells []string, bad error) error {
 		if s.columns == nil {
 			isHeader := true
 			if bad == nil {
