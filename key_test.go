@@ -417,7 +417,7 @@ func TestUpdate(t *testing.T) {
 		return err
 	})
 	const after = `{"Level":40,"Pet":{"Age":1.50}}`
-	z.want(alice, "profile", after)
+	z.want(alice, "profile", after, databucket.Fresh())
 	z.expires(alice, "profile", 3600)
 
 	testkit.Equal(t, "its own error", key.Update(ctx, z.Store, alice, func(p *older) error { p.Level = 0; return errBroken }), errBroken)

@@ -2,6 +2,7 @@ package databucket_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"go/build"
@@ -92,7 +93,10 @@ func TestCarelessServerAndDSN(t *testing.T) {
 	z.wantAt(0, alice, "text", `abc\'🐉`)
 
 	// New cannot set a caller's sessions up, so it says what they lack.
-	lax, err := databucket.New(outside.DB)
+	careless, err := sql.Open("mysql", dsn)
+	must(t, err)
+	defer careless.Close()
+	lax, err := databucket.New(careless)
 	must(t, err)
 	for range 2 {
 		testkit.Fails(t, errOf(lax.Incr(t.Context(), global, "n", 1)), "sql_select_limit", "autocommit=1", "STRICT_ALL_TABLES", "or use Open")

@@ -83,6 +83,9 @@ func (c *txCall) transact(ctx context.Context, fn func(*Tx) error) error {
 
 // call binds the transaction to the holds as they are now.
 func (c *txCall) call(ctx context.Context, work func() error) error {
+	if err := c.checkSessions(); err != nil {
+		return err
+	}
 	c.view = c.store.cache.ViewHolds()
 	defer c.view.Close()
 	return c.store.call(ctx, func() error {

@@ -121,8 +121,8 @@ func TestTransactHasNoWriteSkew(t *testing.T) {
 func TestTransactReportsBothErrors(t *testing.T) {
 	t.Parallel()
 	z, own := newZone(t), errors.New("no sword")
+	z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
 	err := z.Transact(t.Context(), func(tx *databucket.Tx) error {
-		z.sql.Do("RENAME TABLE data_buckets TO elsewhere")
 		_, _ = tx.Incr(alice, "k", 1)
 		return own
 	})
