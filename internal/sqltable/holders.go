@@ -1,13 +1,13 @@
 package sqltable
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
@@ -20,18 +20,8 @@ type holders struct {
 
 // holdersIn takes a table and its arguments.
 func holdersIn(table string, args []any, kind core.Kind, key string, now int64) holders {
-	h := holders{table + " WHERE `key` = ? AND " + Live, append(args, key, now-1), "zone_id, instance_id"}
-	for _, other := range core.ColumnKinds {
-		if other == kind {
-			h.query += " AND " + other.Column() + " > 0"
-		} else {
-			h.query += " AND " + other.Column() + " = 0"
-		}
-	}
-	if kind != core.Zone {
-		h.query, h.order = h.query+" AND instance_id = 0", cmp.Or(kind.Column(), "id")
-	}
-	return h
+	r := layout.ByOwner(kind)
+	return holders{table + " WHERE `key` = ? AND " + Live + " AND " + r.Where, append(args, key, now-1), r.Order}
 }
 
 // holders also sees the drafts, which reach the table only at the commit. It leaves
@@ -50,20 +40,13 @@ func (t *tx) holders(kind core.Kind, key string, now int64) holders {
 			args = append(AppendKey(args, r.Key), after.Value, int64(after.Expires))
 		}
 	}
-	return holdersIn("(SELECT "+wholeColumns+" FROM "+ByKey+" WHERE `key` = ? AND id NOT IN "+numberList(changed)+drafts.String()+") AS data_buckets",
+	return holdersIn("(SELECT "+layout.RowColumns+" FROM "+ByKey+" WHERE `key` = ? AND id NOT IN "+numberList(changed)+drafts.String()+") AS data_buckets",
 		args, kind, key, now)
 }
 
 // HoldersPage reads the next holders of a key, after a row unless that is nil.
 func (c *Client) HoldersPage(ctx context.Context, kind core.Kind, key string, after *core.KeyedRow, now int64) ([]core.KeyedRow, error) {
-	h := holdersIn(ByKey, nil, kind, key, now)
-	if after != nil {
-		column, last := kind.Column(), after.Scope
-		h.query += " AND " + column + " >= ? AND (" + column + " > ? OR instance_id > ?)"
-		h.args = append(h.args, last.ID, last.ID, uint64(last.Instance))
-	}
-	page, err := selectWhole(ctx, c.Conn, h.query+" ORDER BY "+h.order+" LIMIT "+strconv.Itoa(PageSize), h.args...)
-	return page, c.Failed(err)
+	return c.page(ctx, layout.ByOwner(kind).And("`key` = ?", key), after, now)
 }
 
 const (
@@ -90,7 +73,8 @@ func (t *tx) Top(kind core.Kind, key string, n int, now int64) ([]core.KeyedRow,
 }
 
 func (h holders) top(ctx context.Context, from sqlconn.Source, n int) ([]core.KeyedRow, error) {
-	return selectWhole(ctx, from, h.query+" AND "+isInteger+" ORDER BY "+integerValue+" DESC, "+h.order+" LIMIT "+strconv.Itoa(n), h.args...)
+	return keyed(sqlconn.Select[layout.Row](ctx, from,
+		"SELECT "+layout.RowColumns+" FROM "+h.query+" AND "+isInteger+" ORDER BY "+integerValue+" DESC, "+h.order+" LIMIT "+strconv.Itoa(n), h.args...))
 }
 
 // Rank counts the rows that Top would give up to k's, and with it. It is 0 if Top

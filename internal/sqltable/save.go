@@ -62,6 +62,15 @@ func (w Writer) Save(ctx context.Context, tx *sqlconn.Tx, changes []Change) erro
 		}
 	}
 	exec := func(query string, args ...any) { _, _ = tx.Exec(ctx, query, args...) } // tx keeps the first failure
+	// lockSlots returns what must follow an expiry, in a statement that gives rows their keys.
+	lockSlots := func(part ...Change) string {
+		if slots := w.slotsOf(part); len(slots) > 0 && w.server.Cluster {
+			exec(touchSlots(slots))
+		} else if len(slots) > 0 {
+			return " | " + afterSlots(slots, w.slotLock)
+		}
+		return ""
+	}
 	for part := range slices.Chunk(gone, maxRowsPerUpdate) {
 		exec(layout.DeleteByID("data_buckets", part))
 	}
@@ -70,16 +79,10 @@ func (w Writer) Save(ctx context.Context, tx *sqlconn.Tx, changes []Change) erro
 		exec(query, args...)
 	}
 	for _, c := range respelled {
-		exec("UPDATE "+byID+" SET `key` = "+w.mark()+", value = "+w.mark()+", expires = ? WHERE id = ?", w.text(c.Key), w.text(c.Value), int64(c.Expires), c.ID)
+		exec("UPDATE "+byID+" SET `key` = "+w.mark()+", value = "+w.mark()+", expires = ?"+lockSlots(c)+" WHERE id = ?", w.text(c.Key), w.text(c.Value), int64(c.Expires), c.ID)
 	}
 	for part := range thatFit(inserts, maxRowsPerStatement, w.server.MaxPacket, Change.size) {
-		var lockSlots string
-		if slots := w.slotsOf(part); len(slots) > 0 && w.server.Cluster {
-			exec(touchSlots(slots))
-		} else if len(slots) > 0 {
-			lockSlots = " | " + afterSlots(slots, w.slotLock)
-		}
-		query, args := w.insert(part, lockSlots)
+		query, args := w.insert(part, lockSlots(part...))
 		exec(query, args...)
 	}
 	return tx.Err()

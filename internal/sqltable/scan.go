@@ -5,54 +5,38 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // PageSize is the most rows in a page.
 const PageSize = 500
 
-const wholeColumns = "id, `key`, " + core.ScopeColumns + ", value, expires"
-
-// A wholeRow receives wholeColumns.
-type wholeRow struct {
-	Stored
-	core.ScopeRow
-	ID  uint64
-	Key sql.NullString
-}
-
-// keyed fails for a row that has no valid scope or key.
-func (w *wholeRow) keyed() (core.KeyedRow, error) {
-	scope, err := w.Owner()
-	if err != nil {
-		err = fmt.Errorf("%w: %w", core.ErrInvalidScope, err)
-	} else if w.Key.String == "" {
-		err = fmt.Errorf("%w: it is empty or NULL", core.ErrInvalidKey)
-	}
-	if err != nil {
-		err = fmt.Errorf("row %d, key %s: %w", w.ID, core.Quote(w.Key.String), err)
-	}
-	return core.KeyedRow{RowKey: core.RowKey{Scope: scope, Key: w.Key.String}, Row: w.Row()}, err
-}
-
-// selectWhole selects wholeColumns from the rest of a query.
-func selectWhole(ctx context.Context, from sqlconn.Source, rest string, args ...any) ([]core.KeyedRow, error) {
-	found, err := sqlconn.Select[wholeRow](ctx, from, "SELECT "+wholeColumns+" FROM "+rest, args...)
+// keyed passes a row that has no key, and fails for one that has no valid scope.
+func keyed(found []layout.Row, err error) ([]core.KeyedRow, error) {
 	if err != nil {
 		return nil, err
 	}
 	rows := make([]core.KeyedRow, len(found))
 	for i := range found {
-		if rows[i], err = found[i].keyed(); err != nil && !errors.Is(err, core.ErrInvalidKey) {
+		if rows[i], err = found[i].Keyed(); err != nil && !errors.Is(err, core.ErrInvalidKey) {
 			return nil, err
 		}
 	}
 	return rows, nil
+}
+
+// page reads a range's next live rows, after a row unless that is nil.
+func (c *Client) page(ctx context.Context, r layout.Range, after *core.KeyedRow, now int64) ([]core.KeyedRow, error) {
+	var at *layout.Position
+	if after != nil {
+		at = &layout.Position{Key: []byte(after.Key), Owner: after.Scope.ID, Instance: uint64(after.Scope.Instance)}
+	}
+	rows, err := keyed(r.And(Live, now-1).Page(ctx, c.Conn, at, PageSize))
+	return rows, c.Failed(err)
 }
 
 func prefixArgs(scope core.ScopeID, prefix string) []any {
@@ -61,31 +45,19 @@ func prefixArgs(scope core.ScopeID, prefix string) []any {
 
 // ListPage reads a scope's next live rows with a prefix, after a row unless that is nil.
 func (c *Client) ListPage(ctx context.Context, scope core.ScopeID, prefix string, after *core.KeyedRow, now int64) ([]core.KeyedRow, error) {
-	where, args := hasPrefix+" AND "+inScope+" AND "+Live, append(prefixArgs(scope, prefix), now-1)
-	if after != nil {
-		where, args = where+" AND `key` > ?", append(args, after.Key)
-	}
-	from := "data_buckets"
-	if scope.Kind == core.Global || scope.Kind == core.NPC {
-		from = ByKey // the other indexes would read and sort most of the table for each page
-	}
-	page, err := selectWhole(ctx, c.Conn, from+" WHERE "+where+" ORDER BY `key` LIMIT "+strconv.Itoa(PageSize), args...)
-	if after != nil && len(page) == PageSize && page[PageSize-1].Key == after.Key {
-		return nil, errors.New("the connection's character set cannot spell a stored key")
-	}
-	return page, c.Failed(err)
+	return c.page(ctx, layout.ByKey(scope).And(hasPrefix, sqlconn.Prefix(prefix)), after, now)
 }
 
 // All streams every live row until visit returns false. One statement is one snapshot.
 func (c *Client) All(ctx context.Context, now int64, visit func(core.KeyedRow, error) bool) error {
-	var w wholeRow
-	dest := []any{&w.ID, &w.Key, &w.Account, &w.Character, &w.NPC, &w.Bot, &w.Zone, &w.Instance, &w.Value, &w.Expires}
+	var row layout.Row
+	dest := row.Fields()
 	return c.Failed(c.Conn.Stream(ctx, func(rows *sql.Rows) (bool, error) {
 		if err := rows.Scan(dest...); err != nil {
 			return false, err
 		}
-		return visit(w.keyed()), nil
-	}, "SELECT "+wholeColumns+" FROM data_buckets WHERE "+Live+" ORDER BY id", now-1))
+		return visit(row.Keyed()), nil
+	}, "SELECT "+layout.RowColumns+" FROM data_buckets WHERE "+Live+" ORDER BY id", now-1))
 }
 
 func (t *tx) Keys(scope core.ScopeID, prefix string) ([]core.RowKey, error) {
