@@ -25,7 +25,7 @@ import (
 // [ErrInvalidKey]. One whose expiry has passed, or that is nested in a row which
 // expires, is [ErrInvalidExpiry].
 func (s *Store) Once(ctx context.Context, scope Scope, receipt string, fn func(*Tx) error, opts ...WriteOption) (ran bool, err error) {
-	return s.newTxCall(ctx).once(ctx, scope, receipt, fn, forWrite(opts))
+	return s.newTxCall().once(ctx, scope, receipt, fn, forWrite(opts))
 }
 
 func (c *txCall) once(ctx context.Context, scope Scope, receipt string, fn func(*Tx) error, o writeOptions) (ran bool, err error) {

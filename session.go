@@ -139,13 +139,13 @@ func (s *Session) Transact(ctx context.Context, fn func(*Tx) error, with ...*Ses
 	if slices.Contains(with, nil) {
 		return opError("transact", errors.New("a session is nil"))
 	}
-	return s.store.newTxCall(ctx, append([]*Session{s}, with...)...).transact(ctx, fn)
+	return s.store.newTxCall(append([]*Session{s}, with...)...).transact(ctx, fn)
 }
 
 // Once is [Store.Once] with a receipt of the session's owner. It commits only while the
 // session lasts, and comes after what that has queued.
 func (s *Session) Once(ctx context.Context, receipt string, fn func(*Tx) error, opts ...WriteOption) (ran bool, err error) {
-	return s.store.newTxCall(ctx, s).once(ctx, s.scope, receipt, fn, forWrite(opts))
+	return s.store.newTxCall(s).once(ctx, s.scope, receipt, fn, forWrite(opts))
 }
 
 // Leave ends the visit. It commits what is queued for the owner and its bots, and then

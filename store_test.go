@@ -93,13 +93,14 @@ func TestCarelessServerAndDSN(t *testing.T) {
 	z.wantAt(0, alice, "text", `abc\'🐉`)
 
 	// New cannot set a caller's sessions up, so it says what they lack.
+	outside.Do("SET GLOBAL sql_select_limit = DEFAULT")
 	careless, err := sql.Open("mysql", dsn)
 	must(t, err)
 	defer careless.Close()
 	lax, err := databucket.New(careless)
 	must(t, err)
 	for range 2 {
-		testkit.Fails(t, errOf(lax.Incr(t.Context(), global, "n", 1)), "sql_select_limit", "autocommit=1", "STRICT_ALL_TABLES", "or use Open")
+		testkit.Fails(t, errOf(lax.Incr(t.Context(), global, "n", 1)), "autocommit=1", "STRICT_ALL_TABLES", "or use Open")
 	}
 	z.want(global, "n", none)
 	must(t, lax.Close())

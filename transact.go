@@ -25,7 +25,7 @@ import (
 // If it commits anything, it depends on this store's hold on every owner that it
 // reads or writes. See [Store.Acquire] and [Tx.RequireHold].
 func (s *Store) Transact(ctx context.Context, fn func(*Tx) error) error {
-	return s.newTxCall(ctx).transact(ctx, fn)
+	return s.newTxCall().transact(ctx, fn)
 }
 
 var errNilFunction = errors.New("the function is nil")
@@ -50,7 +50,7 @@ type txCall struct {
 	behind []core.ScopeID     // the owners with such writes that the last run came to
 }
 
-func (s *Store) newTxCall(ctx context.Context, sessions ...*Session) *txCall {
+func (s *Store) newTxCall(sessions ...*Session) *txCall {
 	c := &txCall{store: s, sessions: sessions, marks: map[*family]uint64{s.family: s.family.sender.Mark()}}
 	for _, session := range sessions {
 		f := session.store.family
@@ -61,7 +61,7 @@ func (s *Store) newTxCall(ctx context.Context, sessions ...*Session) *txCall {
 
 // transact is for the store's own functions, which create no claims.
 func (s *Store) transact(ctx context.Context, fn func(*Tx) error) error {
-	c := s.newTxCall(ctx)
+	c := s.newTxCall()
 	return c.call(ctx, func() error { return c.run(ctx, fn, nil) })
 }
 

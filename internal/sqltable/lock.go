@@ -56,11 +56,15 @@ func (t *tx) KeepAbsent() error {
 func (t *tx) lockStored(keys []core.RowKey) []*core.LockedRow {
 	if t.mode == forCaller {
 		slots := t.newSlots(keys...)
-		if len(slots) != 1 { // one slot can go with the rows
+		if len(slots) > globalSlots {
 			t.lockSlots(slots)
 			slots = nil
 		}
-		return t.selectRows(keys, slots, forUpdate)
+		found := t.selectRows(keys, slots, forUpdate)
+		if len(slots) > 1 && slices.Contains(found, nil) {
+			found = t.selectRows(keys, nil, forUpdate)
+		}
+		return found
 	}
 	lock := forUpdateNow
 	if t.mode.waits() {
@@ -110,10 +114,10 @@ func (t *tx) noteSlots(slots []uint64, found int, err error) {
 	}
 }
 
-// selectRows reads keys. A slot is locked first, in the same statement: both servers
-// read a row by its whole primary key before they go on to the next SELECT.
-func (t *tx) selectRows(keys []core.RowKey, slot []uint64, lock string) []*core.LockedRow {
-	const slotNumber = -1
+// selectRows reads keys, and locks slots in the same statement. A single slot is sure to
+// be locked first: both servers read a row by its whole primary key before they go on to
+// the next SELECT. With several, a key that was absent needs a second look.
+func (t *tx) selectRows(keys []core.RowKey, slots []uint64, lock string) []*core.LockedRow {
 	columns := "id, `key`, value, expires, FALSE"
 	if c := t.table.Charsets; c.Bytewise() && c.Value != c.Conn {
 		columns = "id, `key`, value, expires, NOT (CAST(CONVERT(value USING utf8mb4) AS BINARY) <=> CAST(CONVERT(CONVERT(value USING " +
@@ -125,19 +129,15 @@ func (t *tx) selectRows(keys []core.RowKey, slot []uint64, lock string) []*core.
 			return make([]*core.LockedRow, len(keys))
 		}
 		var before []string
-		if slot != nil {
-			before = []string{"SELECT -1 AS n, slot, NULL, NULL, NULL, FALSE FROM " + slotsByKey + " WHERE slot = " + itoa(slot[0]) + lock}
+		if len(slots) > 0 {
+			before = []string{"SELECT -1 AS n, COUNT(*), NULL, NULL, NULL, FALSE" + fromSlots(slots) + lock}
 		}
 		l := newLookup(part, t.table.Match)
 		query, args := l.query(columns, lock, before...)
 		found, err := sqlconn.Read(t.ctx, t.conn, func(q sqlconn.Reader) (map[int]*core.LockedRow, error) { return scanLocked(q, query, args) })
-		if slot != nil {
-			slots := 0
-			if found[slotNumber] != nil {
-				slots = 1
-			}
-			t.noteSlots(slot, slots, err)
-			slot = nil
+		if len(slots) > 0 {
+			t.noteSlots(slots, int(cmp.Or(found[-1], new(core.LockedRow)).ID), err) // the count is in the place of an id
+			slots = nil
 		}
 		for i, number := range l.numbers {
 			r := found[number]
