@@ -19,7 +19,8 @@ func TestTheManualsNightlyRoutine(t *testing.T) {
 	o, backups := newOperator(t), t.TempDir()
 	night := func() (output string, status int) {
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
-		cmd.Dir, cmd.Env = backups, append(o.command().Env, "PATH="+filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
+		cmd.Dir, cmd.Env = backups, o.command().Env
+		cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
 		out, _ := cmd.CombinedOutput()
 		return string(out), cmd.ProcessState.ExitCode()
 	}

@@ -217,7 +217,7 @@ func TestUndoChecksExpiriesWhenItApplies(t *testing.T) {
 	cmd := o.command(undoLine(t, message)...)
 	terminal, err := pty.Start(cmd)
 	testkit.Must(t, err)
-	defer terminal.Close()
+	defer func() { testkit.Must(t, terminal.Close()) }()
 	screen := bufio.NewReader(terminal)
 	_, err = screen.ReadString('?')
 	testkit.Must(t, err)

@@ -181,7 +181,7 @@ func (p *Player) Rekey(key string, to *Player) (string, error) {
 		return "", fmt.Errorf("the global key %q, or the new name, is not UTF-8 over this connection; leave charset out of the DSN", key)
 	}
 	fill := strings.NewReplacer("{id}", strconv.FormatUint(to.Client.ID(), 10), "{name}", to.Name).Replace
-	between := append(rule.matcher.FindStringSubmatch(key)[1:], "")
+	between := slices.Concat(rule.matcher.FindStringSubmatch(key)[1:], []string{""})
 	var rekeyed string
 	for i, piece := range strings.Split(rule.pattern, "*") {
 		rekeyed += fill(piece) + between[i]
