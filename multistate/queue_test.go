@@ -98,6 +98,29 @@ func TestATickOfQueuedCallsNeverWaits(t *testing.T) {
 	testkit.Equal(t, "rows", w.rows(), "kills|2 kills|2 kills|4")
 }
 
+func TestParallelMapsNeverMissTheirQueuedWrites(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": callsOn, "b.lua": shorthand + `
+		RegisterServerEvent(23, function(_, map)
+			for _, c in ipairs({on(), on(P(1))}) do
+				local before, own = tonumber(c.get("n")) or 0, "map" .. map:GetMapId()
+				c.qincr("n") c.qset(own, before)
+				assert(tonumber(c.get("n")) > before)
+				assert(c.list("map")[own] == tostring(before))
+				c.qdelete(own)
+				assert(eq.transact(function() return c.get(own) end) == "")
+			end
+		end)`}, func(_ *world, c *multistate.Config) { c.Workers = 4 })
+	w.twoMaps()
+	w.create(&gameMap{id: 3})
+	w.create(&gameMap{id: 4})
+	for range 10 {
+		w.tick(1)
+	}
+	w.must(w.Flush(w.ctx))
+	testkit.Equal(t, "rows", w.rows(), "n|40 n|40")
+}
+
 func TestAMoveOrLogoutCommitsWhatIsQueued(t *testing.T) {
 	t.Parallel()
 	inBothModes(t, func(t *testing.T, mode multistate.Mode) {
