@@ -304,20 +304,30 @@ func TestRefusalsAreToldFromFailures(t *testing.T) {
 	testkit.Equal(t, "a lost table is a failure", err != nil && !refused, true)
 }
 
-func TestANewRowWaitsForAZoneThatFoundItAbsent(t *testing.T) {
+func TestANewKeyWaitsForAZoneThatFoundItAbsent(t *testing.T) {
 	t.Parallel()
-	f, client := newFixture(t), databucket.Client(1)
-	plan := f.keep(f.PlanEdits(t.Context(), Edit{Scope: client, Key: "reward", New: value("ours")}))
-	result := make(chan string, 1)
-	testkit.Must(t, f.store.Transact(t.Context(), func(tx *databucket.Tx) error {
-		if _, _, err := tx.Get(client, "reward"); err != nil {
-			return err
-		}
-		go func() { result <- f.apply(plan) }()
-		testkit.Await(t, "the plan's INSERT", func() bool {
-			return f.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT%databucket_locks%'") == "1"
-		})
-		return tx.Set(client, "reward", "the zone's")
-	}))
-	testkit.Equal(t, "result", testkit.Receive(t, "the result", result), "0 written, 0 deleted, 1 left\nclient:1 reward=the zone's: "+ChangedSince)
+	client := databucket.Client(1)
+	for why, makePlan := range map[string]func(fixture) (*Plan, error){
+		ChangedSince: func(f fixture) (*Plan, error) {
+			return f.PlanEdits(t.Context(), Edit{Scope: client, Key: "reward", New: value("ours")})
+		},
+		KeyTaken: func(f fixture) (*Plan, error) {
+			return f.PlanRenameKey(t.Context(), Holders{Target: One(client), Key: "old"}, "reward", nil)
+		},
+	} {
+		f := newFixture(t, "INSERT INTO data_buckets (`key`, value, character_id) VALUES ('old', 'ours', 1)")
+		plan, result := f.keep(makePlan(f)), make(chan string, 1)
+		testkit.Must(t, f.store.Transact(t.Context(), func(tx *databucket.Tx) error {
+			if _, _, err := tx.Get(client, "reward"); err != nil {
+				return err
+			}
+			go func() { result <- f.apply(plan) }()
+			testkit.Await(t, "the plan's write", func() bool {
+				return f.sql.Text("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info REGEXP '^(INSERT|UPDATE).*databucket_locks'") == "1"
+			})
+			return tx.Set(client, "reward", "the zone's")
+		}))
+		testkit.Contains(t, testkit.Receive(t, "the result", result), "0 written, 0 deleted, 1 left", why)
+		testkit.Equal(t, "rows", f.rows(), "old=ours reward=the zone's")
+	}
 }
