@@ -23,7 +23,7 @@ func TestEveryScreen(t *testing.T) {
 	newTab(t, newSite(t, db, db.DSN)).take(
 		step{"sign in", signIn}, step{"a lost flag", lostFlag}, step{"an edit", edit}, step{"a restore", restore}, step{"a bad script", badScript},
 		step{"a raid", raid}, step{"everyone at once", everyone}, step{"a pattern", pattern},
-		step{"long text", longText}, step{"an erasure", erasure}, step{"health", health}, step{"sign out", signOut},
+		step{"a debt", debt}, step{"long text", longText}, step{"an erasure", erasure}, step{"health", health}, step{"sign out", signOut},
 	)
 }
 
@@ -200,6 +200,18 @@ func pattern(b *tab) {
 	testkit.Equal(b.t, "a flag", b.value(0, "9-god_vxed"), "")
 }
 
+func debt(b *tab) {
+	for _, tokens := range []int{410, 820, 3} {
+		b.Do("UPDATE data_buckets SET value = ? WHERE character_id = 8 AND `key` = 'tokens'", tokens)
+	}
+	b.open("/timeline?of=player:8", "410 → 820")
+	b.click("tbody tr:nth-child(2) input")
+	b.click("input[name=subtract]")
+	b.fill("reason", "Doubled, and spent since")
+	b.click(send, "has 3, owes 410")
+	b.screen("debt")
+}
+
 func longText(b *tab) {
 	name := "Aria_the_Lead_Game_Master_of_the_European_Evening_Shift_and_more"
 	b.do(chromedp.Navigate(b.link(b.t, name, staff.Admin)))
@@ -245,6 +257,10 @@ func health(b *tab) {
 	testkit.Must(b.t, b.history.Disable(b.t.Context()))
 	b.open("/", "History is off")
 	b.screen("home")
+	testkit.Must(b.t, b.history.Enable(b.t.Context()))
+	b.Do("UPDATE data_buckets SET value = 4 WHERE character_id = 8 AND `key` = 'tokens'")
+	b.open("/timeline?of=player:8", "History was off")
+	b.screen("gap")
 }
 
 func signOut(b *tab) {

@@ -35,7 +35,7 @@ func emptyData(t *testing.T) testkit.DB {
 func TestTheDocumentedGrantsWithoutTheGamesTables(t *testing.T) {
 	db := emptyData(t)
 	db.Do("INSERT INTO data_buckets (character_id, bot_id, `key`, value) VALUES (42, 0, 'tokens', '5'), (43, 0, 'tokens', '6'), (0, 7, 'tier', '1'), (0, 0, '42-flag', '1')")
-	b := newTab(t, newSite(t, db, webtest.ReadManual(t, "..").Account(t, db)))
+	b := newTab(t, newSite(t, db, webtest.ReadManual(t, "../docs/servers.md").Account(t, db)))
 	b.signIn()
 	for path, text := range map[string]string{
 		"/": "no table of names", "/?q=42": "client:42", "/?q=tok": "tokens", "/player/42": "42-flag", "/scope/bot:7": "tier", "/scope/client:*": "client:43",
@@ -104,7 +104,7 @@ func startNginx(t *testing.T, listener net.Listener, block string) {
 func TestASheetGoesDownAndUpThroughNginx(t *testing.T) {
 	db, front := emptyData(t), listen(t)
 	s := newSiteAt(t, db, db.DSN, listen(t), "http://"+front.Addr().String()+"/gm")
-	startNginx(t, front, strings.NewReplacer("127.0.0.1:8080", s.listen, "location / ", "location /gm/ ").Replace(webtest.ReadManual(t, "..").Block(t, "nginx")))
+	startNginx(t, front, strings.NewReplacer("127.0.0.1:8080", s.listen, "location / ", "location /gm/ ").Replace(webtest.ReadManual(t, "../docs/page.md").Block(t, "nginx")))
 	// The sheet is over the 1 MB that nginx allows by default.
 	db.Do("INSERT INTO data_buckets (character_id, `key`, value) SELECT n + 1, 'motto', CONCAT('Café ', n, ' ', REPEAT('x', 8000)) FROM " + testkit.Numbers(2))
 

@@ -242,7 +242,7 @@ func TestThePrivilegesInTheDocsAreEnough(t *testing.T) {
 	dsn := sampleDSN(t)
 	root := openSite(t, dsn, dsn, "http://gm.test")
 	root.signIn("First", staff.Viewer)
-	aria := openSite(t, dsn, webtest.ReadManual(t, "../..").Account(t, root.DB), "http://gm.test").signIn("Aria", staff.Admin)
+	aria := openSite(t, dsn, webtest.ReadManual(t, "../../docs/servers.md").Account(t, root.DB), "http://gm.test").signIn("Aria", staff.Admin)
 	aria.get("/key?key=tokens").shows("stand out")
 	aria.get("/scope/zone:*").shows("nagafen")
 	aria.get("/health").shows("OK history")

@@ -1,4 +1,4 @@
-// Package webtest lets tests set the page up as docs/page.md says.
+// Package webtest lets tests set the page up as the manual says.
 package webtest
 
 import (
@@ -14,13 +14,13 @@ import (
 	"github.com/databucket/databucket/internal/testkit"
 )
 
-// A Manual is the text of docs/page.md.
+// A Manual is the text of one page of docs.
 type Manual string
 
-// ReadManual takes the path of the repository's root.
-func ReadManual(tb testing.TB, root string) Manual {
+// ReadManual takes the path of such a page.
+func ReadManual(tb testing.TB, path string) Manual {
 	tb.Helper()
-	text, err := os.ReadFile(root + "/docs/page.md")
+	text, err := os.ReadFile(path)
 	testkit.Must(tb, err)
 	return Manual(text)
 }
@@ -50,7 +50,7 @@ func (m Manual) Account(tb testing.TB, db testkit.DB) string {
 		_, err := db.ExecContext(context.WithoutCancel(tb.Context()), "DROP USER ?@'%'", config.User)
 		testkit.Must(tb, err)
 	})
-	for _, line := range grant.FindAllStringSubmatch(m.Block(tb, "sql"), -1) {
+	for _, line := range grant.FindAllStringSubmatch(string(m), -1) {
 		if privileges, table := line[1], line[2]; db.Text("SHOW TABLES LIKE '"+table+"'") != "" {
 			db.Do("GRANT "+privileges+" ON "+table+" TO ?@'%'", config.User)
 		}
