@@ -35,7 +35,8 @@ const (
 // Get returns a bucket's value. An absent or expired bucket is ok == false, an
 // empty one is "" and true, and a failure is an error, never a miss.
 //
-// It costs no query for a loaded owner, hit or miss, and one otherwise.
+// It costs no query for a loaded owner, hit or miss, and one for a global, NPC or account.
+// For any other owner it costs one, and then none for that key until the next refresh.
 func (s *Store) Get(ctx context.Context, scope Scope, key string, opts ...ReadOption) (value string, ok bool, err error) {
 	value, _, ok, err = s.read(ctx, scope, key, forRead(opts))
 	return value, ok, err
@@ -56,7 +57,7 @@ func (s *Store) Lookup(ctx context.Context, scope Scope, key string, opts ...Rea
 // that fit the server's packet limit.)
 func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ...ReadOption) (map[string]string, error) {
 	o := forRead(opts)
-	if err := s.checkBatch(scope, o.hasNil); err != nil {
+	if err := s.checkMany(scope, o.hasNil); err != nil {
 		return nil, opError("get many "+scope.String(), err)
 	}
 	// Many paths may share a row, which is read and parsed once.
@@ -90,7 +91,7 @@ func (s *Store) GetMany(ctx context.Context, scope Scope, keys []string, opts ..
 
 // Set stores a value. It clears the bucket's expiry unless given an [Expiry] or
 // [KeepExpiry]. It costs one statement on a row that exists or for a loaded
-// owner, and otherwise two.
+// owner, and otherwise two. (All such counts are for a store from [Open].)
 //
 // A nested key changes only its own path and keeps the row's expiry, which
 // costs one statement for a loaded owner and otherwise two. It is
@@ -119,7 +120,7 @@ func (s *Store) Delete(ctx context.Context, scope Scope, key string, opts ...Del
 // [ErrInvalidKey] if their values differ.
 func (s *Store) SetMany(ctx context.Context, scope Scope, values map[string]string, opts ...WriteOption) error {
 	o, now := forWrite(opts), s.now()
-	if err := s.checkBatch(scope, o.hasNil); err != nil || len(values) == 0 {
+	if err := s.checkMany(scope, o.hasNil); err != nil || len(values) == 0 {
 		return opError("set many "+scope.String(), err)
 	}
 	writes := make([]core.Write, 0, len(values))
@@ -134,6 +135,7 @@ func (s *Store) SetMany(ctx context.Context, scope Scope, values map[string]stri
 }
 
 // write checks a write of one key, and makes it. a says what it does to the row.
+// Its Edit defines the call, though repository.Write has a quicker way for most flat keys.
 func (s *Store) write(ctx context.Context, scope Scope, key, value string, o writeOptions, a *core.Attempt) error {
 	return s.call(ctx, func() (err error) {
 		a.Now = s.now()
@@ -148,7 +150,7 @@ func (s *Store) write(ctx context.Context, scope Scope, key, value string, o wri
 		if a.Holds, err = s.holdsForWrite(a.Target); err != nil {
 			return err
 		}
-		if err := s.afterQueues(ctx, a.Scope); err != nil {
+		if err := s.afterQueue(ctx, a.Scope); err != nil {
 			return err
 		}
 		return s.writeThrough(ctx, a)
@@ -220,8 +222,8 @@ func (s *Store) checkWrite(scope Scope, key, value string, o writeOptions, now i
 	return w, s.table().Charsets.CheckValue(value)
 }
 
-// checkBatch is for calls that must fail even when they are given no keys.
-func (s *Store) checkBatch(scope Scope, hasNilOption bool) error {
+// checkMany is for calls that must fail even when they are given no keys.
+func (s *Store) checkMany(scope Scope, hasNilOption bool) error {
 	switch {
 	case s.closed.Load():
 		return core.ErrStoreClosed

@@ -15,6 +15,11 @@ import (
 
 // This file says when memory answers, and how the cache hears of each trip to the
 // database. What it keeps of an answer is up to internal/zonecache.
+//
+// A gap is an ASCII key of a loaded owner for which the cache has no answer, as
+// after two replies that crossed. A tick cannot ask the database, so the store
+// fills each gap by itself. A write fills its own before it returns. The others
+// are filled in the background.
 
 // read answers from the cache if it can, and from the database if it must.
 func (s *Store) read(ctx context.Context, scope Scope, key string, o readOptions) (value string, expires uint32, ok bool, err error) {
@@ -162,7 +167,8 @@ func (s *Store) writeThrough(ctx context.Context, a *core.Attempt) (err error) {
 	// not say in which order. If they overlapped all the time, a loaded owner's
 	// key would never be known. Taking turns only avoids gaps: it guards nothing.
 	if s.cache.IsFilled(a.Scope) {
-		defer s.turns.Wait(ctx, s.family.match().Canonical(a.RowKey), min(stalledTurn, s.timeout()/40), s.timeout()/2)()
+		endTurn := s.turns.Wait(ctx, s.family.match().Canonical(a.RowKey), min(stalledTurn, s.timeout()/40), s.timeout()/2)
+		defer endTurn()
 	}
 	var answers []core.Row
 	if request := (storeCache{s}).Begin(core.ToWrite, []core.RowKey{a.RowKey}); request != nil {
@@ -180,7 +186,8 @@ func (s *Store) writeThrough(ctx context.Context, a *core.Attempt) (err error) {
 }
 
 // A storeCache is a store's cache as the engines see it: a [core.Cache] and a
-// [writequeue.Host].
+// [writequeue.Host]. Writes go through it too, because it fills the gaps that they leave,
+// and reads again after an unknown outcome.
 type storeCache struct{ store *Store }
 
 func (c storeCache) Begin(why core.Purpose, keys []core.RowKey) core.Request {
@@ -210,11 +217,6 @@ func (r *cacheRequest) Finish(answers []core.Row, err error) {
 }
 
 func (r *cacheRequest) FillGaps(ctx context.Context) { r.store.fillGaps(ctx, r.gaps) }
-
-// A gap is an ASCII key of a loaded owner for which the cache has no answer, as
-// after two replies that crossed. A tick cannot ask the database, so the store
-// fills each gap by itself. A write fills its own before it returns. The others
-// are filled in the background.
 
 // fillGaps reads keys again, or whole owners. If that fails the cache is still
 // right: reads of a gap ask the database.
@@ -274,7 +276,7 @@ const (
 // fillGapLater never waits.
 func (s *Store) fillGapLater(k core.RowKey) { s.gaps.Add(k) }
 
-func (s *Store) fillOpenGaps(gaps []core.RowKey) {
+func (s *Store) fillGapsInBackground(gaps []core.RowKey) {
 	if s.call(s.life, func() error { return s.tryFillGaps(s.life, gaps) }) != nil {
 		_ = sqlconn.Sleep(s.life, pauseAfterFailure) // or until Close
 	}

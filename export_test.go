@@ -34,11 +34,7 @@ func (s *Store) BusyConnections() int { return s.family.pool.DB().Stats().InUse 
 
 // CheckInvariants is for the model tests, which call it after every step.
 func (s *Store) CheckInvariants() error {
-	err := s.cache.CheckInvariants()
-	for _, q := range s.queues.all() {
-		err = errors.Join(err, q.CheckInvariants())
-	}
-	return err
+	return errors.Join(s.cache.CheckInvariants(), s.queue.CheckInvariants())
 }
 
 // BatchesUnderWay counts those that have not yet given their receipt back.

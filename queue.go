@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/databucket/databucket/internal/core"
@@ -42,12 +39,12 @@ func (c QueueConfig) check() error {
 // are still waiting: each owner keeps all its writes up to some moment, and none
 // after it. So use [Store.Once] or [Store.Transact] for things of value.
 //
-// The store's direct writes and transactions come after what it has queued for the
-// same owner. Its reads do not see waiting writes. Flush an owner before another zone
+// A store's writes to one owner keep their order, whether they go through any of its
+// queues or sessions, or are direct. Its direct reads do not see waiting writes. Flush an owner before another zone
 // acquires it, or use a [Session], which does that.
 type Queue struct {
 	store   *Store
-	engine  *writequeue.Queue
+	share   *writequeue.Share
 	invalid error // why this queue can take no write
 }
 
@@ -58,14 +55,12 @@ type Queue struct {
 // are [ErrSchema]. Unless [Open] has seen the table, NewQueue looks for it, which
 // costs one query.
 func (s *Store) NewQueue(config QueueConfig) *Queue {
-	engine := writequeue.Config{Delay: config.Delay, Limit: config.Limit, Count: &s.queues.dropped}
+	engine := writequeue.Config{Delay: config.Delay, Limit: config.Limit}
 	if config.Dropped != nil {
 		engine.Dropped = func(scope core.ScopeID, key string, err error) { config.Dropped(Scope{scope}, key, err) }
 	}
-	q := &Queue{store: s, engine: s.family.sender.NewQueue(storeCache{s}, s.background, engine), invalid: config.check()}
-	if !s.queues.add(q.engine) {
-		_ = q.engine.Close(context.Background()) // it has nothing to wait for
-	} else if !s.table().HasReceipts {
+	q := &Queue{store: s, share: s.queue.NewShare(engine), invalid: config.check()}
+	if !q.share.Closed() && !s.table().HasReceipts {
 		s.family.sender.Check(s.background)
 	}
 	return q
@@ -108,25 +103,25 @@ func (q *Queue) accept(scope Scope, key, value string, o writeOptions, call core
 	if session != nil {
 		w.Unheld, origin.Visit = false, &session.visit
 	}
-	if origin.Holds, err = s.holdsForWrite(w.Target); err != nil && !q.engine.Closed() {
+	if origin.Holds, err = s.holdsForWrite(w.Target); err != nil && !q.share.Closed() { // if it is, Add says that
 		if session != nil {
 			return cmp.Or(session.Err(), err)
 		}
 		return err
 	}
-	return q.engine.Add(call, w, delta, origin, at)
+	return q.share.Add(call, w, delta, origin, at)
 }
 
-// Get returns what the cache has for a bucket, with this queue's waiting writes
+// Get returns what the cache has for a bucket, with the store's waiting writes
 // applied, each exactly once. It never asks the database: what cannot be known
 // without asking is [ErrNotCached], as with [CachedOnly].
 func (q *Queue) Get(scope Scope, key string, opts ...ReadOption) (value string, ok bool, err error) {
 	s, o := q.store, forRead(opts)
 	o.cachedOnly = true
-	if q.engine.Closed() {
+	if q.share.Closed() {
 		return "", false, keyError("queue get", scope, key, writequeue.ErrClosed)
 	}
-	if !q.engine.MayAffect(scope.of, key, o.literal) {
+	if !s.queue.MayAffect(scope.of, key, o.literal) {
 		value, _, ok, err = s.read(s.life, scope, key, o)
 		return value, ok, err
 	}
@@ -134,7 +129,7 @@ func (q *Queue) Get(scope Scope, key string, opts ...ReadOption) (value string, 
 	if err != nil {
 		return "", false, keyError("queue get", scope, key, err)
 	}
-	value, ok, known := q.engine.Get(t, s.now())
+	value, ok, known := s.queue.Get(t, s.now())
 	if !known || o.fresh {
 		return "", false, keyError("queue get", scope, key, s.notCached(t.RowKey))
 	}
@@ -154,7 +149,7 @@ func (q *Queue) Flush(ctx context.Context, scopes ...Scope) error {
 			return opError("flush "+scope.String(), err)
 		}
 	}
-	return opError("flush", q.engine.Flush(ctx, q.store.cache.WithBots(idsOf(scopes))))
+	return opError("flush", q.share.Flush(ctx, q.store.cache.WithBots(idsOf(scopes))))
 }
 
 // Close refuses new writes, flushes those that are waiting, and stops the queue.
@@ -163,115 +158,10 @@ func (q *Queue) Flush(ctx context.Context, scopes ...Scope) error {
 // sent and may have happened. Close waits for those calls of Dropped, unless one
 // takes over a second or all take over the store's timeout. Closing again does nothing.
 func (q *Queue) Close(ctx context.Context) error {
-	err := q.engine.Close(ctx)
-	q.store.queues.removeIfEmpty(q.engine)
-	return opError("close the queue", err)
+	return opError("close the queue", q.share.Close(ctx))
 }
 
-// afterQueues makes a direct write come after what the store has queued for some owners.
-func (s *Store) afterQueues(ctx context.Context, scopes ...core.ScopeID) error {
-	return s.awaitQueues(ctx, scopes, false, s.family.sender.Mark())
-}
-
-// awaitQueues gives the queues one timeout. Most calls find nothing to wait for.
-func (s *Store) awaitQueues(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
-	if !withBots && !slices.ContainsFunc(scopes, func(scope core.ScopeID) bool { return s.queues.has(scope, mark) }) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout())
-	defer cancel()
-	return s.queues.await(ctx, scopes, withBots, mark)
-}
-
-// A queueSet is the open queues of one store.
-type queueSet struct {
-	open    atomic.Pointer[[]*writequeue.Queue] // a list never changes
-	dropped atomic.Uint64                       // by closed queues too
-	closing sync.Once
-
-	mu     sync.Mutex // orders the changes of open
-	closed bool
-}
-
-func (s *queueSet) all() []*writequeue.Queue {
-	if open := s.open.Load(); open != nil {
-		return *open
-	}
-	return nil
-}
-
-// add fails once the store has begun to close.
-func (s *queueSet) add(q *writequeue.Queue) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.open.Store(new(append(slices.Clone(s.all()), q)))
-	}
-	return !s.closed
-}
-
-// removeIfEmpty keeps a closed queue for which an earlier Close is still waiting.
-func (s *queueSet) removeIfEmpty(q *writequeue.Queue) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.open.Store(new(slices.DeleteFunc(slices.Clone(s.all()), func(other *writequeue.Queue) bool { return other == q && len(q.Owners()) == 0 })))
-}
-
-func (s *queueSet) has(scope core.ScopeID, mark uint64) bool {
-	return slices.ContainsFunc(s.all(), func(q *writequeue.Queue) bool { return q.Has(scope, mark) })
-}
-
-func (s *queueSet) owners(match func(core.ScopeID) bool) (scopes []core.ScopeID) {
-	for _, q := range s.all() {
-		scopes = append(scopes, q.Owners()...)
-	}
-	return slices.DeleteFunc(scopes, func(scope core.ScopeID) bool { return !match(scope) })
-}
-
-func (s *queueSet) hurry() {
-	for _, q := range s.all() {
-		q.Hurry()
-	}
-}
-
-func (s *queueSet) await(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
-	for _, q := range s.all() {
-		if err := q.Await(ctx, scopes, withBots, mark); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// close closes all the queues at once, within one timeout. Only the first call
-// reports what they left; any other waits for it.
-func (s *queueSet) close(timeout time.Duration) (err error) {
-	s.closing.Do(func() {
-		s.mu.Lock()
-		s.closed = true
-		queues := s.all()
-		s.mu.Unlock()
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		errs := make([]error, len(queues))
-		var closed sync.WaitGroup
-		for i, q := range queues {
-			closed.Go(func() {
-				errs[i] = opError("close the queue", q.Close(ctx))
-				q.Abandon(context.DeadlineExceeded) // in case another Close, with more patience, is under way
-			})
-		}
-		closed.Wait()
-		err = errors.Join(errs...)
-	})
-	return err
-}
-
-// describe adds the queues' figures to stats.
-func (s *queueSet) describe(stats *Stats, now time.Time) {
-	stats.DroppedWrites = s.dropped.Load()
-	for _, q := range s.all() {
-		calls, age := q.Waiting(now)
-		stats.QueuedWrites, stats.QueueAge = stats.QueuedWrites+calls, max(stats.QueueAge, age)
-	}
+// afterQueue makes a direct write come after what the store has queued for some owners.
+func (s *Store) afterQueue(ctx context.Context, scopes ...core.ScopeID) error {
+	return s.queue.Await(ctx, scopes, s.family.sender.Mark())
 }

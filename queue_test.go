@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -508,4 +509,50 @@ func TestTickingCountersOutlastAnHoursOutage(t *testing.T) {
 	z.tap.SetDown(false)
 	q.flush()
 	testkit.Equal(t, "values", z.sql.Text("SELECT DISTINCT value FROM data_buckets"), "3600")
+}
+
+func TestAStoresQueuesAndSessionsKeepOneOrder(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, unhurried)
+	s, first, second := z.enter(alice), z.newQueue(), z.newQueue()
+	for i, send := range []func(){
+		func() { first.flush() }, func() { second.flush(alice) }, func() { must(t, s.Flush(t.Context())) }, func() { z.set(alice, "other", "1") },
+	} {
+		second.incr(alice, "k", 1000)
+		must(t, s.Set("k", "1"))
+		first.incr(alice, "k", 10)
+		second.set(alice, "k", strconv.Itoa(i))
+		must(t, s.Incr("k", 100))
+		want := strconv.Itoa(100 + i)
+		first.want(alice, "k", want)
+		wantIn(t, s, "k", want)
+		send()
+		z.want(alice, "k", want, databucket.Fresh())
+	}
+}
+
+func TestEachQueueOfAStoreHasItsOwnLimitDropsAndEnd(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.set(alice, "text", "abc")
+	z.load(alice)
+	small, other := z.queueWith(databucket.QueueConfig{Limit: 1}), z.newQueue()
+	other.incr(alice, "text", 1)
+	small.incr(alice, "n", 1)
+	is(t, small.Incr(bob, "n", 1), databucket.ErrQueueFull)
+	small.flush()
+	is(t, other.tryFlush(), databucket.ErrNotInteger, "1 write dropped")
+	testkit.Equal(t, "dropped", small.takeDropped()+"; "+other.takeDropped(), "; client:42 text")
+
+	// One gives up while their common batch is on its way.
+	small.incr(alice, "n", 10)
+	other.incr(alice, "n", 100)
+	finish := held(t, z.tap.HoldRequest("UPDATE data_buckets"), func() error { return other.tryFlush() })
+	other.want(alice, "n", "111")
+	is(t, small.Close(endedContext(t)), databucket.ErrClosed, "1 write dropped")
+	other.want(alice, "n", "101")
+	testkit.Equal(t, "waiting", z.Stats().QueuedWrites, 1)
+	must(t, errors.Join(z.CheckInvariants(), finish()))
+	z.want(alice, "n", "101", databucket.Fresh())
+	testkit.Equal(t, "dropped", small.takeDropped()+"; "+other.takeDropped(), "client:42 n; ")
 }

@@ -93,7 +93,7 @@ func (r *repository) Write(ctx context.Context, a *core.Attempt) (after core.Row
 	// may change that without knowing it.
 	blind, done := !a.Loaded && len(a.Holds) == 0, false
 	switch {
-	case a.Nested():
+	case a.Nested(): // has no shortcut
 	case a.Call == core.Set && (blind || !a.Keep):
 		after, done, err = r.set(ctx, a)
 	case a.Call == core.Delete:
@@ -103,26 +103,29 @@ func (r *repository) Write(ctx context.Context, a *core.Attempt) (after core.Row
 	// A caller's own pool may not count an UPDATE that changes nothing.
 	case a.Call == core.CompareAndSwap && blind && (a.Old != a.Value || !r.Table().Server.Borrowed):
 		a.OK, err = r.update(ctx, a, a.Write, isLive+hasValue, a.Now-1, a.Old)
-		if done = true; a.OK && !a.Keep {
+		done = true
+		if a.OK && !a.Keep {
 			after = a.Row()
 		}
 	}
 	switch {
 	case err != nil:
-		return core.Row{}, err
+		return core.UnknownRow, err
 	case done:
 		return after, nil
 	}
 	return r.modify(ctx, a)
 }
 
-// set returns a row that is unknown if it may have kept an old expiry.
+// set tries an UPDATE, then an INSERT, and after a duplicate the UPDATE again. It starts
+// with the INSERT if the cache says that the row is absent. If it is not done, modify takes
+// over. The row that it returns is unknown if it may have kept an old expiry.
 func (r *repository) set(ctx context.Context, a *core.Attempt) (after core.Row, done bool, err error) {
 	if !a.Keep {
 		after = a.Row()
 	}
 	guess := a.Guess
-	a.Guess = core.Row{}
+	a.Guess = core.UnknownRow // if modify is needed, the guess was wrong
 	if guess.State != core.Absent {
 		// On a caller's pool, 0 rows may be a row that had this value. An INSERT would use an id to find out.
 		if done, err = r.update(ctx, a, a.Write, ""); done || err != nil || r.Table().Server.Borrowed {
@@ -150,21 +153,26 @@ func (r *repository) delete(ctx context.Context, a *core.Attempt) (after core.Ro
 	a.OK, err = r.changeRow(ctx, a.Holds, deleteRow+isLive, atRow(a.RowKey, a.Now-1)...)
 	switch {
 	case err != nil:
-		return core.Row{}, err
+		return core.UnknownRow, err
 	case !a.OK && a.Guess.Expired(a.Now):
 		return a.Guess, nil
 	}
 	return core.NoRow, nil
 }
 
-// These are 0, and make a statement lock its holds only after its row.
+// These are 0. A hold's check ORs one into the owner's id, so the server must work it out
+// first, and therefore locks the hold only after the row.
 const (
 	afterOwnRow = "(data_buckets.id & 0)"
 	// afterAnyRow is for an INSERT, which would otherwise wait later, on the duplicate.
 	afterAnyRow = "(SELECT COUNT(*) & 0 FROM (SELECT 1 FROM " + sqltable.ByKey + " WHERE " + sqltable.AtRow + " LIMIT 1" + sqltable.ShareLock + ") AS existing)"
 )
 
-// changeRow runs an UPDATE or DELETE of one row that ends in a WHERE, and reports whether it matched.
+// changeRow runs an UPDATE or DELETE of one row that ends in a WHERE, and reports whether it
+// matched. For an acquired owner the statement is, in short:
+//
+//	UPDATE data_buckets SET … WHERE <the row>
+//	  AND (SELECT token FROM databucket_holds WHERE owner = 42 | afterOwnRow LOCK IN SHARE MODE) <=> <our token>
 func (r *repository) changeRow(ctx context.Context, holds []*core.Hold, query string, args ...any) (matched bool, err error) {
 	if r.Table().Server.Cluster {
 		// A statement's own check takes a lock that other nodes do not see.
@@ -194,6 +202,14 @@ func (r *repository) insert(ctx context.Context, a *core.Attempt, next core.Row)
 	return err == nil, r.Failed(err)
 }
 
+// tryInsert hides its locks in the value of expires, so that it needs no transaction.
+// For an acquired owner the statement is, in short:
+//
+//	INSERT INTO data_buckets VALUES (…, <expires> & FailUnless(
+//	  (SELECT token FROM databucket_holds
+//	    WHERE owner = 42 | <0, after sharing the slot> | afterAnyRow LOCK IN SHARE MODE) <=> <our token>))
+//
+// A lost hold makes FailUnless overflow, which is the OutOfRange that insert looks for.
 func (r *repository) tryInsert(ctx context.Context, a *core.Attempt, next core.Row, withSlot bool) error {
 	table, holds, afterSlot := r.Table(), a.Holds, "0"
 	var statements []sqlconn.Statement
@@ -210,7 +226,7 @@ func (r *repository) tryInsert(ctx context.Context, a *core.Attempt, next core.R
 		for range holds {
 			args = sqltable.AppendKey(args, a.RowKey)
 		}
-		holds = nil
+		holds = nil // so that ExecHeld opens no transaction for them
 	}
 	insert := sqlconn.Statement{Query: sqltable.InsertInto + "(?, ?, ?, ?, ?, ?, ?, ?, " + expires + ")", Args: args}
 	_, err := r.ExecHeld(ctx, holds, append(statements, insert)...)
@@ -260,7 +276,7 @@ func (r *repository) modify(ctx context.Context, a *core.Attempt) (core.Row, err
 		if !guessed {
 			var err error
 			if before, err = r.getHeld(ctx, a); err != nil {
-				return core.Row{}, err
+				return core.UnknownRow, err
 			}
 		}
 		d := core.NewDraft(before, a.Now)
@@ -271,16 +287,16 @@ func (r *repository) modify(ctx context.Context, a *core.Attempt) (core.Row, err
 		}
 		if err == nil && after != before {
 			if done, err := r.replace(ctx, a, before, after); err != nil {
-				return core.Row{}, err
+				return core.UnknownRow, err
 			} else if done {
 				return after, nil
 			}
 		} else if !guessed {
 			return before, err
 		}
-		before = core.Row{}
+		before = core.UnknownRow
 	}
-	return r.modifyLocked(ctx, a)
+	return r.modifyInTransaction(ctx, a)
 }
 
 // replace turns a row from before into after, and returns false if it was not before.
@@ -302,7 +318,7 @@ func (r *repository) replace(ctx context.Context, a *core.Attempt, before, after
 	return r.insert(ctx, a, after)
 }
 
-func (r *repository) modifyLocked(ctx context.Context, a *core.Attempt) (after core.Row, err error) {
+func (r *repository) modifyInTransaction(ctx context.Context, a *core.Attempt) (after core.Row, err error) {
 	err = r.Transact(ctx, func(tx core.Tx) error {
 		rows, err := tx.Lock([]core.RowKey{a.RowKey}, a.Now)
 		if err == nil && a.Call == core.SetIfAbsent {
@@ -318,7 +334,7 @@ func (r *repository) modifyLocked(ctx context.Context, a *core.Attempt) (after c
 		return tx.Commit(a.Holds, nil, func() error { return nil })
 	})
 	if err != nil {
-		return core.Row{}, err
+		return core.UnknownRow, err
 	}
 	return after, nil
 }
@@ -335,11 +351,11 @@ func (r *repository) getHeld(ctx context.Context, a *core.Attempt) (core.Row, er
 	}](ctx, r.Conn, "SELECT "+sqltable.FirstLost(a.Holds)+" AS lost, id, value, expires FROM (SELECT 1) AS one LEFT JOIN "+sqltable.ByKey+" ON "+sqltable.AtRow, atRow(a.RowKey)...)
 	switch {
 	case err != nil:
-		return core.Row{}, r.Failed(err)
+		return core.UnknownRow, r.Failed(err)
 	case len(found) != 1:
-		return core.Row{}, r.Failed(errors.New("the server sent no row where it must send one"))
+		return core.UnknownRow, r.Failed(errors.New("the server sent no row where it must send one"))
 	case found[0].Lost > 0:
-		return core.Row{}, core.LostHoldError{Hold: a.Holds[found[0].Lost-1]}
+		return core.UnknownRow, core.LostHoldError{Hold: a.Holds[found[0].Lost-1]}
 	case !found[0].ID.Valid:
 		return core.NoRow, nil
 	}

@@ -51,7 +51,9 @@ func (s *Store) enter(ctx context.Context, scope Scope) (*Session, error) {
 		earlier.end(core.NotOwner("the session has ended, because " + scope.String() + " has entered again"))
 	}
 	ids := []core.ScopeID{scope.of}
-	if err := s.awaitQueues(ctx, s.cache.WithBots(ids), true, s.family.sender.Mark()); err != nil {
+	drain, cancel := context.WithTimeout(ctx, s.timeout())
+	defer cancel()
+	if err := s.queue.Drain(drain, s.cache.WithBots(ids)); err != nil {
 		return nil, err
 	}
 	if err := s.acquire(ctx, ids); err != nil {
@@ -93,7 +95,7 @@ func (s *Session) Get(key string, opts ...ReadOption) (value string, ok bool, er
 // List is [Store.ListCached] for the session's owner, with its waiting writes applied.
 func (s *Session) List(prefix string) ([]Bucket, error) {
 	buckets, err := s.store.listFrom(s.scope, prefix, func(prefix string) ([]core.KeyedRow, error) {
-		return s.queue.engine.List(s.scope.of, prefix, func() ([]core.KeyedRow, error) { return s.store.cache.List(s.scope.of, prefix) })
+		return s.store.queue.List(s.scope.of, prefix, func() ([]core.KeyedRow, error) { return s.store.cache.List(s.scope.of, prefix) })
 	})
 	if err = cmp.Or(s.Err(), err); err != nil {
 		return nil, keyError("list", s.scope, prefix, err)
@@ -116,7 +118,7 @@ func (s *Session) Delete(key string, opts ...DeleteOption) error {
 	return keyError("delete", s.scope, key, s.queue.accept(s.scope, key, "", forDelete(opts), core.Delete, 0, s))
 }
 
-// Flush is [Queue.Flush] for the session's owner and its bots, in all the store's queues.
+// Flush is [Queue.Flush] for the session's owner and its bots, whichever queue took their writes.
 // It reports the dropped writes of this visit only, each once.
 func (s *Session) Flush(ctx context.Context) error {
 	return opError("flush "+s.scope.String(), s.flush(ctx, s.store.cache.WithBots([]core.ScopeID{s.scope.of})))
@@ -124,8 +126,8 @@ func (s *Session) Flush(ctx context.Context) error {
 
 // flush waits for the visit's own writes, and for all of some owners'.
 func (s *Session) flush(ctx context.Context, owners []core.ScopeID) error {
-	others := s.store.queues.await(ctx, owners, true, s.store.family.sender.Mark())
-	own := s.queue.engine.FlushVisit(ctx, s.scope.of, &s.visit)
+	others := s.store.queue.Drain(ctx, owners)
+	own := s.queue.share.FlushVisit(ctx, s.scope.of, &s.visit)
 	if errors.Is(own, ctx.Err()) && ctx.Err() != nil { // it says the same, with a count
 		return own
 	}

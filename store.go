@@ -16,6 +16,7 @@ import (
 	"github.com/databucket/databucket/internal/sqltable"
 	"github.com/databucket/databucket/internal/tally"
 	"github.com/databucket/databucket/internal/turns"
+	"github.com/databucket/databucket/internal/writequeue"
 	"github.com/databucket/databucket/internal/zonecache"
 )
 
@@ -35,7 +36,7 @@ type Store struct {
 	holding  holding
 	turns    turns.Lines[core.RowKey]
 	gaps     zonecache.Gaps
-	queues   queueSet
+	queue    *writequeue.Queue // each [Queue] has a share of it
 	sessions sessionSet
 
 	life    context.Context // ends when Close begins
@@ -120,8 +121,10 @@ func New(db *sql.DB, opts ...Option) (*Store, error) {
 func newStore(f *family) *Store {
 	s := &Store{settings: f.settings, family: f, sql: f.db.NewClient()}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.cache, s.gaps.Read = zonecache.New(f.match, s.settings.clock, s.fillGapLater), s.fillOpenGaps
+	s.cache = zonecache.New(f.match, s.settings.clock, s.fillGapLater)
+	s.gaps.Read = s.fillGapsInBackground
 	s.backend, s.background = f.backends(s.sql)
+	s.queue = f.sender.NewQueue(storeCache{s}, s.background)
 	s.holding.tokens = core.NewTokens()
 	s.holding.clients.Store(s.settings.strictHolds)
 	s.lastRefresh.Store(new(s.settings.clock()))
@@ -134,7 +137,7 @@ func (s *Store) Fork() *Store {
 	fork := newStore(s.family)
 	if s.closed.Load() || !s.family.add(fork) {
 		fork.closed.Store(true)
-		_ = fork.queues.close(0) // it has none, and will now take none
+		_ = fork.queue.Close() // it has no write, and will now take none
 	}
 	return fork
 }
@@ -148,7 +151,7 @@ func (s *Store) Fork() *Store {
 // to commit what is waiting. The error says what they left: see [Queue.Close].
 func (s *Store) Close() error {
 	s.sessions.endAll()
-	left := s.queues.close(s.timeout())
+	left := opError("close the queue", s.queue.Close())
 	s.closing.Lock()
 	wasClosed := s.closed.Swap(true)
 	s.closing.Unlock()
@@ -248,7 +251,7 @@ func (s *Store) Stats() Stats {
 		LostHolds:       s.lostHolds.Load(),
 	}
 	stats.Hits, stats.CachedMisses = s.cachedReads.Totals()
-	s.queues.describe(&stats, s.settings.clock())
+	stats.QueuedWrites, stats.QueueAge, stats.DroppedWrites = s.queue.Figures(s.settings.clock())
 	stats.Entries, stats.LoadedOwners = s.cache.Size()
 	return stats
 }

@@ -30,7 +30,7 @@ func (s *Store) DeletePrefix(ctx context.Context, scope Scope, prefix string) (i
 		if err != nil {
 			return err
 		}
-		if err := s.afterQueues(ctx, scope.of); err != nil {
+		if err := s.afterQueue(ctx, scope.of); err != nil {
 			return err
 		}
 		n, err = s.sql.DeletePrefix(ctx, holds, scope.of, prefix, s.now())
@@ -54,7 +54,7 @@ func (s *Store) DeleteInstance(ctx context.Context, instanceID uint16) (int64, e
 			return fmt.Errorf("%w: every bucket outside an instance has instance 0", ErrInvalidScope)
 		}
 		inInstance := func(scope core.ScopeID) bool { return scope.Instance == instanceID }
-		if err := s.afterQueues(ctx, s.queues.owners(inInstance)...); err != nil {
+		if err := s.afterQueue(ctx, s.queue.Owners(inInstance)...); err != nil {
 			return err
 		}
 		var holds []*core.Hold
@@ -105,7 +105,7 @@ func (s *Store) afterSweep(ctx context.Context, scopes []core.ScopeID, prefix st
 func (s *Store) Purge(ctx context.Context) (int64, error) {
 	var n int64
 	err := s.call(ctx, func() (err error) {
-		if err = s.afterQueues(ctx, s.queues.owners(func(core.ScopeID) bool { return true })...); err == nil {
+		if err = s.afterQueue(ctx, s.queue.Owners(func(core.ScopeID) bool { return true })...); err == nil {
 			n, err = s.family.purge(ctx, s.sql, 0, nil)
 		}
 		return err

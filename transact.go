@@ -142,9 +142,9 @@ func (c *txCall) catchUp(ctx context.Context, round int) error {
 	c.behind = nil
 	for s, scopes := range byStore {
 		if round > 1 { // a function that pays a whole raid would otherwise start again for each player
-			s.queues.hurry()
+			s.queue.Hurry()
 		}
-		if err := s.awaitQueues(ctx, scopes, false, c.marks[s.family]); err != nil {
+		if err := s.queue.Await(ctx, scopes, c.marks[s.family]); err != nil {
 			return err
 		}
 	}

@@ -101,7 +101,7 @@ func (tx *Tx) list(scope Scope, prefix string) (buckets []Bucket, err error) {
 	if err := tx.store.checkPrefix(scope, prefix); err != nil {
 		return nil, err
 	}
-	if err := tx.comeAfterQueues(scope.of); err != nil {
+	if err := tx.comeAfterQueue(scope.of); err != nil {
 		return nil, err
 	}
 	tx.readHolds = append(tx.readHolds, tx.call.holdsOn(scope.of)...)
@@ -117,7 +117,7 @@ func (tx *Tx) list(scope Scope, prefix string) (buckets []Bucket, err error) {
 	return nil, tx.store.checkNoPath(prefix, func(key string) (core.Row, error) {
 		r, err := tx.lock(core.RowKey{Scope: scope.of, Key: key})
 		if err != nil {
-			return core.Row{}, err
+			return core.UnknownRow, err
 		}
 		return r.Draft.Row(), nil
 	})
@@ -138,7 +138,7 @@ func (tx *Tx) Top(kind Kind, key string, n int) ([]Bucket, error) {
 func (tx *Tx) Rank(scope Scope, key string) (place int, ok bool, err error) {
 	t, err := tx.store.checkKey(scope, key, readOptions{})
 	if err = cmp.Or(err, checkRanked(key)); err == nil {
-		err = tx.comeAfterQueues(t.Scope)
+		err = tx.comeAfterQueue(t.Scope)
 	}
 	if err == nil {
 		_, err = tx.lockAll(nil)
@@ -250,7 +250,7 @@ func (tx *Tx) check() error {
 
 // willWrite makes the transaction depend on the holds that a write needs.
 func (tx *Tx) willWrite(t core.Target) error {
-	if err := tx.comeAfterQueues(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, true}) {
+	if err := tx.comeAfterQueue(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, true}) {
 		return err
 	}
 	holds := tx.call.holdsOn(t.Scope)
@@ -260,7 +260,7 @@ func (tx *Tx) willWrite(t core.Target) error {
 
 // willRead makes whatever the transaction commits depend on the holds on an owner.
 func (tx *Tx) willRead(t core.Target) error {
-	if err := tx.comeAfterQueues(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, false}) {
+	if err := tx.comeAfterQueue(t.Scope); err != nil || t.Unheld || !tx.isFirstUse(scopeUse{t.Scope, false}) {
 		return err
 	}
 	holds := tx.call.holdsOn(t.Scope)
@@ -274,11 +274,11 @@ func (tx *Tx) isFirstUse(use scopeUse) bool {
 	return !seen
 }
 
-// comeAfterQueues ends this run if an owner has writes in a queue from before the call.
-func (tx *Tx) comeAfterQueues(scope core.ScopeID) error {
+// comeAfterQueue ends this run if an owner has writes in a queue from before the call.
+func (tx *Tx) comeAfterQueue(scope core.ScopeID) error {
 	c := tx.call
 	s := c.storeOf(scope)
-	if err := tx.check(); err != nil || !s.queues.has(scope, c.marks[s.family]) {
+	if err := tx.check(); err != nil || !s.queue.Has(scope, c.marks[s.family]) {
 		return err
 	}
 	c.behind = append(c.behind, scope)

@@ -117,9 +117,9 @@ type Batches interface {
 	CheckBatches(context.Context) (known bool, refusal error)
 	// Batch is Transact under a receipt. Without wait, a locked row is ErrBusy at once.
 	Batch(ctx context.Context, r *Receipt, wait bool, body func(Tx) error) error
-	// Add makes additions under a receipt, all or none, and keeps no row locked while
+	// AddInPlace makes additions under a receipt, all or none, and keeps no row locked while
 	// a reply travels. It reports false if a row is not a live integer with room.
-	Add(context.Context, *Receipt, []Addition) (done bool, err error)
+	AddInPlace(context.Context, *Receipt, []Addition) (done bool, err error)
 	// Outcome says whether a receipt's last batch has committed, and makes that final.
 	// It is ErrUnknownOutcome if the receipt can no longer tell.
 	Outcome(context.Context, *Receipt) (committed bool, err error)

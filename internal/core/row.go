@@ -17,8 +17,12 @@ const (
 	Present
 )
 
-// NoRow is a row that is known to be absent.
-var NoRow = Row{State: Absent}
+var (
+	// UnknownRow may be present or absent.
+	UnknownRow = Row{}
+	// NoRow is known to be absent.
+	NoRow = Row{State: Absent}
+)
 
 // Stored returns a row that is present.
 func Stored(value string, expires uint32) Row { return Row{value, expires, Present} }

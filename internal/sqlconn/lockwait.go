@@ -75,8 +75,8 @@ func (w lockWaits) firstWaitRanOut(err error, took time.Duration) bool {
 	return err != nil && w.hasSecondTry() && took > min(w.first, w.table)/2 && ServerError(err, LockWait)
 }
 
-// repeatWhileLocked gives a read the whole wait for a table lock.
-func (p *Pool) repeatWhileLocked(read func() error) error {
+// repeatAfterLockWaits gives a read the whole wait for a table lock.
+func (p *Pool) repeatAfterLockWaits(read func() error) error {
 	for waited := p.waits.first; ; waited += p.waits.first {
 		sent := time.Now()
 		err := read()

@@ -13,7 +13,7 @@ func quickly[Q, A any](ctx context.Context, c *Client, query func(Reader, Q) (A,
 		return err
 	}
 	err := c.withLease(ctx, true, func(l *lease) error {
-		return c.pool.repeatWhileLocked(func() error { return l.quickRead(ctx, work) })
+		return c.pool.repeatAfterLockWaits(func() error { return l.quickRead(ctx, work) })
 	})
 	if err != nil {
 		var zero A

@@ -80,7 +80,7 @@ func eachRow(rows *sql.Rows, err error, scan func(*sql.Rows) error) error {
 
 func (c *Client) read(ctx context.Context, work func(Reader) error) error {
 	return c.withLease(ctx, false, func(l *lease) error {
-		return c.pool.repeatWhileLocked(func() error { return l.read(ctx, work) })
+		return c.pool.repeatAfterLockWaits(func() error { return l.read(ctx, work) })
 	})
 }
 

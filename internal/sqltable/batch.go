@@ -70,7 +70,8 @@ func (c *Client) Batch(ctx context.Context, r *core.Receipt, wait bool, body fun
 	nextBatch(r)
 	err := c.transact(ctx, m, func(t *tx) error {
 		t.exec(upsertReceipt(r, r.Batch, "batch = "+itoa(r.Batch)))
-		if wrote = t.Err() == nil; sqlconn.MissingTable(t.Err()) {
+		wrote = t.Err() == nil
+		if sqlconn.MissingTable(t.Err()) {
 			return errNoReceipts
 		} else if !wrote {
 			return t.Err()
@@ -87,8 +88,8 @@ func (c *Client) Batch(ctx context.Context, r *core.Receipt, wait bool, body fun
 	return markForSender(err)
 }
 
-// refuses reports a failure that is about what a row would contain, and that waiting will not cure.
-func refuses(err error) bool {
+// refusesRow reports a failure that is about what a row would contain, and that waiting will not cure.
+func refusesRow(err error) bool {
 	if sqlconn.ServerError(err, sqlconn.Duplicate) {
 		return !namesIndex(err, "keys") // in that index, another zone has just created the row
 	}
@@ -100,7 +101,7 @@ func markForSender(err error) error {
 	case errors.Is(err, core.ErrUnknownOutcome):
 	case isBusy(err):
 		return core.Mark(err, core.ErrBusy)
-	case refuses(err):
+	case refusesRow(err):
 		return core.Mark(err, core.ErrRefused)
 	}
 	return err
@@ -109,14 +110,15 @@ func markForSender(err error) error {
 // maxAdditions is far below the 61 tables that a statement may join.
 const maxAdditions = 20
 
-// Add implements [core.Batches]. One UPDATE joins the receipt with each of the rows,
+// AddInPlace implements [core.Batches]. One UPDATE joins the receipt with each of the rows,
 // so it changes all of them or none. A transaction would keep a popular counter
 // locked for two round trips, and a hundred zones would then stand in line for seconds.
-func (c *Client) Add(ctx context.Context, r *core.Receipt, additions []core.Addition) (bool, error) {
+func (c *Client) AddInPlace(ctx context.Context, r *core.Receipt, additions []core.Addition) (bool, error) {
 	if len(additions) > maxAdditions {
 		return false, nil
 	}
-	if nextBatch(r); !r.Stored {
+	nextBatch(r)
+	if !r.Stored {
 		if _, err := c.Conn.Exec(ctx, sqlconn.Statement{Query: upsertReceipt(r, r.Batch, "batch = "+itoa(r.Batch))}); err != nil {
 			*r = core.Receipt{}
 			return false, nil // a batch will say what is wrong
@@ -155,7 +157,7 @@ func (c *Client) Outcome(ctx context.Context, r *core.Receipt) (committed bool, 
 		return false, errors.New(c.Failed(err).Error()) // which says nothing of the batch
 	}
 	last := *r
-	*r = core.Receipt{} // it has been checked, so Add could not use it
+	*r = core.Receipt{} // it has been checked, so AddInPlace could not use it
 	if slices.Contains(stored, 0) && (last.Stored || isOld(&last)) {
 		return false, core.Mark(errors.New("its receipt has been deleted"), core.ErrUnknownOutcome)
 	}
@@ -176,7 +178,7 @@ func (c *Client) FindBusy(ctx context.Context, keys []core.RowKey) (map[core.Sco
 		var found [2]map[int]*core.LockedRow
 		for i, lock := range []string{"", forUpdate + " SKIP LOCKED"} {
 			query, args := l.query("id, NULL, NULL, NULL, FALSE", lock)
-			if found[i], err = sqlconn.Read(ctx, c.Conn, func(q sqlconn.Reader) (map[int]*core.LockedRow, error) { return scanLocked(q, query, args) }); err != nil {
+			if found[i], err = sqlconn.Read(ctx, c.Conn, func(q sqlconn.Reader) (map[int]*core.LockedRow, error) { return scanLockedRows(q, query, args) }); err != nil {
 				return nil, err
 			}
 		}

@@ -134,7 +134,7 @@ func (t *tx) selectRows(keys []core.RowKey, slots []uint64, lock string) []*core
 		}
 		l := newLookup(part, t.table.Match)
 		query, args := l.query(columns, lock, before...)
-		found, err := sqlconn.Read(t.ctx, t.conn, func(q sqlconn.Reader) (map[int]*core.LockedRow, error) { return scanLocked(q, query, args) })
+		found, err := sqlconn.Read(t.ctx, t.conn, func(q sqlconn.Reader) (map[int]*core.LockedRow, error) { return scanLockedRows(q, query, args) })
 		if len(slots) > 0 {
 			t.noteSlots(slots, int(cmp.Or(found[-1], new(core.LockedRow)).ID), err) // the count is in the place of an id
 			slots = nil
@@ -150,7 +150,7 @@ func (t *tx) selectRows(keys []core.RowKey, slots []uint64, lock string) []*core
 	return rows
 }
 
-func scanLocked(q sqlconn.Reader, query string, args []any) (map[int]*core.LockedRow, error) {
+func scanLockedRows(q sqlconn.Reader, query string, args []any) (map[int]*core.LockedRow, error) {
 	found := map[int]*core.LockedRow{}
 	return found, q.Each(func(rows *sql.Rows) error {
 		var number int

@@ -2,7 +2,9 @@
 // it: reads of many rows, locking transactions, holds, batches, scans and the
 // check of the schema. It knows no cache. The SQL for one row is in the root package.
 //
-// Every transaction takes its locks in one order: slots, then rows, then holds.
+// A caller's transaction locks slots, then rows, then holds. A batch locks its receipt,
+// its rows, the slots of the rows that it creates, and its holds. If the two deadlock,
+// one runs again.
 package sqltable
 
 import (

@@ -42,7 +42,7 @@ type mode uint8
 const (
 	forCaller mode = iota
 	// A batch overwrites what it finds absent, so it only shares the slots, in its
-	// INSERT. It waits for no lock, unless it is a waitingBatch.
+	// INSERT. It waits for no row or slot, unless it is a waitingBatch.
 	batch
 	waitingBatch
 	rehearsal // a batch that rolls back
@@ -59,7 +59,7 @@ func (c *Client) transact(ctx context.Context, m mode, body func(*tx) error) err
 	for hasSlots := true; ; {
 		var t *tx
 		err := c.Conn.Transact(ctx, func(conn *sqlconn.Tx) error {
-			if t != nil && m != forCaller && (refuses(t.conn.Err()) || !m.waits() && isBusy(t.conn.Err())) {
+			if t != nil && m != forCaller && (refusesRow(t.conn.Err()) || !m.waits() && isBusy(t.conn.Err())) {
 				return conn.Fail(t.conn.Err()) // its sender knows better what to try next
 			}
 			t = &tx{

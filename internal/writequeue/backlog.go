@@ -33,12 +33,10 @@ type backlog struct {
 	cached   func(core.RowKey) core.Row
 	now      func() int64
 
-	limit     int
-	owners    map[core.ScopeID]*owner
-	bots      map[core.ScopeID]map[*owner]int // for each client, how many bundles of each bot name it
-	buckets   int                             // those with writes waiting
-	calls     int
-	extraSize int // the bytes of writes that could not merge
+	largestLimit int // of the shares
+	owners       map[core.ScopeID]*owner
+	bots         map[core.ScopeID]map[*owner]int // for each client, how many bundles of each bot name it
+	extraSize    int                             // the bytes of writes that could not merge
 }
 
 var nonASCIISeed = maphash.MakeSeed()
@@ -75,15 +73,15 @@ func (b *backlog) mayAffect(scope core.ScopeID, key string, literal bool) bool {
 }
 
 func (b *backlog) extraRoom() int {
-	return min(max(b.limit, DefaultLimit), math.MaxInt/extraRoomPerBucket) * extraRoomPerBucket
+	return min(max(b.largestLimit, DefaultLimit), math.MaxInt/extraRoomPerBucket) * extraRoomPerBucket
 }
 
 // add takes one call of q, or refuses it and changes nothing.
 func (b *backlog) add(q *Queue, w *write, at time.Time) error {
 	r, hash, ascii := b.find(w.RowKey)
 	isNew := r == nil || !r.open.has(w.Path) && !r.sealed.has(w.Path)
-	if isNew && b.buckets >= b.limit {
-		return fmt.Errorf("%w: %d buckets have writes waiting", core.ErrQueueFull, b.buckets)
+	if isNew && w.share.buckets >= w.share.config.Limit {
+		return fmt.Errorf("%w: %d buckets have writes waiting", core.ErrQueueFull, w.share.buckets)
 	}
 	w.Value = strings.Clone(w.Value) // it may be cut from a far larger string
 	w.extra = r != nil && r.open.has(w.Path)
@@ -108,10 +106,9 @@ func (b *backlog) add(q *Queue, w *write, at time.Time) error {
 		b.addWrite(o, r, w)
 	}
 	if isNew {
-		b.buckets++
+		r.charge(w.Path, w.share)
 	}
-	b.calls++
-	o.open.calls++
+	o.open.count(w)
 	if r.preview != nil {
 		r.preview.apply(w)
 	}
@@ -244,11 +241,11 @@ func (b *backlog) retire(o *owner) {
 		r := list.row
 		r.sealed, r.preview = nil, nil
 		if list.flat && !r.open.has("") {
-			b.buckets--
+			r.refund("")
 		}
 		for path := range list.paths {
 			if !r.open.has(path) {
-				b.buckets--
+				r.refund(path)
 			}
 		}
 		if r.open != nil {
@@ -269,10 +266,10 @@ func (b *backlog) retire(o *owner) {
 			delete(b.bots, client)
 		}
 	}
-	b.calls -= o.sealed.calls
 	b.extraSize -= o.sealed.extraSize
-	o.sealed.settled.fire()
-	if o.sealed = nil; o.open == nil {
+	o.sealed.retired.fire()
+	o.sealed = nil
+	if o.open == nil {
 		delete(b.owners, o.scope)
 		b.waiting.Add(-1)
 	}

@@ -20,19 +20,20 @@ var player = core.ScopeID{Kind: core.Client, ID: 1}
 // A testBacklog numbers its writes, as a queue does.
 type testBacklog struct {
 	backlog
+	share Share
 	place uint64
 }
 
 func newTestBacklog() *testBacklog {
-	return &testBacklog{backlog: backlog{
-		limit: DefaultLimit, owners: map[core.ScopeID]*owner{},
-		match: func() core.Match { return core.Folded }, cached: func(core.RowKey) core.Row { return core.Row{} },
+	return &testBacklog{share: Share{config: Config{Limit: DefaultLimit}}, backlog: backlog{
+		owners: map[core.ScopeID]*owner{},
+		match:  func() core.Match { return core.Folded }, cached: func(core.RowKey) core.Row { return core.Row{} },
 	}}
 }
 
 func (b *testBacklog) add(w *write, at time.Time) error {
 	b.place++
-	w.place = b.place
+	w.place, w.share = b.place, &b.share
 	return b.backlog.add(nil, w, at)
 }
 
@@ -149,14 +150,14 @@ func TestWritesThatCannotMergeAreBounded(t *testing.T) {
 	for second := int64(1); err == nil && second < 1e7; second++ {
 		err = b.add(new(testWrite(opIncr, "n", "", 1, second)), time.Time{})
 	}
-	if grown := heap() - before; !errors.Is(err, core.ErrQueueFull) || grown > b.extraRoom()*3/2 || b.calls < 3_000_000 {
-		t.Fatalf("after %d calls and %d bytes: %v", b.calls, grown, err)
+	if grown := heap() - before; !errors.Is(err, core.ErrQueueFull) || grown > b.extraRoom()*3/2 || b.place < 3_000_000 {
+		t.Fatalf("after %d calls and %d bytes: %v", b.place, grown, err)
 	}
 	o := b.owners[player]
 	o.seal()
 	b.retire(o)
-	if b.extraSize != 0 || b.calls != 0 || b.buckets != 0 || b.rows.Len() != 0 {
-		t.Errorf("an empty backlog counts %d bytes, %d calls, %d buckets and %d rows", b.extraSize, b.calls, b.buckets, b.rows.Len())
+	if b.extraSize != 0 || b.share.buckets != 0 || b.rows.Len() != 0 {
+		t.Errorf("an empty backlog counts %d bytes, %d buckets and %d rows", b.extraSize, b.share.buckets, b.rows.Len())
 	}
 }
 

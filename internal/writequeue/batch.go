@@ -19,6 +19,7 @@ type batch struct {
 	rows    []batchRow   // in the order in which all zones lock rows
 	holds   map[*core.Hold]*Queue
 	lost    map[*core.Hold]bool // as known when the batch was made
+	live    map[*Share]bool     // those whose writes were not void then
 	began   bool                // it got as far as its rows, so the database is there
 
 	listeners map[*Queue]Listener // while its commit is under way
@@ -37,12 +38,17 @@ func (r batchRow) refuse(cause error) {
 	r.part.refused[r.rowWrites] = cause
 }
 
-// newBatch leaves out the writes whose holds are known to be lost, and the rows
-// that the server has refused.
+// newBatch leaves out the writes that are void or whose holds are known to be lost, and
+// the rows that the server has refused.
 func newBatch(parts []*part) *batch {
-	b := &batch{parts: parts, backend: parts[0].queue.backend, holds: map[*core.Hold]*Queue{}, lost: map[*core.Hold]bool{}}
+	b := &batch{parts: parts, backend: parts[0].queue.backend, holds: map[*core.Hold]*Queue{}, lost: map[*core.Hold]bool{}, live: map[*Share]bool{}}
 	for _, p := range parts {
 		p.failed = drops{}
+		p.queue.mu.Lock()
+		for _, u := range p.bundle.uses {
+			b.live[u.share] = true
+		}
+		p.queue.mu.Unlock()
 		for _, h := range p.bundle.holds {
 			if b.holds[h] == nil && h.Lost() { // two parts must agree about a hold
 				b.lost[h] = true
@@ -67,6 +73,9 @@ func newBatch(parts []*part) *batch {
 
 // doom says why the batch leaves a write out, or returns nil.
 func (b *batch) doom(p *part, list *rowWrites, w *write) error {
+	if !b.live[w.share] {
+		return errAbandoned
+	}
 	for _, h := range w.Holds {
 		if b.lost[h] {
 			return core.LostHoldError{Hold: h}
@@ -122,7 +131,7 @@ func (b *batch) additions(wait bool) (all []core.Addition) {
 	for _, r := range b.rows {
 		a := core.Addition{RowKey: r.row.RowKey}
 		for w := range r.all {
-			if w.op != opIncr || w.Nested() || !r.row.ascii || !sumFits(a.Sum, w.low) || !sumFits(a.Sum, w.high) {
+			if b.doom(r.part, r.rowWrites, w) != nil || w.op != opIncr || w.Nested() || !r.row.ascii || !sumFits(a.Sum, w.low) || !sumFits(a.Sum, w.high) {
 				return nil
 			}
 			a.Sum, a.Low, a.High, a.LiveAt = a.Sum+w.sum, min(a.Low, a.Sum+w.low), max(a.High, a.Sum+w.high), max(a.LiveAt, w.now)
@@ -188,64 +197,7 @@ func inOrder(lists []batchRow) iter.Seq2[batchRow, *write] {
 	}
 }
 
-var errAbandoned = errors.New("one of the batch's queues has closed")
-
-// announce tells each queue's Get what the batch is about to commit. It comes just
-// before the COMMIT, since no earlier answer can have the batch's writes.
-func (b *batch) announce(locked []*core.LockedRow) error {
-	keys := map[*Queue][]core.RowKey{}
-	for _, p := range b.parts {
-		for _, list := range p.bundle.rows {
-			keys[p.queue] = append(keys[p.queue], list.row.RowKey)
-		}
-	}
-	b.listeners = make(map[*Queue]Listener, len(keys))
-	for q, own := range keys {
-		b.listeners[q] = q.host.Listen(own)
-	}
-	after := make(map[*rowWrites]core.Row, len(locked))
-	for i, r := range locked {
-		after[b.rows[i].rowWrites] = r.Draft.Row()
-	}
-	var err error
-	b.eachPart(func(p *part) {
-		if p.queue.abandoned {
-			err = errAbandoned
-		}
-		p.bundle.committing, p.bundle.after = b.listeners[p.queue], after
-	})
-	return err
-}
-
-// doubt tells Get that the batch's reply is lost. Its locks may be gone, so even the
-// value that it would leave may be another write's.
-func (b *batch) doubt() { b.eachPart(func(p *part) { p.bundle.after = nil }) }
-
-// withdraw tells Get that what the batch has announced did not commit.
-func (b *batch) withdraw() {
-	if b.listeners != nil {
-		b.eachPart(func(p *part) { p.bundle.committing = nil })
-		b.stopListening()
-	}
-}
-
-// eachPart calls visit under the lock of the part's queue.
-func (b *batch) eachPart(visit func(*part)) {
-	for _, p := range b.parts {
-		p.queue.mu.Lock()
-		visit(p)
-		p.queue.mu.Unlock()
-	}
-}
-
-func (b *batch) stopListening() {
-	for _, l := range b.listeners {
-		l.Stop()
-	}
-	b.listeners = nil
-}
-
-// end settles each bundle, after a commit or one whose outcome will never be known.
+// end retires each bundle, after a commit or one whose outcome will never be known.
 func (b *batch) end(outcome error) {
 	for _, p := range b.parts {
 		if outcome != nil {

@@ -15,12 +15,11 @@ type owner struct {
 	scope        core.ScopeID
 	sealed, open *bundle
 	nonASCII     map[*waitingRow]core.Outline
+	scheduled    bool // the sender has it: in a line, in a batch or set aside
 
-	// While it is scheduled, the sender has it: in a line, in a batch or set aside.
-	// The fields below are then the sender's, and Queue.mu does not guard them.
-	scheduled bool
-	size      int // about how many rows' work it adds to a batch
-	trouble   trouble
+	// While it is scheduled these are the sender's, and Queue.mu does not guard them.
+	size    int // about how many rows' work it adds to a batch
+	trouble trouble
 }
 
 // A bundle is writes of one owner that commit together, since merging has mixed their
@@ -28,7 +27,7 @@ type owner struct {
 type bundle struct {
 	scope     core.ScopeID
 	rows      []*rowWrites
-	calls     int
+	uses      []*use
 	extraSize int
 	since     time.Time
 	first     uint64         // the place of its first write
@@ -40,14 +39,49 @@ type bundle struct {
 	committing Listener
 	after      map[*rowWrites]core.Row // as that commit leaves them; nil once its reply is lost
 
-	settled  event // it has left the backlog: each write has committed, or is in drops
-	reported event // and Dropped has heard of those
-	drops    drops
-	flushes  int // those that wait for it, and will report its drops
+	retired event // it has left the backlog: each write has committed, or is dropped
 
 	// Only the server knows which keys a key that is not ASCII equals. These are
 	// the places of the last writes that a merge must therefore not jump over.
 	lastOfAny, lastOfNonASCII lastPlaces
+}
+
+// A use is one share's writes in a bundle, as its flushes see them.
+type use struct {
+	share    *Share
+	scope    core.ScopeID
+	clients  []core.ScopeID // to which its writes were tied, if the scope is a bot
+	first    uint64         // the place of its first write
+	calls    int
+	drops    []*drop
+	reported event // each write has committed, or Dropped has heard of it
+	flushes  int   // those that wait for it, and will report its drops
+}
+
+// useBy returns nil if the share has no write in b, or there is no b.
+func (b *bundle) useBy(s *Share) *use {
+	if b == nil {
+		return nil
+	}
+	for _, u := range b.uses {
+		if u.share == s {
+			return u
+		}
+	}
+	return nil
+}
+
+// count notes one call.
+func (b *bundle) count(w *write) {
+	u := b.useBy(w.share)
+	if u == nil {
+		u = &use{share: w.share, scope: b.scope, first: w.place}
+		b.uses = append(b.uses, u)
+	}
+	u.calls++
+	if w.Client != (core.ScopeID{}) && !slices.Contains(u.clients, w.Client) {
+		u.clients = append(u.clients, w.Client)
+	}
 }
 
 // lastPlaces tells increments from other writes, because increments can change places.
@@ -61,6 +95,31 @@ type waitingRow struct {
 
 	sealed, open *rowWrites
 	preview      *rowPreview // nil until Get needs it
+
+	// Each bucket counts towards the limit of the share that has made it wait.
+	flatBy  *Share
+	pathsBy map[string]*Share
+}
+
+func (r *waitingRow) charge(path string, s *Share) {
+	s.buckets++
+	switch {
+	case path == "":
+		r.flatBy = s
+	case r.pathsBy == nil:
+		r.pathsBy = map[string]*Share{path: s}
+	default:
+		r.pathsBy[path] = s
+	}
+}
+
+func (r *waitingRow) refund(path string) {
+	if path == "" {
+		r.flatBy.buckets--
+		return
+	}
+	r.pathsBy[path].buckets--
+	delete(r.pathsBy, path)
 }
 
 // rowWrites are one bundle's writes to one row, in order.

@@ -22,6 +22,7 @@ type dropKey struct {
 	op     op
 	client core.ScopeID
 	visit  *Visit
+	share  *Share
 	kind   int // of the cause
 }
 
@@ -37,7 +38,7 @@ type drops struct {
 }
 
 func (d *drops) add(w *write, calls int, cause error) {
-	key := dropKey{w.Target, w.op, w.Client, w.Visit, kindOfLoss(cause)}
+	key := dropKey{w.Target, w.op, w.Client, w.Visit, w.share, kindOfLoss(cause)}
 	if d.byKey[key] == nil {
 		if d.byKey == nil {
 			d.byKey = map[dropKey]*drop{}
@@ -48,39 +49,43 @@ func (d *drops) add(w *write, calls int, cause error) {
 	d.byKey[key].calls += calls
 }
 
-// settleLocked ends an owner's sealed bundle.
-func (q *Queue) settleLocked(o *owner, dropped drops) {
-	b := o.sealed
-	q.backlog.retire(o)
-	if b.drops = dropped; len(dropped.list) == 0 {
-		b.reported.fire()
+// endUseLocked takes the drops of the use's whole bundle. Its other writes have committed.
+func (q *Queue) endUseLocked(u *use, dropped drops) {
+	q.calls -= u.calls
+	for _, d := range dropped.list {
+		if d.share == u.share {
+			u.drops = append(u.drops, d)
+			q.dropped += uint64(d.calls)
+		}
+	}
+	if len(u.drops) == 0 {
+		u.reported.fire()
 		return
 	}
-	for _, d := range dropped.list {
-		q.config.Count.Add(uint64(d.calls))
-	}
-	if q.unreported = append(q.unreported, b); len(q.unreported) == 1 {
-		go q.report(b)
+	s := u.share
+	s.unreported = append(s.unreported, u)
+	if len(s.unreported) == 1 {
+		go s.report(u)
 	}
 }
 
-// report tells Dropped of each bundle's drops, and only then the flushes. It has a
+// report tells Dropped of each use's drops, and only then the flushes. It has a
 // goroutine of its own, so that a slow Dropped holds up no batch.
-func (q *Queue) report(b *bundle) {
-	for b != nil {
-		for _, d := range b.drops.list {
-			q.tell(d)
+func (s *Share) report(u *use) {
+	for u != nil {
+		for _, d := range u.drops {
+			s.tell(d)
 		}
-		b = q.markReported(b)
+		u = s.markReported(u)
 	}
 }
 
-func (q *Queue) tell(d *drop) {
+func (s *Share) tell(d *drop) {
 	key, err := d.Key+d.Path, d.err()
-	if q.config.Dropped != nil {
+	if s.config.Dropped != nil {
 		for range d.calls {
-			q.config.Dropped(d.Scope, key, err)
-			q.reports.Add(1)
+			s.config.Dropped(d.Scope, key, err)
+			s.reports.Add(1)
 		}
 		return
 	}
@@ -90,27 +95,27 @@ func (q *Queue) tell(d *drop) {
 			err = kind
 		}
 	}
-	q.sender.Log.Error("databucket: queued writes were dropped", "scope", d.Scope.String(), "key", key, "writes", d.calls, "error", err)
-	q.reports.Add(1)
+	s.queue.sender.Log.Error("databucket: queued writes were dropped", "scope", d.Scope.String(), "key", key, "writes", d.calls, "error", err)
+	s.reports.Add(1)
 }
 
-// markReported returns the next bundle to report, or nil.
-func (q *Queue) markReported(b *bundle) *bundle {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, d := range b.drops.list {
+// markReported returns the next use to report, or nil.
+func (s *Share) markReported(u *use) *use {
+	s.queue.mu.Lock()
+	defer s.queue.mu.Unlock()
+	for _, d := range u.drops {
 		if d.visit != nil {
 			d.visit.lost.addDrop(d)
-		} else if b.flushes == 0 {
-			q.losses.add(d)
+		} else if u.flushes == 0 {
+			s.losses.add(d)
 		}
 	}
-	b.reported.fire()
-	q.unreported[0], q.unreported = nil, q.unreported[1:]
-	if len(q.unreported) == 0 {
+	u.reported.fire()
+	s.unreported[0], s.unreported = nil, s.unreported[1:]
+	if len(s.unreported) == 0 {
 		return nil
 	}
-	return q.unreported[0]
+	return s.unreported[0]
 }
 
 // losses counts dropped calls, and keeps the first error of each kind.

@@ -6,40 +6,34 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/databucket/databucket/internal/core"
 )
 
-// A wait is a call's wait for some bundles.
+// A wait is a call's wait for some events.
 type wait struct {
-	queue   *Queue
-	bundles []*bundle
-	until   func(*bundle) *event
-	stuck   <-chan struct{} // closed if a batch meets what waiting does not cure
+	queue  *Queue
+	events []*event
+	stuck  <-chan struct{} // closed if a batch meets what waiting does not cure
 }
 
-func settled(b *bundle) *event  { return &b.settled }
-func reported(b *bundle) *event { return &b.reported }
-
-// hurryLocked sends the writes of some owners now, and returns a wait for them.
-func (q *Queue) hurryLocked(owners []*owner, until func(*bundle) *event) *wait {
-	w := &wait{queue: q, until: until, stuck: q.sender.whenStuck()}
+// hurryLocked sends the writes of some owners now, and returns a wait for nothing yet.
+func (q *Queue) hurryLocked(owners []*owner) *wait {
+	w := &wait{queue: q, stuck: q.sender.whenStuck()}
 	for _, o := range owners {
-		w.bundles = append(w.bundles, o.bundles()...)
 		q.makeDueLocked(o)
 	}
 	q.sender.dispatch()
 	return w
 }
 
-// run returns nil once every bundle's event has happened, and otherwise why it gave up.
+// run returns nil once every event has happened, and otherwise why it gave up.
 func (w *wait) run(ctx context.Context) error {
 	q := w.queue
-	for _, b := range w.bundles {
+	for _, e := range w.events {
 		var done <-chan struct{}
 		q.mu.Lock()
-		if e := w.until(b); !e.happened {
+		if !e.happened {
 			done = e.await()
 		}
 		q.mu.Unlock()
@@ -55,15 +49,6 @@ func (w *wait) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (w *wait) callsLeftLocked() (calls int) {
-	for _, b := range w.bundles {
-		if !w.until(b).happened {
-			calls += b.calls
-		}
-	}
-	return calls
 }
 
 // Mark returns a number that is at least the place of each write accepted so far.
@@ -84,41 +69,57 @@ func (q *Queue) Has(scope core.ScopeID, mark uint64) bool {
 func (q *Queue) Hurry() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.makeAllDueLocked()
-	q.sender.dispatch()
+	q.hurryLocked(q.ownersLocked(nil, false))
 }
 
-// Owners returns those that have writes waiting.
-func (q *Queue) Owners() []core.ScopeID {
+// Owners returns those that have writes waiting, and that match.
+func (q *Queue) Owners(match func(core.ScopeID) bool) (scopes []core.ScopeID) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return slices.Collect(maps.Keys(q.backlog.owners))
+	for scope := range q.backlog.owners {
+		if match(scope) {
+			scopes = append(scopes, scope)
+		}
+	}
+	return scopes
 }
 
 // Await lets a direct call come after the queue's writes. It sends those of some owners
-// and their bots that were accepted up to a mark, and waits until each has committed or
-// been dropped. It leaves it to Flush to report the drops.
-func (q *Queue) Await(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
-	if q.backlog.waiting.Load() == 0 || len(scopes) == 0 {
+// that were accepted up to a mark. It waits until each has committed or been dropped, but
+// for one timeout at most. It leaves it to Flush to report the drops.
+func (q *Queue) Await(ctx context.Context, scopes []core.ScopeID, mark uint64) error {
+	if !slices.ContainsFunc(scopes, func(scope core.ScopeID) bool { return q.Has(scope, mark) }) {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, q.sender.Timeout)
+	defer cancel()
+	return q.await(ctx, scopes, false, mark)
+}
+
+// Drain is Await for all that some owners and their bots have waiting, for as long as ctx lasts.
+func (q *Queue) Drain(ctx context.Context, scopes []core.ScopeID) error {
+	if len(scopes) == 0 {
+		return nil
+	}
+	return q.await(ctx, scopes, true, q.sender.Mark())
+}
+
+func (q *Queue) await(ctx context.Context, scopes []core.ScopeID, withBots bool, mark uint64) error {
 	q.mu.Lock()
-	owners := q.ownersUpToLocked(scopes, withBots, mark)
-	if len(owners) == 0 {
-		q.mu.Unlock()
-		return nil
+	owners := slices.DeleteFunc(q.ownersLocked(scopes, withBots), func(o *owner) bool { return o.bundles()[0].first > mark })
+	w := q.hurryLocked(owners)
+	for _, o := range owners {
+		for _, b := range o.bundles() {
+			if b.first <= mark {
+				w.events = append(w.events, &b.retired)
+			}
+		}
 	}
-	w := q.hurryLocked(owners, settled)
-	w.bundles = slices.DeleteFunc(w.bundles, func(b *bundle) bool { return b.first > mark })
 	q.mu.Unlock()
 	if err := w.run(ctx); err != nil {
 		return fmt.Errorf("the owner's queued writes must commit first, and have not: %w", err)
 	}
 	return nil
-}
-
-func (q *Queue) ownersUpToLocked(scopes []core.ScopeID, withBots bool, mark uint64) []*owner {
-	return slices.DeleteFunc(q.ownersLocked(scopes, withBots), func(o *owner) bool { return o.bundles()[0].first > mark })
 }
 
 // ownersLocked returns those of some scopes that have writes waiting, or with none, all.
@@ -144,22 +145,53 @@ func (q *Queue) ownersLocked(scopes []core.ScopeID, withBots bool) []*owner {
 	return owners
 }
 
-// A flush is a wait that reports what was dropped.
+// A flush is a wait for one share's writes, and for the report of their drops.
 type flush struct {
 	*wait
+	uses []*use
 	lost losses
 }
 
-func (q *Queue) beginFlushLocked(scopes []core.ScopeID) *flush {
-	f := &flush{q.hurryLocked(q.ownersLocked(scopes, true), reported), q.losses.take(scopes)}
-	covers := func(scope core.ScopeID) bool { return len(scopes) == 0 || slices.Contains(scopes, scope) }
-	for _, b := range q.unreported {
-		if covers(b.scope) || slices.ContainsFunc(b.clients, covers) {
-			f.bundles = append(f.bundles, b)
+// flushLocked sends the share's writes to some owners and their bots, or with none to all.
+// It takes in the uses that began up to a mark.
+func (s *Share) flushLocked(scopes []core.ScopeID, mark uint64) *flush {
+	var owners []*owner
+	var uses []*use
+	for _, o := range s.queue.ownersLocked(scopes, true) {
+		for _, b := range o.bundles() {
+			if u := b.useBy(s); u != nil && u.first <= mark {
+				owners, uses = append(owners, o), append(uses, u)
+			}
 		}
 	}
-	for _, b := range f.bundles {
-		b.flushes++
+	covers := func(scope core.ScopeID) bool { return len(scopes) == 0 || slices.Contains(scopes, scope) }
+	for _, u := range s.unreported {
+		if u.first <= mark && (covers(u.scope) || slices.ContainsFunc(u.clients, covers)) {
+			uses = append(uses, u)
+		}
+	}
+	f := &flush{wait: s.queue.hurryLocked(owners), uses: uses}
+	for _, u := range uses {
+		f.events = append(f.events, &u.reported)
+	}
+	return f
+}
+
+func (f *flush) callsLeftLocked() (calls int) {
+	for _, u := range f.uses {
+		if !u.reported.happened {
+			calls += u.calls
+		}
+	}
+	return calls
+}
+
+// beginFlushLocked returns a flush that will report the drops itself. The caller must end it.
+func (s *Share) beginFlushLocked(scopes []core.ScopeID) *flush {
+	f := s.flushLocked(scopes, s.queue.sender.Mark())
+	f.lost = s.losses.take(scopes)
+	for _, u := range f.uses {
+		u.flushes++
 	}
 	return f
 }
@@ -168,9 +200,10 @@ func (q *Queue) beginFlushLocked(scopes []core.ScopeID) *flush {
 func (f *flush) end() (left int) {
 	f.queue.mu.Lock()
 	defer f.queue.mu.Unlock()
-	for _, b := range f.bundles {
-		if b.flushes--; b.reported.happened {
-			for _, d := range b.drops.list {
+	for _, u := range f.uses {
+		u.flushes--
+		if u.reported.happened {
+			for _, d := range u.drops {
 				f.lost.addDrop(d)
 			}
 		}
@@ -179,32 +212,33 @@ func (f *flush) end() (left int) {
 }
 
 // Flush is databucket.Queue.Flush.
-func (q *Queue) Flush(ctx context.Context, scopes []core.ScopeID) error {
+func (s *Share) Flush(ctx context.Context, scopes []core.ScopeID) error {
+	q := s.queue
 	q.mu.Lock()
-	if q.closed.Load() {
+	if s.closed.Load() {
 		q.mu.Unlock()
 		return ErrClosed
 	}
-	f := q.beginFlushLocked(scopes)
+	f := s.beginFlushLocked(scopes)
 	q.mu.Unlock()
 	why := f.run(ctx)
 	left := f.end()
 	return flushError(left, why, f.lost)
 }
 
-// FlushVisit is Flush for the writes of one visit alone. It works on a queue that is
-// closed too, so that the visit hears of its drops.
-func (q *Queue) FlushVisit(ctx context.Context, scope core.ScopeID, v *Visit) error {
+// FlushVisit is Flush for the writes of one visit. It works on a share that is closed
+// too, so that the visit hears of its drops.
+func (s *Share) FlushVisit(ctx context.Context, scope core.ScopeID, v *Visit) error {
+	q := s.queue
 	q.mu.Lock()
-	w := q.hurryLocked(q.ownersUpToLocked([]core.ScopeID{scope}, false, v.last), reported)
-	w.bundles = slices.DeleteFunc(append(w.bundles, q.unreported...), func(b *bundle) bool { return b.scope != scope || b.first > v.last })
+	f := s.flushLocked([]core.ScopeID{scope}, v.last)
 	q.mu.Unlock()
-	why := w.run(ctx)
+	why := f.run(ctx)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	lost := v.lost
 	v.lost = losses{}
-	return flushError(w.callsLeftLocked(), why, lost)
+	return flushError(f.callsLeftLocked(), why, lost)
 }
 
 func flushError(left int, why error, lost losses) error {
@@ -212,94 +246,4 @@ func flushError(left int, why error, lost losses) error {
 		return lost.err()
 	}
 	return errors.Join(fmt.Errorf("%s still waiting: %w", countWrites(left), why), lost.err())
-}
-
-// Close is databucket.Queue.Close.
-func (q *Queue) Close(ctx context.Context) error {
-	q.mu.Lock()
-	if q.closed.Swap(true) {
-		q.mu.Unlock()
-		return q.awaitFinished(ctx)
-	}
-	f := q.beginFlushLocked(nil)
-	q.mu.Unlock()
-	why := f.run(ctx)
-	q.Abandon(why)
-	f.stuck = nil
-	if why == nil {
-		close(q.finished)
-	} else {
-		go func() {
-			_ = f.run(context.WithoutCancel(ctx)) // which cannot give up
-			close(q.finished)
-		}()
-		q.awaitDropped(ctx)
-	}
-	left := f.end()
-	err := f.lost.err()
-	if left > 0 {
-		err = errors.Join(fmt.Errorf("%s left, and Dropped has not returned: %w", countWrites(left), ErrClosed), err)
-	}
-	if err != nil && why != nil && !errors.Is(err, why) {
-		err = fmt.Errorf("%w: %w", why, err)
-	}
-	return err
-}
-
-// Abandon drops what a closed queue has left. The batches under way go on for the other
-// queues that share them, and leave out these writes unless their commit has been sent.
-func (q *Queue) Abandon(why error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.abandoned = true
-	for _, o := range q.backlog.owners {
-		for o.seal(); o.sealed != nil; o.seal() {
-			cause := fmt.Errorf("%w: %w", ErrClosed, why)
-			if o.sealed.committing != nil {
-				cause = fmt.Errorf("%w; then %w", core.ErrUnknownOutcome, cause)
-			}
-			var dropped drops
-			for _, list := range o.sealed.rows {
-				for w := range list.all {
-					dropped.add(w, w.calls, cause)
-				}
-			}
-			q.settleLocked(o, dropped)
-		}
-	}
-}
-
-// stuckAfter is how long one call of Dropped may keep Close waiting past its context.
-const stuckAfter = time.Second
-
-// awaitDropped goes on waiting after ctx has ended, since that is when Dropped
-// hears of what is left. But Dropped may be waiting for the caller of Close.
-func (q *Queue) awaitDropped(ctx context.Context) {
-	if q.awaitFinished(ctx) == nil {
-		return
-	}
-	for giveUp := time.Now().Add(q.sender.Timeout); ; {
-		reports := q.reports.Load()
-		select {
-		case <-q.finished:
-			return
-		case <-time.After(stuckAfter):
-		}
-		if q.reports.Load() == reports || time.Now().After(giveUp) {
-			return
-		}
-	}
-}
-
-func (q *Queue) awaitFinished(ctx context.Context) error {
-	select {
-	case <-q.finished:
-	case <-ctx.Done():
-	}
-	select {
-	case <-q.finished:
-		return nil
-	default:
-		return ctx.Err()
-	}
 }

@@ -71,7 +71,7 @@ type rowPreview struct {
 
 // apply leaves an unknown row unknown, unless w overwrites it.
 func (p *rowPreview) apply(w *write) {
-	if core.KnownLost(w.Holds) != nil {
+	if w.void() || core.KnownLost(w.Holds) != nil {
 		return
 	}
 	if p.draft.State() == core.Unknown {
@@ -99,7 +99,7 @@ func (b *backlog) preview(k core.RowKey, cached core.Row) *core.Draft {
 		// Of any value but the batch's own, nothing says whether it came after the commit.
 		withSealed = false
 		if cached != o.sealed.after[r.sealed] {
-			start = core.Row{}
+			start = core.UnknownRow
 		}
 	}
 	lostHolds := o.sealed.lostHolds() + o.open.lostHolds()

@@ -41,21 +41,21 @@ type Settings struct {
 
 // A Sender decides when the owners of some queues are sent, and with whom.
 //
-// Owners go together, in batches that wait for no lock. Those that a batch fails on
+// Owners go together, in batches that wait for no locked row. Those that a batch fails on
 // are set aside. After a pause they go together again, in a lane of their own, so
 // that they hold up no others. A row that zones take turns at is never free, so one
 // such owner at a time may also go alone, and wait for its locks.
 type Sender struct {
 	Settings
-	place   atomic.Uint64         // of the last write that a queue has accepted
-	refused atomic.Pointer[error] // why queues take no writes, until an operator has acted
+	place    atomic.Uint64         // of the last write that a queue has accepted
+	unusable atomic.Pointer[error] // why queues take no writes, until an operator has acted
 
 	life    context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
-	delays   map[time.Duration][]*Queue // those that wait for the same timer
+	delays   map[time.Duration][]*Share // those that wait for the same timer
 	ready    []*owner                   // in line for the first lane
 	troubled []*owner                   // and for the other two
 	running  [lanes]int
@@ -66,7 +66,7 @@ type Sender struct {
 	failures    int  // in a row
 	lastFailure error
 	stuck       chan struct{} // see whenStuck
-	lookAt      time.Time     // when to ask again whether refused still holds
+	lookAt      time.Time     // when to ask again whether unusable still holds
 }
 
 type lane uint8
@@ -90,7 +90,7 @@ type popularity struct{ waitAt, until time.Time }
 // NewSender starts nothing until a queue has a write.
 func NewSender(settings Settings) *Sender {
 	settings.Conns = cmp.Or(settings.Conns, 8)
-	s := &Sender{Settings: settings, delays: map[time.Duration][]*Queue{}, popular: map[core.ScopeID]popularity{}, stuck: make(chan struct{})}
+	s := &Sender{Settings: settings, delays: map[time.Duration][]*Share{}, popular: map[core.ScopeID]popularity{}, stuck: make(chan struct{})}
 	s.life, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -107,15 +107,15 @@ func (s *Sender) Close() {
 // Check decides whether queues take writes. A database that does not answer changes nothing.
 func (s *Sender) Check(backend core.Backend) {
 	if known, refusal := backend.CheckBatches(s.life); refusal != nil {
-		s.refused.Store(&refusal)
+		s.unusable.Store(&refusal)
 	} else if known {
-		s.refused.Store(nil)
+		s.unusable.Store(nil)
 	}
 }
 
 // refusal lets the queues notice a migration, without making their callers wait.
 func (s *Sender) refusal(backend core.Backend) error {
-	refusal := s.refused.Load()
+	refusal := s.unusable.Load()
 	if refusal == nil {
 		return nil
 	}
@@ -141,25 +141,26 @@ func (s *Sender) change(step func()) {
 
 func (s *Sender) dispatch() { s.change(func() {}) }
 
-// afterDelay sends a queue's writes within its delay. Queues with the same delay share
-// a timer, and so their writes share batches.
-func (s *Sender) afterDelay(q *Queue) {
+// afterDelay sends a share's writes within its delay. Those with the same delay have
+// one timer, and so their writes go in the same batches.
+func (s *Sender) afterDelay(share *Share) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delay := q.config.Delay
-	if s.delays[delay] = append(s.delays[delay], q); len(s.delays[delay]) == 1 {
+	delay := share.config.Delay
+	s.delays[delay] = append(s.delays[delay], share)
+	if len(s.delays[delay]) == 1 {
 		time.AfterFunc(delay, func() { s.EndDelay(delay) })
 	}
 }
 
-// EndDelay sends the writes of all the queues that are waiting for a delay.
+// EndDelay sends the writes of all the shares that are waiting for a delay.
 func (s *Sender) EndDelay(delay time.Duration) {
 	s.mu.Lock()
-	queues := s.delays[delay]
+	shares := s.delays[delay]
 	delete(s.delays, delay)
 	s.mu.Unlock()
-	for _, q := range queues {
-		q.delayIsOver()
+	for _, share := range shares {
+		share.delayIsOver()
 	}
 	s.dispatch()
 }
@@ -244,7 +245,7 @@ func retryPause(failures int) time.Duration {
 // committed follows a batch that has gone through. An owner that was sent alone stays
 // popular, since it cannot tell whether it had to wait.
 func (s *Sender) committed(owners []*owner, waited bool) {
-	s.refused.Store(nil)
+	s.unusable.Store(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failures, s.lastFailure = 0, nil
@@ -275,7 +276,7 @@ func (s *Sender) retryAll(owners []*owner, cause error) {
 			s.failures++
 		}
 		if errors.Is(cause, core.ErrSchema) {
-			s.refused.Store(&cause)
+			s.unusable.Store(&cause)
 			close(s.stuck)
 			s.stuck = make(chan struct{})
 		}
@@ -332,7 +333,7 @@ func (s *Sender) whenStuck() <-chan struct{} {
 }
 
 func (s *Sender) whyStuck() error {
-	if refusal := s.refused.Load(); refusal != nil {
+	if refusal := s.unusable.Load(); refusal != nil {
 		return *refusal
 	}
 	return core.ErrSchema

@@ -35,9 +35,7 @@ func ownersOf(parts []*part) []*owner {
 func (w *worker) run(owners []*owner) {
 	var parts []*part
 	for _, o := range owners {
-		if b := o.queue.take(o); b != nil {
-			parts = append(parts, &part{owner: o, bundle: b})
-		}
+		parts = append(parts, &part{owner: o, bundle: o.queue.take(o)})
 	}
 	w.send(parts)
 }
@@ -54,9 +52,7 @@ func (w *worker) send(parts []*part) {
 			s.committed(ownersOf(parts), w.wait)
 			b.end(err)
 			return
-		case errors.Is(err, errAbandoned):
-			_, parts = partition(parts, func(p *part) bool { return p.queue.take(p.owner) == nil })
-		case b.findLostHolds(s.life, err): // the next batch leaves those writes out
+		case errors.Is(err, errAbandoned) || b.findLostHolds(s.life, err): // the next batch leaves those writes out
 		case !b.began || errors.Is(err, core.ErrSchema) || s.life.Err() != nil:
 			w.outage = err
 		case len(shared) > 0 && len(cached) > 0: // the fault is likelier to be a shared scope's
@@ -105,6 +101,10 @@ func partition(parts []*part, is func(*part) bool) (yes, no []*part) {
 
 // commit sends a batch, and finds out what became of it. The error is ErrUnknownOutcome
 // only if that will never be known.
+//
+// In one transaction it writes the receipt, locks the rows, applies the writes to them in
+// Go, saves those that differ, checks the holds, tells Get what is coming, and commits.
+// Then the caches hear of it. Only a popular shared counter takes the shortcut AddInPlace.
 func (w *worker) commit(b *batch) (err error) {
 	if len(b.rows) == 0 {
 		return nil
@@ -119,15 +119,15 @@ func (w *worker) commit(b *batch) (err error) {
 		if err := b.announce(nil); err != nil {
 			return err
 		}
-		done, err := b.backend.Add(ctx, w.receipt, additions)
+		done, err := b.backend.AddInPlace(ctx, w.receipt, additions)
 		if done || err != nil {
 			b.began = true
-			return w.settle(b, err)
+			return w.learnOutcome(b, err)
 		}
 	}
 	var commit *core.Commit
 	err = b.backend.Batch(ctx, w.receipt, w.wait, func(tx core.Tx) error {
-		b.withdraw()
+		b.withdraw() // what an earlier run of this transaction has announced
 		b.began, commit = true, nil
 		keys := b.keys()
 		locked, err := core.LockRows(tx, keys, w.sender.Now(), b.cacheOf)
@@ -143,7 +143,7 @@ func (w *worker) commit(b *batch) (err error) {
 		return err
 	})
 	if errors.Is(err, core.ErrUnknownOutcome) {
-		err = w.settle(b, err)
+		err = w.learnOutcome(b, err)
 		commit.End(err)
 	}
 	if commit != nil {
@@ -152,9 +152,9 @@ func (w *worker) commit(b *batch) (err error) {
 	return err
 }
 
-// settle asks the receipt about a commit whose reply was lost, until it has the answer
+// learnOutcome asks the receipt about a commit whose reply was lost, until it has the answer
 // or the sender stops. Any other outcome it returns as it is.
-func (w *worker) settle(b *batch, outcome error) error {
+func (w *worker) learnOutcome(b *batch, outcome error) error {
 	if !errors.Is(outcome, core.ErrUnknownOutcome) {
 		return outcome
 	}

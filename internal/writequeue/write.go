@@ -45,10 +45,11 @@ type Origin struct {
 	Holds  []*core.Hold
 	Client core.ScopeID // for a bot, the client to which it was tied at the call
 	Visit  *Visit       // nil but for a session's write
+	share  *Share
 }
 
 func (o Origin) equal(other Origin) bool {
-	return slices.Equal(o.Holds, other.Holds) && o.Client == other.Client && o.Visit == other.Visit
+	return slices.Equal(o.Holds, other.Holds) && o.Client == other.Client && o.Visit == other.Visit && o.share == other.share
 }
 
 // increments sums up a series of deltas.
@@ -63,6 +64,9 @@ func oneIncrement(delta int64) increments {
 }
 
 func sumFits(a, b int64) bool { return (a+b >= a) == (b >= 0) }
+
+// void reports that the write has been dropped already, and must not commit.
+func (w *write) void() bool { return w.share.abandoned.Load() }
 
 // overwrites reports whether the write leaves the same row whatever it finds.
 func (w *write) overwrites() bool { return !w.Nested() && w.op != opIncr && !w.Keep }
