@@ -209,7 +209,7 @@ func (s *Store) checkPrefix(scope Scope, prefix string) error {
 
 func (s *Store) checkWrite(scope Scope, key, value string, o writeOptions, now int64) (core.Write, error) {
 	t, err := s.checkKey(scope, key, readOptions{literal: o.literal, unheld: o.unheld, hasNil: o.hasNil})
-	w := core.Write{Target: t, Value: value, Keep: o.keep}
+	w := core.Write{Target: t, Value: value, Keep: o.keep, JSON: o.json}
 	if err != nil {
 		return w, err
 	}

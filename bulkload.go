@@ -30,7 +30,7 @@ func (s *Store) Load(ctx context.Context, scopes ...Scope) error {
 
 // LoadBots is [Store.Load] for bots that spawn. It also ties them to their
 // client, so that they are dropped when it leaves or arrives again, and so that
-// its hold covers them.
+// its hold covers them. Where clients have sessions, the client must not have left.
 func (s *Store) LoadBots(ctx context.Context, characterID uint64, botIDs ...uint32) error {
 	client := Client(characterID)
 	if err := client.of.Check(); err != nil {
@@ -41,7 +41,13 @@ func (s *Store) LoadBots(ctx context.Context, characterID uint64, botIDs ...uint
 		scopes[i] = Bot(id)
 	}
 	return s.load(ctx, "load", scopes, func(ids []core.ScopeID) error {
-		return s.arrive(ctx, ids, s.cache.BeginLoad(ids, client.of))
+		load := s.cache.BeginLoad(ids, client.of) // first, so that an Unload from now on takes the bots too
+		if s.sessions.hasClients.Load() && !s.cache.IsHere(client.of) {
+			load.End(false)
+			s.Unload(slices.DeleteFunc(slices.Clone(scopes), s.Held)...)
+			return core.NotOwner(client.String() + " is not in this zone, so nothing would unload its bots")
+		}
+		return s.arrive(ctx, ids, load)
 	})
 }
 
@@ -64,7 +70,16 @@ func (s *Store) LoadBots(ctx context.Context, characterID uint64, botIDs ...uint
 // It costs two statements more than Load, and needs a table that
 // `databucket migrate` makes: without that it is [ErrSchema].
 func (s *Store) Acquire(ctx context.Context, scopes ...Scope) error {
-	return s.load(ctx, "acquire", scopes, func(ids []core.ScopeID) error { return s.acquire(ctx, ids) })
+	return s.load(ctx, "acquire", scopes, func(ids []core.ScopeID) error {
+		if len(ids) != 1 { // each of its statements has a timeout
+			return s.acquire(ctx, ids)
+		}
+		return s.family.arrivals.WhileMoving(ctx, func(ctx context.Context) error { return s.acquireInTurn(ctx, ids) })
+	})
+}
+
+func (s *Store) acquireInTurn(ctx context.Context, ids []core.ScopeID) error {
+	return s.family.arrivals.Pass(ctx, func() error { return s.acquire(ctx, ids) })
 }
 
 func (s *Store) acquire(ctx context.Context, ids []core.ScopeID) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/sqltable"
+	"github.com/databucket/databucket/internal/turns"
 	"github.com/databucket/databucket/internal/writequeue"
 )
 
@@ -24,6 +25,7 @@ type family struct {
 	backends func(*sqltable.Client) (calls, background core.Backend)
 	sender   *writequeue.Sender
 	poller   poller
+	arrivals *turns.Gate // or a rush of players would fill the pool, and time out halfway
 
 	life  context.Context
 	stop  context.CancelFunc
@@ -40,6 +42,7 @@ func newFamily(set *settings, pool *sqlconn.Pool, db *sqltable.DB) *family {
 	}
 	f := &family{settings: set, pool: pool, db: db, troubled: map[core.ScopeID]struct{}{}}
 	f.life, f.stop = context.WithCancel(context.Background())
+	f.arrivals = turns.NewGate(pool.Size(), pool.Timeout())
 	f.backends = newRowReader(pool, db, set).repositories
 	f.sender = writequeue.NewSender(writequeue.Settings{Match: f.match, Now: f.now, Timeout: pool.Timeout(), Conns: pool.Size(), Log: set.log})
 	return f

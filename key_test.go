@@ -1,7 +1,9 @@
 package databucket_test
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"reflect"
 	"runtime"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/testkit"
 )
 
@@ -429,4 +432,106 @@ func TestUpdate(t *testing.T) {
 	must(t, key.Update(ctx, z.Store, alice, levelUp, databucket.TTL(time.Minute)))
 	z.want(alice, "profile", `{"Level":41,"Pet":{"Age":3}}`)
 	z.expires(alice, "profile", 60)
+}
+
+// A class is a number that JSON spells as a name.
+type class int
+
+func (c class) MarshalText() ([]byte, error) { return fmt.Append(nil, "class", int(c)), nil }
+
+func (c *class) UnmarshalText(text []byte) error {
+	return errOf(fmt.Sscanf(string(text), "class%d", (*int)(c)))
+}
+
+// agreesWithParent writes a member in each way, and reads it in each way.
+func agreesWithParent[T any](z zone, value T) {
+	z.t.Helper()
+	type parent struct{ M T }
+	ctx, whole, member := z.t.Context(), databucket.Key[parent]("p"), databucket.Key[T]("p.M")
+	want, err := json.Marshal(value)
+	must(z.t, err)
+	for _, before := range []parent{{}, {value}} {
+		for i, write := range []func() error{
+			func() error { return whole.Set(ctx, z.Store, alice, parent{value}) },
+			func() error {
+				return errors.Join(errOf(z.Delete(ctx, alice, "p")), member.Set(ctx, z.Store, alice, value))
+			},
+			func() error { return member.Set(ctx, z.Store, alice, value) },
+			func() error { return member.Update(ctx, z.Store, alice, func(m *T) error { *m = value; return nil }) },
+			func() error {
+				return whole.Update(ctx, z.Store, alice, func(p *parent) error { p.M = value; return nil })
+			},
+		} {
+			must(z.t, whole.Set(ctx, z.Store, alice, before))
+			must(z.t, write())
+			p, _, wholeErr := whole.Get(ctx, z.Store, alice)
+			m, _, memberErr := member.Get(ctx, z.Store, alice)
+			got, err := json.Marshal([]T{p.M, m})
+			must(z.t, errors.Join(wholeErr, memberErr, err))
+			testkit.Equal(z.t, fmt.Sprintf("%T after write %d", value, i), string(got), fmt.Sprintf("[%s,%[1]s]", want))
+		}
+	}
+}
+
+func TestEveryKindOfMemberAgreesWithItsParent(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	agreesWithParent(z, 7)
+	agreesWithParent(z, "7")
+	agreesWithParent(z, true)
+	agreesWithParent(z, 1.5)
+	agreesWithParent(z, class(3))
+	agreesWithParent(z, new("bob"))
+	agreesWithParent(z, new(7))
+	agreesWithParent(z, (*string)(nil))
+	agreesWithParent(z, (*profile)(nil))
+	agreesWithParent(z, profile{Level: 3})
+	agreesWithParent(z, []int{1, 9})
+	agreesWithParent(z, []byte("raw"))
+	agreesWithParent(z, map[string]int{"a": 1})
+	agreesWithParent(z, time.Unix(testkit.Epoch, 0).UTC())
+
+	z.set(alice, "p", `{"M":null}`)
+	z.incr(alice, "p.M", 1, 1)
+	list := databucket.Key[[]int]("list")
+	must(t, list.Set(t.Context(), z.Store, alice, []int{1}))
+	must(t, list.Update(t.Context(), z.Store, alice, func(l *[]int) error { *l = append(*l, 9); return nil }))
+	z.want(alice, "list", "[1,9]")
+}
+
+// A letter whose first weight is above all of ASCII's is neither ignored, nor equal to any of that.
+func TestForeignLettersEqualNoASCIIKey(t *testing.T) {
+	t.Parallel()
+	var ranges []string
+	for _, r := range core.ForeignLetters.R16 {
+		ranges = append(ranges, fmt.Sprintf("n BETWEEN %d AND %d", r.Lo, r.Hi))
+	}
+	for _, collation := range append([]string{"utf8mb3_unicode_ci", "utf8mb4_unicode_520_ci"}, collations...) {
+		if strings.HasPrefix(collation, "latin1") { // which has none of them
+			continue
+		}
+		db := testkit.Connect(t, collated(t, collation))
+		name := db.Text("SELECT collation_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'data_buckets' AND column_name = 'key'")
+		charset, _, _ := strings.Cut(name, "_")
+		weights := "(SELECT n, LEFT(WEIGHT_STRING(CONVERT(CHAR(n USING ucs2) USING " + charset + ") COLLATE " + name + "), 2) AS weight FROM "
+		highest := db.Text("SELECT HEX(MAX(weight)) FROM " + weights + testkit.Numbers(3) + " WHERE n BETWEEN 32 AND 126) AS ascii")
+		testkit.Equal(t, name, db.Text("SELECT COUNT(*) > 30000, SUM(weight <= UNHEX(?)) FROM "+weights+testkit.Numbers(5)+" WHERE "+strings.Join(ranges, " OR ")+") AS letters", highest), "1|0")
+	}
+}
+
+func TestAQueuedKeyInAnotherScriptLeavesATickItsAnswers(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, unhurried)
+	z.set(alice, "quest_a", "1")
+	s := z.enter(alice)
+	for range 2 {
+		must(t, errors.Join(s.Incr("龍", 1), s.Incr("убийства_1", 1)))
+		wantIn(t, s, "quest_a", "1")
+		wantIn(t, s, "absent", none)
+		log, err := s.List("quest_")
+		testkit.Equal(t, "List", fmt.Sprint(len(log), err), "1 <nil>")
+		is(t, errOf(s.List("")), databucket.ErrNotCached)
+		must(t, s.Flush(t.Context()))
+	}
 }

@@ -230,8 +230,8 @@ func KeepExpiry() WriteOption { return keepOption{} }
 type (
 	readOptions  struct{ fresh, cachedOnly, literal, unheld, hasNil bool }
 	writeOptions struct {
-		expiry                        Expiry
-		keep, literal, unheld, hasNil bool
+		expiry                              Expiry
+		keep, literal, unheld, json, hasNil bool
 	}
 
 	freshOption      struct{}
@@ -239,6 +239,7 @@ type (
 	literalOption    struct{}
 	unheldOption     struct{}
 	keepOption       struct{}
+	jsonOption       bool
 )
 
 func (freshOption) applyRead(o readOptions) readOptions       { o.fresh = true; return o }
@@ -250,6 +251,7 @@ func (unheldOption) applyRead(o readOptions) readOptions      { o.unheld = true;
 func (unheldOption) applyDelete(o writeOptions) writeOptions  { o.unheld = true; return o }
 func (unheldOption) applyWrite(o writeOptions) writeOptions   { o.unheld = true; return o }
 func (keepOption) applyWrite(o writeOptions) writeOptions     { o.keep = true; return o }
+func (j jsonOption) applyWrite(o writeOptions) writeOptions   { o.json = bool(j); return o }
 func (e Expiry) applyWrite(o writeOptions) writeOptions       { o.expiry = e; return o }
 
 func forRead(opts []ReadOption) (o readOptions) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/writequeue"
@@ -32,10 +33,15 @@ type Session struct {
 
 // Enter acquires an owner that arrives, and begins its visit. It ends the owner's earlier
 // session, in any store. If that was in this store, its accepted writes commit first.
+//
+// When many arrive at once they take turns. That may take longer than the timeout, for
+// as long as the database is answering them.
 func (s *Store) Enter(ctx context.Context, scope Scope) (session *Session, err error) {
 	err = s.load(ctx, "enter", []Scope{scope}, func([]core.ScopeID) error {
-		session, err = s.enter(ctx, scope)
-		return err
+		return s.family.arrivals.WhileMoving(ctx, func(ctx context.Context) error {
+			session, err = s.enter(ctx, scope)
+			return err
+		})
 	})
 	return session, err
 }
@@ -56,12 +62,15 @@ func (s *Store) enter(ctx context.Context, scope Scope) (*Session, error) {
 	if err := s.queue.Drain(drain, s.cache.WithBots(ids)); err != nil {
 		return nil, err
 	}
-	if err := s.acquire(ctx, ids); err != nil {
+	if err := s.acquireInTurn(ctx, ids); err != nil {
 		return nil, err
 	}
 	hold := s.cache.Pin(scope.of)
 	if hold == nil {
 		return nil, core.NotOwner(scope.String() + " was unloaded, or acquired by another zone, while it entered")
+	}
+	if scope.Kind() == KindClient {
+		s.sessions.hasClients.Store(true)
 	}
 	session = &Session{store: s, scope: scope, hold: hold, queue: s.sessions.sharedQueue(s)}
 	session.visit.Life, session.end = context.WithCancelCause(hold.Life())
@@ -185,8 +194,9 @@ func (s *Session) unloadLocked() {
 
 // A sessionSet has the latest session of each of a store's owners, until it leaves.
 type sessionSet struct {
-	makeQueue sync.Once
-	queue     *Queue
+	makeQueue  sync.Once
+	queue      *Queue
+	hasClients atomic.Bool // one has entered
 
 	mu       sync.Mutex // comes before the cache's
 	latest   map[Scope]*Session

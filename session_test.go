@@ -347,3 +347,26 @@ func (m *sessionModel) check() {
 	testkit.Equal(m.t, "gold", m.zones[0].sql.Text("SELECT COALESCE(SUM(value), 0) FROM data_buckets WHERE `key` = 'gold'"), "0")
 	testkit.Equal(m.t, "some writes were stored, and some dropped", kept > 0 && lost > 0, true)
 }
+
+func TestBotsThatSpawnAfterTheirClientHasLeftAreNotLoaded(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	must(t, z.enter(alice).Leave(t.Context()))
+	is(t, z.LoadBots(t.Context(), alice.ID(), 7), databucket.ErrNotOwner, "client:42")
+	testkit.Equal(t, "loaded owners", z.Stats().LoadedOwners, 0)
+}
+
+func TestABotsSessionEndsWithItsClients(t *testing.T) {
+	t.Parallel()
+	z := newZone(t, unhurried)
+	z.enter(alice)
+	must(t, z.LoadBots(t.Context(), alice.ID(), 7))
+	pet := z.enter(databucket.Bot(7))
+	must(t, pet.Set("sword", "1"))
+	z.fork().enter(alice)
+	z.enter(alice)
+	must(t, z.LoadBots(t.Context(), alice.ID(), 7))
+	wantEnded(t, pet, "")
+	is(t, pet.Leave(t.Context()), databucket.ErrNotOwner, "1 write dropped")
+	testkit.Equal(t, "table", z.table(), "")
+}

@@ -332,3 +332,24 @@ func TestTxReadsSeeItsOwnWrites(t *testing.T) {
 	}), refused)
 	testkit.Equal(t, "table", z.table(), "kills|5\nkills|7\nmail_a|1\nmail_c|3")
 }
+
+func TestACrowdThatLocksInBothOrdersRunsAtMostTwiceEach(t *testing.T) {
+	t.Parallel()
+	const callers = 40
+	z := newZone(t, databucket.WithMaxConns(callers/2))
+	z.set(global, "n", "0")
+	z.together(callers, func(i int, s *databucket.Store) error {
+		runs := 0
+		return s.Transact(t.Context(), func(tx *databucket.Tx) error {
+			if runs++; runs > 2 {
+				return errors.New("a third run")
+			}
+			steps := [...]func() error{
+				func() error { return errOf2(tx.Get(global, "absent")) },
+				func() error { return errOf(tx.Incr(global, "n", 1)) },
+			}
+			return errors.Join(steps[i%2](), steps[1-i%2]())
+		})
+	})
+	z.want(global, "n", "40")
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/databucket/databucket/internal/core"
@@ -42,7 +43,7 @@ func (k Key[T]) Set(ctx context.Context, s *Store, scope Scope, value T, opts ..
 	if err != nil {
 		return err
 	}
-	return s.Set(ctx, scope, string(k), text, opts...)
+	return s.Set(ctx, scope, string(k), text, k.withForm(opts)...)
 }
 
 // SetTx is [Tx.Set].
@@ -51,7 +52,7 @@ func (k Key[T]) SetTx(tx *Tx, scope Scope, value T, opts ...WriteOption) error {
 	if err != nil {
 		return err
 	}
-	return tx.Set(scope, string(k), text, opts...)
+	return tx.Set(scope, string(k), text, k.withForm(opts)...)
 }
 
 // Update changes a value atomically. change gets the stored value, or the zero value
@@ -59,12 +60,13 @@ func (k Key[T]) SetTx(tx *Tx, scope Scope, value T, opts ...WriteOption) error {
 // new value, so it must have no other effect. If it returns an error, nothing changes.
 //
 // JSON members that T does not have are kept, so zones with an older T lose nothing
-// that a newer one has stored. A live bucket keeps its expiry, unless opts give one.
+// that a newer one has stored. In a list they stay with an item that moves, or that is
+// changed in its place. A live bucket keeps its expiry, unless opts give one.
 func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*T) error, opts ...WriteOption) error {
 	if change == nil {
 		return keyError("update", scope, string(k), errNilFunction)
 	}
-	o := forWrite(opts)
+	o := forWrite(k.withForm(opts))
 	o.keep = o.keep || o.expiry.never()
 	var own error
 	err := s.write(ctx, scope, string(k), "", o, &core.Attempt{Call: core.Update, Edit: func(a *core.Attempt, d *core.Draft) error {
@@ -82,8 +84,10 @@ func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*
 		if w.Value, err = k.format(value); err != nil {
 			return err
 		}
-		if exists && typedtext.IsJSON[T]() {
-			w.Value = jsontree.Merge(stored, before, w.Value)
+		if exists && w.JSON {
+			if w.Value, err = jsontree.Merge(stored, before, w.Value); err != nil {
+				return fmt.Errorf("%w: %w; do that in two Updates, or add the members to %s", ErrInvalidValue, err, reflect.TypeFor[T]())
+			}
 		}
 		if err := s.table().Charsets.CheckValue(w.Value); err != nil {
 			return err
@@ -91,6 +95,11 @@ func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*
 		return d.Update(w)
 	}})
 	return functionError("update "+scope.String()+" "+core.Quote(string(k)), err, own)
+}
+
+// withForm makes a write at a path store JSON as the parent's own write would, and not in a string.
+func (k Key[T]) withForm(opts []WriteOption) []WriteOption {
+	return append(slices.Clip(opts), jsonOption(typedtext.IsJSON[T]()))
 }
 
 func (k Key[T]) encode(scope Scope, value T) (string, error) {

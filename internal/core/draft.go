@@ -16,6 +16,7 @@ type Write struct {
 	Value   string
 	Expires uint32
 	Keep    bool // a live row keeps its expiry
+	JSON    bool // at a path, the value is stored as the JSON that it is
 }
 
 // Row is what the write leaves of a flat key that was absent.
@@ -89,13 +90,13 @@ func (d *Draft) Get(path string) (string, bool) {
 // HasMembers reports whether what is at path is a JSON object.
 func (d *Draft) HasMembers(path string) bool { return d.Live() && d.parsed().HasObjectAt(path) }
 
-// Set stores a value. At a path it is a JSON string, as EQEmu writes it.
-func (d *Draft) Set(w Write) error { return d.store(w, false) }
+// Set stores a value. At a path, text is a JSON string, as EQEmu writes it.
+func (d *Draft) Set(w Write) error { return d.store(w, jsontree.AsString) }
 
 // Update is Set, except that at a path a number, an array or an object stays one.
-func (d *Draft) Update(w Write) error { return d.store(w, true) }
+func (d *Draft) Update(w Write) error { return d.store(w, jsontree.AsItWas) }
 
-func (d *Draft) store(w Write, keepForm bool) error {
+func (d *Draft) store(w Write, form jsontree.Form) error {
 	if !w.Nested() {
 		next := w.Row()
 		if w.Keep && d.Live() {
@@ -108,7 +109,10 @@ func (d *Draft) store(w Write, keepForm bool) error {
 	if d.Live() {
 		base, tree = d.base, d.parsed()
 	}
-	err := tree.Set(w.Path, w.Value, keepForm, MaxValueSize)
+	if w.JSON {
+		form = jsontree.AsJSON
+	}
+	err := tree.Set(w.Path, w.Value, form, MaxValueSize)
 	if conflict, ok := errors.AsType[*jsontree.NotObjectError](err); ok {
 		return fmt.Errorf("%w: %s holds a value that is not a JSON object", ErrPathConflict, Quote(w.Key+conflict.Path))
 	}
@@ -138,10 +142,10 @@ func (d *Draft) Take(path string) (value string, ok bool) {
 	return value, true
 }
 
-// Incr adds delta to the integer at w's path. A JSON number stays a number.
+// Incr adds delta to the integer at w's path. A JSON number stays a number, and null counts as 0.
 func (d *Draft) Incr(w Write, delta int64) (sum int64, err error) {
 	var n int64
-	if text, ok := d.Get(w.Path); ok {
+	if text, ok := d.Get(w.Path); ok && (!w.Nested() || !d.parsed().HasNullAt(w.Path)) {
 		if n, err = strconv.ParseInt(text, 10, 64); err != nil {
 			return 0, fmt.Errorf("%w: it holds %s", ErrNotInteger, Quote(text))
 		}

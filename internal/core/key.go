@@ -40,13 +40,18 @@ type Match uint8
 
 // The ways to match.
 const (
-	Folded Match = iota // those that differ only in case
-	Exact               // none
-	Unsure              // we cannot tell, so no key counts as ASCII
+	Folded      Match = iota // those that differ only in case
+	FoldedBytes              // the same, over a connection that takes each byte for a character
+	Exact                    // none
+	Unsure                   // we cannot tell, so no key counts as ASCII
 )
 
-// MatchOf goes by the name of the key column's collation.
-func MatchOf(collation string) Match {
+// MatchOf goes by the name of the key column's collation, and the connection's character set.
+func MatchOf(collation, connection string) Match {
+	folded := Folded
+	if !strings.HasPrefix(connection, "utf8") {
+		folded = FoldedBytes
+	}
 	charset, rules, _ := strings.Cut(collation, "_")
 	if strings.HasSuffix(collation, "_bin") {
 		return Exact
@@ -54,15 +59,18 @@ func MatchOf(collation string) Match {
 	switch rules {
 	case "general_ci", "unicode_ci", "unicode_520_ci", "0900_ai_ci", "uca1400_ai_ci":
 		if strings.HasPrefix(charset, "utf8") {
-			return Folded
+			return folded
 		}
 	case "swedish_ci":
 		if charset == "latin1" {
-			return Folded
+			return folded
 		}
 	}
 	return Unsure
 }
+
+// Folds reports whether case does not matter.
+func (m Match) Folds() bool { return m == Folded || m == FoldedBytes }
 
 // IsASCII reports whether we can tell which keys equal this one.
 func (m Match) IsASCII(key string) bool {
@@ -73,57 +81,10 @@ func (m Match) IsASCII(key string) bool {
 // Canonical returns one spelling for all the ASCII keys equal to k's, and any
 // other key as it is.
 func (m Match) Canonical(k RowKey) RowKey {
-	if m == Folded && m.IsASCII(k.Key) {
+	if m.Folds() && m.IsASCII(k.Key) {
 		k.Key = strings.ToLower(k.Key)
 	}
 	return k
-}
-
-// An Outline is what we can tell of a key that is not ASCII. Whatever the collation
-// makes of the rest, an ASCII key can equal it only by having its visible ASCII
-// characters in order. So met_José may be met_Jose, and is surely not gold. The
-// zero outline fits every key.
-type Outline struct {
-	visible string // in lower case
-	head    string // the ASCII that it starts with, in lower case
-}
-
-// IsUnprintable reports a character that no ASCII key has.
-func IsUnprintable(r rune) bool { return r < ' ' || r > '~' }
-
-// OutlineOf takes any key.
-func OutlineOf(key string) Outline {
-	visible := strings.Map(func(r rune) rune {
-		if r == ' ' || IsUnprintable(r) {
-			return -1
-		}
-		return r
-	}, key)
-	if end := strings.IndexFunc(key, IsUnprintable); end >= 0 {
-		key = key[:end]
-	}
-	return Outline{strings.ToLower(visible), strings.ToLower(key)}
-}
-
-// Fits is false only if an ASCII key surely differs from the outlined one.
-func (o Outline) Fits(key string) bool {
-	rest := o.visible
-	for i := 0; i < len(key) && rest != ""; i++ {
-		c := key[i]
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		if c == rest[0] {
-			rest = rest[1:]
-		}
-	}
-	return rest == ""
-}
-
-// MayStartWith is for an ASCII prefix, which the table compares character by character.
-func (o Outline) MayStartWith(prefix string) bool {
-	n := min(len(prefix), len(o.head))
-	return strings.EqualFold(prefix[:n], o.head[:n])
 }
 
 // WholeOwner stands for all of a scope's keys, in a list of keys to read again.
@@ -135,5 +96,5 @@ func EveryKeyWith(scope ScopeID, prefix string) RowKey { return RowKey{scope, pr
 
 // HasPrefix is for an ASCII key, and a prefix of printable ASCII.
 func (m Match) HasPrefix(key, prefix string) bool {
-	return len(key) >= len(prefix) && (key[:len(prefix)] == prefix || m == Folded && strings.EqualFold(key[:len(prefix)], prefix))
+	return len(key) >= len(prefix) && (key[:len(prefix)] == prefix || m.Folds() && strings.EqualFold(key[:len(prefix)], prefix))
 }

@@ -58,6 +58,12 @@ func (t *Tree) HasObjectAt(path string) bool {
 	return n != nil && n.kind == objectNode
 }
 
+// HasNullAt reports whether the value at path is null.
+func (t *Tree) HasNullAt(path string) bool {
+	n := t.root.find(path)
+	return n != nil && n.isNothing()
+}
+
 // A NotObjectError reports a path through a value that is not an object.
 type NotObjectError struct {
 	Path string // of that value
@@ -71,14 +77,22 @@ var (
 	ErrTooLarge = errors.New("the object would be too large")
 )
 
-// Set stores text as a string at path, and makes the objects on the way, also in
-// the place of null. With keepForm, text that is JSON is stored as that if it
-// replaces anything but a string. If the result would be over limit bytes, or on
-// any other error, nothing changes.
-func (t *Tree) Set(path, text string, keepForm bool, limit int) error {
+// A Form says how text is stored. Text that is not JSON is always a string.
+type Form uint8
+
+// The forms.
+const (
+	AsString Form = iota
+	AsItWas       // as JSON, if it replaces anything but a string
+	AsJSON
+)
+
+// Set stores text at path, and makes the objects on the way, also in the place of null.
+// If the result would be over limit bytes, or on any other error, nothing changes.
+func (t *Tree) Set(path, text string, form Form, limit int) error {
 	if t.root.isNothing() {
 		fresh := New()
-		err := fresh.Set(path, text, keepForm, limit)
+		err := fresh.Set(path, text, form, limit)
 		if err == nil {
 			*t = *fresh
 		}
@@ -94,7 +108,7 @@ func (t *Tree) Set(path, text string, keepForm bool, limit int) error {
 		return &NotObjectError{Path: strings.TrimSuffix(path, rest)}
 	}
 	old, next := parent.members[name], &node{kind: stringNode, text: text}
-	if keepForm && below == "" && old != nil && old.kind != stringNode {
+	if form == AsJSON || form == AsItWas && below == "" && old != nil && old.kind != stringNode {
 		next = cmp.Or(parseNode(text), next)
 	}
 	if old != nil && old.kind >= arrayNode && next.kind == stringNode {
@@ -155,7 +169,7 @@ func (n *node) isNothing() bool {
 }
 
 func (n *node) value() string {
-	if n.text == "" && n.kind == objectNode {
+	if n.text == "" && n.kind >= arrayNode {
 		return n.render()
 	}
 	return n.text

@@ -22,7 +22,7 @@ func TestEditsKeepTheSizeAndTheForm(t *testing.T) {
 			if _, found := tree.Get(path); found {
 				t.Fatalf("step %d: %q survived Delete", step, path)
 			}
-		} else if err := tree.Set(path, text, false, 150); err != nil && tree.String() != before {
+		} else if err := tree.Set(path, text, AsString, 150); err != nil && tree.String() != before {
 			t.Fatalf("step %d: %v, and yet %s became %s", step, err, before, tree)
 		} else if got, _ := tree.Get(path); err == nil && got != text {
 			t.Fatalf("step %d: %q holds %q, want %q", step, path, got, text)
@@ -36,20 +36,20 @@ func TestEditsKeepTheSizeAndTheForm(t *testing.T) {
 func TestSet(t *testing.T) {
 	tree := Parse(`{"n":5,"s":"5","o":{"l":[]}}`)
 	for _, path := range []string{".n", ".s", ".new"} {
-		if err := tree.Set(path, "6", true, 100); err != nil {
+		if err := tree.Set(path, "6", AsItWas, 100); err != nil {
 			t.Fatal(err)
 		}
 	}
 	if want := `{"n":6,"new":"6","o":{"l":[]},"s":"6"}`; tree.String() != want {
 		t.Errorf("got %s, want %s", tree, want)
 	}
-	if err, _ := errors.AsType[*NotObjectError](tree.Set(".o.l.x.y", "", false, 100)); err == nil || err.Path != ".o.l" {
+	if err, _ := errors.AsType[*NotObjectError](tree.Set(".o.l.x.y", "", AsString, 100)); err == nil || err.Path != ".o.l" {
 		t.Errorf("through an array: %#v", err)
 	}
-	if err := tree.Set(".o", "", false, 100); !errors.Is(err, ErrNotLeaf) {
+	if err := tree.Set(".o", "", AsString, 100); !errors.Is(err, ErrNotLeaf) {
 		t.Errorf("over an object: %v", err)
 	}
-	if err := Parse("[1]").Set(".a", "", false, 100); err == nil {
+	if err := Parse("[1]").Set(".a", "", AsString, 100); err == nil {
 		t.Error("an array took a member")
 	}
 }

@@ -1,6 +1,7 @@
 package jsontree
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -9,15 +10,23 @@ import (
 // Merge applies a program's change to stored JSON, of which the program's type may
 // know only a part. before and after are that type's JSON. Whatever it has not
 // changed stays as it is stored. If any of the three is not JSON, the result is after.
-func Merge(stored, before, after string) string {
+func Merge(stored, before, after string) (string, error) {
 	s, b, a := parseNode(stored), parseNode(before), parseNode(after)
 	if s == nil || b == nil || a == nil {
-		return after
+		return after, nil
 	}
-	return merge(s, b, a).render()
+	var m merger
+	merged := m.merge(s, b, a).render()
+	return merged, m.err
 }
 
-func merge(stored, before, after *node) *node {
+// ErrUntraceable is Merge's only error.
+var ErrUntraceable = errors.New("an item of a list has members that the type lacks, and one change has both edited the list's items and added or removed some")
+
+// A merger keeps the first error.
+type merger struct{ err error }
+
+func (m *merger) merge(stored, before, after *node) *node {
 	switch {
 	case equal(before, after):
 		return stored
@@ -26,18 +35,18 @@ func merge(stored, before, after *node) *node {
 	case stored.kind == stringNode && before.kind >= arrayNode:
 		// It was written by its path, and so as a string.
 		if inner := parseNode(stored.text); inner != nil {
-			return merge(inner, before, after)
+			return m.merge(inner, before, after)
 		}
 	case stored.kind != before.kind || before.kind != after.kind:
 	case stored.kind == objectNode:
-		return mergeMembers(stored, before, after)
+		return m.mergeMembers(stored, before, after)
 	case stored.kind == arrayNode && len(stored.items) == len(before.items):
-		return mergeItems(stored, before, after)
+		return m.mergeItems(stored, before, after)
 	}
 	return after
 }
 
-func mergeMembers(stored, before, after *node) *node {
+func (m *merger) mergeMembers(stored, before, after *node) *node {
 	// encoding/json gives a field every member that differs from its name only in
 	// case. A map has each stored name in before, and so is not affected.
 	otherCases := map[string][]string{}
@@ -61,16 +70,17 @@ func mergeMembers(stored, before, after *node) *node {
 			if next == nil {
 				delete(stored.members, spelling)
 			} else {
-				stored.members[spelling] = merge(stored.members[spelling], before.members[name], next)
+				stored.members[spelling] = m.merge(stored.members[spelling], before.members[name], next)
 			}
 		}
 	}
 	return stored
 }
 
-// mergeItems follows the items that have moved. It takes one that has changed for
-// the item that was in its place, unless that has moved or the list has shrunk.
-func mergeItems(stored, before, after *node) *node {
+// mergeItems follows the items that have moved. In a list that keeps its length, an item that
+// differs from the one that was in its place is that one, edited. Otherwise nothing tells
+// an edited item from a new one, which matters if the old one has unknown members.
+func (m *merger) mergeItems(stored, before, after *node) *node {
 	places := map[string][]int{}
 	for i, item := range before.items {
 		text := item.render()
@@ -88,14 +98,39 @@ func mergeItems(stored, before, after *node) *node {
 			places[text] = slices.Delete(from, n, n+1)
 		}
 	}
+	hasNew := false
 	for i, item := range after.items {
 		switch {
 		case items[i] != nil:
-		case i < len(taken) && !taken[i] && len(after.items) >= len(before.items):
-			items[i] = merge(stored.items[i], before.items[i], item)
+		case len(after.items) == len(before.items) && !taken[i]:
+			items[i], taken[i] = m.merge(stored.items[i], before.items[i], item), true
 		default:
-			items[i] = item
+			items[i], hasNew = item, true
+		}
+	}
+	for i, item := range stored.items {
+		if hasNew && !taken[i] && hasUnknown(item, before.items[i]) {
+			m.err = ErrUntraceable
 		}
 	}
 	return &node{kind: arrayNode, items: items}
+}
+
+// hasUnknown reports whether stored has a member, at any depth, that known lacks.
+func hasUnknown(stored, known *node) bool {
+	folded := make(map[string]*node, len(known.members))
+	for name, member := range known.members {
+		folded[strings.ToLower(name)] = member
+	}
+	for name, member := range stored.members {
+		if other := folded[strings.ToLower(name)]; other == nil || hasUnknown(member, other) {
+			return true
+		}
+	}
+	for i, item := range stored.items {
+		if i >= len(known.items) || hasUnknown(item, known.items[i]) {
+			return true
+		}
+	}
+	return false
 }

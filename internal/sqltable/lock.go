@@ -55,16 +55,7 @@ func (t *tx) KeepAbsent() error {
 // its failure in the transaction.
 func (t *tx) lockStored(keys []core.RowKey) []*core.LockedRow {
 	if t.mode == forCaller {
-		slots := t.newSlots(keys...)
-		if len(slots) > globalSlots {
-			t.lockSlots(slots)
-			slots = nil
-		}
-		found := t.selectRows(keys, slots, forUpdate)
-		if len(slots) > 1 && slices.Contains(found, nil) {
-			found = t.selectRows(keys, nil, forUpdate)
-		}
-		return found
+		return t.lockForCaller(keys)
 	}
 	lock := forUpdateNow
 	if t.mode.waits() {
@@ -83,6 +74,31 @@ func (t *tx) lockStored(keys []core.RowKey) []*core.LockedRow {
 	}
 	for n, r := range t.selectRows(core.Pick(keys, places), nil, lock) {
 		found[places[n]] = r
+	}
+	return found
+}
+
+// lockForCaller takes the keys' slots too.
+//
+// A first run does not wait for a slot that is below one that it has. If that is busy it
+// starts again, and the next run takes its slots in their own order. Waiting would do for
+// two callers, of whom one loses a deadlock. In a crowd, the whole line for one slot loses
+// it in turn, before each commit.
+func (t *tx) lockForCaller(keys []core.RowKey) []*core.LockedRow {
+	slots, lock := t.newSlots(keys...), forUpdate
+	if len(slots) > globalSlots {
+		t.lockSlots(slots)
+		slots = nil
+	}
+	if t.firstRun && t.Err() == nil && len(slots) > 0 && slots[0] < t.highestSlot {
+		lock = forUpdateNow
+	}
+	found := t.selectRows(keys, slots, lock)
+	if lock == forUpdateNow && isBusy(t.Err()) {
+		t.conn.Restart()
+	}
+	if len(slots) > 1 && slices.Contains(found, nil) {
+		found = t.selectRows(keys, nil, forUpdate)
 	}
 	return found
 }
@@ -110,7 +126,7 @@ func (t *tx) noteSlots(slots []uint64, found int, err error) {
 		_ = t.Fail(errLostSlots) // the transaction keeps it
 	}
 	for _, slot := range slots {
-		t.slots[slot] = true
+		t.slots[slot], t.highestSlot = true, max(t.highestSlot, slot)
 	}
 }
 

@@ -42,7 +42,7 @@ func inspect(ctx context.Context, db *sqlconn.Client, server sqlconn.Server) (Ta
 	key, value := columns["key"], columns["value"]
 	return Table{
 		Charsets: core.Charsets{Key: key.Charset, Value: value.Charset, Conn: server.Charset},
-		Match:    core.MatchOf(key.Collation), Order: core.OrderOf(key.Collation), Server: server, HasReceipts: hasReceipts, known: true,
+		Match:    core.MatchOf(key.Collation, server.Charset), Order: core.OrderOf(key.Collation), Server: server, HasReceipts: hasReceipts, known: true,
 	}, nil
 }
 

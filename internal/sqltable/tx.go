@@ -22,13 +22,15 @@ type tx struct {
 	conn  *sqlconn.Tx
 	mode  mode
 
-	rows   []*core.LockedRow
-	byID   map[uint64]*core.LockedRow      // two keys may be one row
-	absent map[core.RowKey]*core.LockedRow // by canonical key
-	slots  map[uint64]bool
+	rows        []*core.LockedRow
+	byID        map[uint64]*core.LockedRow      // two keys may be one row
+	absent      map[core.RowKey]*core.LockedRow // by canonical key
+	slots       map[uint64]bool
+	highestSlot uint64
 	// hasSlots is false in a run after one that found no table of them.
 	hasSlots   bool
 	mustCommit bool // even if no row has changed
+	firstRun   bool
 
 	// These say why the run has failed.
 	foundNoSlots bool
@@ -62,9 +64,13 @@ func (c *Client) transact(ctx context.Context, m mode, body func(*tx) error) err
 			if t != nil && m != forCaller && (refusesRow(t.conn.Err()) || !m.waits() && isBusy(t.conn.Err())) {
 				return conn.Fail(t.conn.Err()) // its sender knows better what to try next
 			}
+			earlier := t
 			t = &tx{
-				ctx: ctx, table: c.Table(), conn: conn, mode: m, hasSlots: hasSlots, mustCommit: m != forCaller,
+				ctx: ctx, table: c.Table(), conn: conn, mode: m, hasSlots: hasSlots, mustCommit: m != forCaller, firstRun: earlier == nil,
 				byID: map[uint64]*core.LockedRow{}, absent: map[core.RowKey]*core.LockedRow{}, slots: map[uint64]bool{},
+			}
+			if earlier != nil && len(earlier.slots) > 1 {
+				t.lockSlots(slices.Sorted(maps.Keys(earlier.slots))) // see lockForCaller
 			}
 			return body(t)
 		})

@@ -1,5 +1,4 @@
-// Package turns lets callers who use the same key go one at a time, for as long
-// as the line moves. It is no lock: when a turn takes too long, the others go ahead.
+// Package turns lets callers wait in line, for as long as the line moves.
 package turns
 
 import (
@@ -9,7 +8,8 @@ import (
 	"time"
 )
 
-// Lines has a line for each key that is in use. The zero value is ready.
+// Lines lets callers who use the same key go one at a time. It is no lock: when a turn
+// takes too long, the others go ahead. The zero value is ready.
 type Lines[K comparable] struct {
 	mu    sync.Mutex
 	lines map[K]*line

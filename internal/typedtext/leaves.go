@@ -16,13 +16,21 @@ func withLeavesParsed(raw json.RawMessage, t reflect.Type) json.RawMessage {
 	if json.Unmarshal(raw, reflect.New(t).Interface()) == nil {
 		return raw
 	}
+	if string(raw) == `"null"` && canBeNil(t.Kind()) {
+		return json.RawMessage("null")
+	}
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	var members map[string]json.RawMessage
 	if json.Unmarshal(raw, &members) == nil {
 		for name, member := range members {
-			if memberType := typeOfMember(t, name); memberType != nil {
+			memberType, quoted := typeOfMember(t, name)
+			switch {
+			case memberType == nil || quoted && memberType.Kind() == reflect.String:
+			case quoted:
+				members[name], _ = json.Marshal(string(withLeavesParsed(member, memberType))) // a string always marshals
+			default:
 				members[name] = withLeavesParsed(member, memberType)
 			}
 		}
@@ -44,29 +52,28 @@ func withLeavesParsed(raw json.RawMessage, t reflect.Type) json.RawMessage {
 	return json.RawMessage(rewritten)
 }
 
-// typeOfMember returns nil for a member that needs no rewriting.
-func typeOfMember(t reflect.Type, name string) reflect.Type {
+// typeOfMember returns nil for a member that t lacks. quoted is the tag's option "string".
+func typeOfMember(t reflect.Type, name string) (best reflect.Type, quoted bool) {
 	if t.Kind() == reflect.Map {
-		return t.Elem()
+		return t.Elem(), false
 	}
 	if t.Kind() != reflect.Struct {
-		return nil
+		return nil, false
 	}
 	// As in encoding/json, the exact name wins, and then the field that is least deep.
-	var best reflect.Type
 	bestRank := 0
 	for _, field := range reflect.VisibleFields(t) {
 		tag := strings.Split(field.Tag.Get("json"), ",")
 		own, rank := cmp.Or(tag[0], field.Name), -len(field.Index)
-		if !field.IsExported() || !strings.EqualFold(own, name) || slices.Contains(tag[1:], "string") {
+		if !field.IsExported() || !strings.EqualFold(own, name) {
 			continue
 		}
 		if own == name {
 			rank += 1000
 		}
 		if best == nil || rank > bestRank {
-			best, bestRank = field.Type, rank
+			best, quoted, bestRank = field.Type, slices.Contains(tag[1:], "string"), rank
 		}
 	}
-	return best
+	return best, quoted
 }

@@ -50,7 +50,7 @@ func Parse[T any](text string, nested bool) (T, error) {
 	var value T
 	v := reflect.ValueOf(&value).Elem()
 	err := parse(text, v)
-	if err != nil && nested && !isPlain(v.Kind()) {
+	if err != nil && nested {
 		if quoted, _ := json.Marshal(text); json.Unmarshal(quoted, &value) == nil { // a string always marshals
 			return value, nil
 		}

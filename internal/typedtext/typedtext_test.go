@@ -48,15 +48,17 @@ func TestMembersAreReadAsTheirOwnPathsWouldBe(t *testing.T) {
 	type inner struct{ Deep uint }
 	type parent struct {
 		inner
-		Renamed int `json:"n"`
-		Quoted  int `json:",string"`
+		Renamed int  `json:"n"`
+		Quoted  int  `json:",string"`
+		Flag    bool `json:",string"`
+		Pet     *inner
 		Name    string
 		On      bool
 		Counts  map[string]int
 		List    []int
 	}
-	got, err := Parse[parent](`{"Deep":"1","n":"2","Quoted":"3","Name":4,"on":"1","Counts":{"a":"5"},"List":"[6]","Unknown":"x"}`, false)
-	if want := "{{1} 2 3 4 true map[a:5] [6]}"; err != nil || fmt.Sprint(got) != want {
+	got, err := Parse[parent](`{"Deep":"1","n":"2","Quoted":"3","Flag":"1","Pet":"null","Name":4,"on":"1","Counts":{"a":"5"},"List":"[6]","Unknown":"x"}`, false)
+	if want := "{{1} 2 3 true <nil> 4 true map[a:5] [6]}"; err != nil || fmt.Sprint(got) != want {
 		t.Errorf("got %v, %v; want %s", got, err, want)
 	}
 }

@@ -48,7 +48,7 @@ func (b *backlog) find(k core.RowKey) (r *waitingRow, hash uint64, ascii bool) {
 		hash = maphash.String(nonASCIISeed, k.Key)
 	}
 	hash ^= k.Scope.Hash()
-	folds := ascii && b.match() == core.Folded
+	folds := ascii && b.match().Folds()
 	return b.rows.Find(hash, func(r *waitingRow) bool {
 		return r.Scope == k.Scope && (r.Key == k.Key || folds && r.ascii && asciikey.EqualFold(r.Key, k.Key))
 	}), hash, ascii
@@ -123,7 +123,7 @@ func (b *backlog) addRow(o *owner, r *waitingRow) {
 	if o.nonASCII == nil {
 		o.nonASCII = map[*waitingRow]core.Outline{}
 	}
-	o.nonASCII[r] = core.OutlineOf(r.Key)
+	o.nonASCII[r] = b.match().OutlineOf(r.Key)
 	b.nonASCII.Add(1)
 }
 

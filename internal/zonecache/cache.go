@@ -277,7 +277,7 @@ func (c *Cache) Row(k core.RowKey) core.Row {
 }
 
 func (c *Cache) differInCase(a, b string) bool {
-	return c.match() == core.Folded && asciikey.EqualFold(a, b)
+	return c.match().Folds() && asciikey.EqualFold(a, b)
 }
 
 func (c *Cache) findOwner(scope core.ScopeID) *owner {

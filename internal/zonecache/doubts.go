@@ -50,7 +50,7 @@ func (c *Cache) addDoubtsLocked(r *Request) {
 		if c.match().IsASCII(k.Key) {
 			o.doubts.byKey[c.match().Canonical(k).Key] = r.doubtUntil
 		} else {
-			o.doubts.byOutline[core.OutlineOf(k.Key)] = r.doubtUntil
+			o.doubts.byOutline[c.match().OutlineOf(k.Key)] = r.doubtUntil
 		}
 	}
 }

@@ -220,7 +220,7 @@ func (c *Cache) acceptLocked(r *Request, answers []core.Row) (gaps []core.RowKey
 		c.putLocked(o, k.Key, kept, keep)
 	}
 	for _, k := range r.keys {
-		if o := r.owners[k.Scope]; r.purpose == core.ToWrite && o != nil && !c.match().IsASCII(k.Key) && c.invalidateMatchingLocked(o, core.OutlineOf(k.Key)) {
+		if o := r.owners[k.Scope]; r.purpose == core.ToWrite && o != nil && !c.match().IsASCII(k.Key) && c.invalidateMatchingLocked(o, c.match().OutlineOf(k.Key)) {
 			gaps = append(gaps, core.WholeOwner(o.scope))
 		}
 	}

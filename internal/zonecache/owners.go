@@ -157,6 +157,14 @@ func (c *Cache) Unload(scopes []core.ScopeID) (dropped int) {
 	return dropped
 }
 
+// IsHere reports whether an owner is loaded, arriving or held.
+func (c *Cache) IsHere(scope core.ScopeID) bool {
+	c.mu.Lock()
+	defer c.unlock()
+	o := c.findOwner(scope)
+	return o != nil && (o.loaded || o.loading > 0 || o.hold != nil)
+}
+
 // Scopes returns the owners that the cache knows of, and that match.
 func (c *Cache) Scopes(match func(core.ScopeID) bool) (scopes []core.ScopeID) {
 	c.mu.Lock()

@@ -77,7 +77,7 @@ func (c *Cache) mergeLocked(r bulkRead, rows []core.KeyedRow) *snapshot {
 	for _, stored := range rows {
 		// Whichever key an expired row equals, that key is absent.
 		if !c.match().IsASCII(stored.Key) && stored.Live(c.clock().Unix()) {
-			next.exceptions = withException(next.exceptions, exception{core.OutlineOf(stored.Key), stored.Expires})
+			next.exceptions = withException(next.exceptions, exception{c.match().OutlineOf(stored.Key), stored.Expires})
 		}
 	}
 	answered := make(map[*Entry]bool, o.entries.Len())
