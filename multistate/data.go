@@ -1,6 +1,7 @@
 package multistate
 
 import (
+	"reflect"
 	"sync"
 
 	lua "github.com/yuin/gopher-lua"
@@ -69,14 +70,29 @@ func setData(L *lua.LState, h *handle) int {
 			L.ArgError(i, "it holds a "+next.leaf.Type().String()+", not a table")
 		default:
 			next.members = map[lua.LValue]tree{}
-			members[L.Get(i)] = next
+			d.put(h.state.tx, members, L.Get(i), next)
 		}
 		members = next.members
 	}
-	if value.isNil() {
-		delete(members, L.Get(last))
-	} else {
-		members[L.Get(last)] = value
-	}
+	d.put(h.state.tx, members, L.Get(last), value)
 	return 0
+}
+
+// put needs d's lock. tx may be nil.
+func (d *data) put(tx *transaction, members map[lua.LValue]tree, key lua.LValue, value tree) {
+	if tx != nil {
+		old, put := members[key], value.clone()
+		tx.undoData = append(tx.undoData, func() {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			if reflect.DeepEqual(members[key], put) { // or else another map has set it since
+				d.put(nil, members, key, old)
+			}
+		})
+	}
+	if value.isNil() {
+		delete(members, key)
+	} else {
+		members[key] = value
+	}
 }

@@ -168,7 +168,7 @@ function eq.once_data(receipt, fn, expiry) end
 function eq.list_data(prefix) end
 
 ---Runs fn with all its bucket calls in one transaction. An error rolls it back, and is
----raised again. After a conflict fn runs again.
+---raised again. After a conflict fn runs again, with variables and tables as they were.
 ---@param fn fun(): ...
 ---@return any ... what fn returns
 function eq.transact(fn) end

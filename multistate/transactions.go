@@ -16,6 +16,10 @@ import (
 // A transaction is a script's outermost eq.transact or once, which inner ones join.
 type transaction struct {
 	run
+	// What the last run has changed in Lua and in Data(). An error leaves that as it is,
+	// as under pcall. But the script never hears of a run that is given up for another.
+	journal  luavm.Journal
+	undoData []func()
 	// A ranking must come after the queued writes to its key. See awaitRanked.
 	awaited []string
 	behind  []databucket.Scope // the owners to wait for before the next run
@@ -76,6 +80,16 @@ func (r *run) rollBack() {
 	*r = run{}
 }
 
+// forgetRun leaves no trace of the last run, so that a hand-in finds its items again.
+func (s *state) forgetRun(t *transaction) {
+	t.rollBack()
+	s.vm.Undo(&t.journal)
+	for _, undo := range slices.Backward(t.undoData) {
+		undo()
+	}
+	t.undoData = nil
+}
+
 // A starter is Store.Transact or Store.Once. It reports whether a run of body has committed.
 type starter func(ctx context.Context, body func(*databucket.Tx) error) (committed bool, err error)
 
@@ -84,11 +98,11 @@ type starter func(ctx context.Context, body func(*databucket.Tx) error) (committ
 func (s *state) outermost(start starter, body func() error) (committed bool, err error) {
 	s.vm.Wait()
 	t := &transaction{}
-	runOnce := func(tx *databucket.Tx) error {
-		t.rollBack()
+	runOnce := func(tx *databucket.Tx) (err error) {
+		s.forgetRun(t)
 		t.Tx, s.tx = tx, t
 		defer func() { s.tx = nil }()
-		err := body()
+		s.vm.Record(&t.journal, func() { err = body() })
 		if t.behind != nil { // even if the script has caught that error
 			return errBehind
 		}
@@ -100,7 +114,9 @@ func (s *state) outermost(start starter, body func() error) (committed bool, err
 		}
 		err, t.behind = s.engine.backlog.await(s.storeContext(), t.behind...), nil
 	}
-	if !committed {
+	if !committed && err == nil { // another caller has stored the receipt, perhaps after a run of ours
+		s.forgetRun(t)
+	} else if !committed {
 		t.rollBack()
 	}
 	for _, f := range t.afterCommit {

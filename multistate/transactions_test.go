@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -142,28 +143,29 @@ func TestASpentBudgetRollsBack(t *testing.T) {
 func TestARerunHasItsEffectsOnce(t *testing.T) {
 	t.Parallel()
 	met := make(chan struct{})
+	var runs atomic.Int64
 	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand + `
 		RegisterServerEvent(23, function()
-			local me, runs = GetStateMapId(), 0
+			local me = GetStateMapId()
 			eq.transact(function()
-				runs = runs + 1
 				say("message " .. me)
 				CreateLuaEvent(function() print("timer " .. me) end, 1)
 				RegisterServerEvent(23, function() print("handler " .. me) end)
 				eq.watch_data("flag" .. me, function() print("watcher " .. me) end)
 				P(me):IncrBucket("n")
-				if runs == 1 then meet(me) end -- each now waits for the other's row
+				meet(me) -- each now waits for the other's row
 				P(3 - me):IncrBucket("n")
 			end)
-			eq.incr_data("runs", runs)
 		end, 1)`,
 	}, func(_ *world, c *multistate.Config) {
 		c.Workers = 2
 		c.Setup = func(L *lua.LState) {
 			L.Register("meet", func(L *lua.LState) int {
-				if L.CheckInt(1) == 1 {
+				switch {
+				case runs.Add(1) > 2:
+				case L.CheckInt(1) == 1:
 					met <- struct{}{}
-				} else {
+				default:
 					<-met
 				}
 				return 0
@@ -172,7 +174,8 @@ func TestARerunHasItsEffectsOnce(t *testing.T) {
 	})
 	w.twoMaps()
 	w.tick(1)
-	w.do(nil, `eq.set_data("flag1", 1) eq.set_data("flag2", 1) print(P(1):GetBucket("n"), P(2):GetBucket("n"), tonumber(eq.get_data("runs")) > 2)`, "2 2 true")
+	w.do(nil, `eq.set_data("flag1", 1) eq.set_data("flag2", 1) print(P(1):GetBucket("n"), P(2):GetBucket("n"))`, "2 2")
+	testkit.Equal(t, "a function ran again", runs.Load() > 2, true)
 	w.tick(1)
 	w.printedInAnyOrder("message 1", "message 2", "timer 1", "timer 2", "handler 1", "handler 2", "watcher 1", "watcher 2")
 }
@@ -181,9 +184,9 @@ func TestARerunAfterALockWaitIsNoTimeout(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
 	w := newWorld(t, 0, scripts{"a.lua": `RegisterServerEvent(13, function()
-		local runs = 0
+		local runs
 		eq.transact(function()
-			runs = runs + 1
+			runs = count()
 			if runs == 2 then release() end
 			eq.incr_data("k")
 		end)
@@ -193,7 +196,10 @@ func TestARerunAfterALockWaitIsNoTimeout(t *testing.T) {
 		w.must(err)
 		t.Cleanup(func() { store.Close() })
 		c.Store = store
-		c.Setup = func(L *lua.LState) { L.Register("release", func(*lua.LState) int { close(release); return 0 }) }
+		c.Setup = func(L *lua.LState) {
+			addCount(L)
+			L.Register("release", func(*lua.LState) int { close(release); return 0 })
+		}
 	})
 	other, locked, ended := w.open(w.db.DSN), make(chan struct{}), make(chan error)
 	w.must(other.Set(w.ctx, databucket.Global(), "k", "1"))

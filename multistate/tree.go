@@ -2,6 +2,7 @@ package multistate
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -22,6 +23,14 @@ type tree struct {
 }
 
 func (t tree) isNil() bool { return t.leaf == nil && t.members == nil }
+
+func (t tree) clone() tree {
+	t.members = maps.Clone(t.members)
+	for key, member := range t.members {
+		t.members[key] = member.clone()
+	}
+	return t
+}
 
 func isLeaf(value lua.LValue) bool {
 	kind := value.Type()

@@ -75,7 +75,14 @@ func RawSet(L *lua.LState, table *lua.LTable, key, value lua.LValue) {
 	case lua.LString:
 		value = keepStringArithmetic(L, table, string(k), value)
 	}
+	noteField(L, table, key)
 	setHashed(table, key, value)
+}
+
+// isKey is false of nil and NaN.
+func isKey(value lua.LValue) bool {
+	n, _ := value.(lua.LNumber)
+	return !isNil(value) && !math.IsNaN(float64(n))
 }
 
 func setHashed(table *lua.LTable, key, value lua.LValue) {
@@ -98,6 +105,9 @@ func setHashed(table *lua.LTable, key, value lua.LValue) {
 }
 
 func setItem(L *lua.LState, table *lua.LTable, i int, value lua.LValue) {
+	if j := journalOf(L); j != nil {
+		j.noteField(table, integer(i))
+	}
 	t := partsOf(table)
 	switch {
 	case !inArray(i):
@@ -195,10 +205,11 @@ func looksFull(array []lua.LValue) bool {
 	return true
 }
 
-// plainItems returns items 1 to n, if they can be moved about without a change of layout.
-func plainItems(table *lua.LTable, n int) (items []lua.LValue, ok bool) {
+// plainItems returns items 1 to n, if they can be moved about without a change of
+// layout, and without a journal's knowing.
+func plainItems(L *lua.LState, table *lua.LTable, n int) (items []lua.LValue, ok bool) {
 	array := partsOf(table).array
-	if l := existingLayout(table); n < 0 || n > len(array) || l != nil && n > l.arraySize {
+	if l := existingLayout(table); n < 0 || n > len(array) || l != nil && n > l.arraySize || journalOf(L) != nil {
 		return nil, false
 	}
 	return array[:n], true

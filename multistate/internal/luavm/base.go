@@ -170,6 +170,7 @@ func setMetatable(L *lua.LState) int {
 	if L.GetMetaField(table, "__metatable") != lua.LNil {
 		fail(L, "cannot change a protected metatable")
 	}
+	noteMetatable(L, table)
 	table.Metatable = metatable
 	return Return(L, table)
 }

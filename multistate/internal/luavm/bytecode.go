@@ -19,6 +19,7 @@ func opcode(instruction uint32) int { return int(instruction >> 26) }
 func argA(instruction uint32) int   { return int(instruction >> 18 & 0xFF) }
 func argC(instruction uint32) int   { return int(instruction >> 9 & maxC) }
 func argB(instruction uint32) int   { return int(instruction & 0x1FF) }
+func argBx(instruction uint32) int  { return int(instruction & 0x3FFFF) }
 
 // A site is an expression that can fail. The compiler gives each instruction
 // the line of its node, so a site's node has a negative line that stands for it.

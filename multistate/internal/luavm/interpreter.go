@@ -222,7 +222,11 @@ func (vm *VM) interpret(L *lua.LState, base *callFrame) {
 		if err := vm.watchdog.expired.Load(); err != nil {
 			L.RaiseError("%v", *err)
 		}
-		if instructions[opcode(instruction)](L, instruction, base) == 1 {
+		if vm.journal != nil {
+			if vm.journal.run(L, instruction, base) == 1 {
+				return
+			}
+		} else if instructions[opcode(instruction)](L, instruction, base) == 1 {
 			return
 		}
 	}

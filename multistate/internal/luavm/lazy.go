@@ -29,7 +29,7 @@ func (vm *VM) addLazyLibraries() {
 		library.Metatable = lua.LNil
 		globals.RawSetString(name, library)
 		loaded.RawSetString(name, lua.LNil)
-		lazyLibraries[name](vm)
+		vm.Record(nil, func() { lazyLibraries[name](vm) }) // it stays open
 		return library
 	}
 	main.SetFuncs(metatable, map[string]lua.LGFunction{

@@ -19,6 +19,7 @@ func newRequire(packages, loaded *lua.LTable) lua.LGFunction {
 			return Return(L, module)
 		}
 		open := findModule(L, packages, name)
+		noteField(L, loaded, lua.LString(name))
 		L.SetField(loaded, name, loading)
 		if module := callWith(L, open, lua.LString(name)); module != lua.LNil {
 			L.SetField(loaded, name, module)

@@ -36,7 +36,7 @@ func tableInsert(L *lua.LState) int {
 	}
 	for i := end; i > at; i-- {
 		// What is left can move in one step, unless a nil is to make a hole.
-		if items, ok := plainItems(table, i); ok && at >= 1 && !isNil(L.Get(-1)) && !isNil(items[i-1]) {
+		if items, ok := plainItems(L, table, i); ok && at >= 1 && !isNil(L.Get(-1)) && !isNil(items[i-1]) {
 			copy(items[at:], items[at-1:])
 			break
 		}
@@ -55,7 +55,7 @@ func tableRemove(L *lua.LState) int {
 		return 0
 	}
 	L.Push(item(table, at))
-	if items, ok := plainItems(table, last); ok {
+	if items, ok := plainItems(L, table, last); ok {
 		copy(items[at-1:], items[at:])
 	} else {
 		for i := at; i < last; i++ {

@@ -36,6 +36,7 @@ type VM struct {
 	nesting    int
 	coroutines []*lua.LState // those that run, innermost last
 	random     *rand.Rand    // nil until it is needed
+	journal    *Journal      // nil outside Record
 }
 
 // New returns a state with the standard libraries. Each Call gets budget to run in.
