@@ -53,6 +53,8 @@ type handler struct {
 	fn    *lua.LFunction
 	event lua.LValue // its first argument
 	shots int64      // calls left; 0 is unlimited
+	of    event
+	made  occasion
 }
 
 func (s *state) registerNumbered(L *lua.LState, family family) int {
@@ -89,17 +91,17 @@ func (s *state) warnIfNeverFired(L *lua.LState, e event) {
 
 // register takes (event, fn, shots = 0), and returns a function that cancels.
 func (s *state) register(L *lua.LState, e event, name lua.LValue) int {
-	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, luavm.MaxExact)}
+	h := &handler{fn: L.CheckFunction(2), event: name, shots: optInteger(L, 3, 0, 0, luavm.MaxExact), of: e, made: s.at}
 	s.handlers[e] = append(s.handlers[e], h)
 	if s.tx != nil {
-		s.tx.onRollback(func() { s.cancel(e, h) })
+		s.tx.onRollback(func() { s.cancel(h) })
 	}
-	return luavm.Return(L, s.goFunction(func(*lua.LState) { s.cancel(e, h) }))
+	return luavm.Return(L, s.goFunction(func(*lua.LState) { s.cancel(h) }))
 }
 
 // cancel makes a new list, because a loop may be under way over the old one.
-func (s *state) cancel(e event, h *handler) {
-	list := s.handlers[e]
+func (s *state) cancel(h *handler) {
+	e, list := h.of, s.handlers[h.of]
 	if i := slices.Index(list, h); i >= 0 && len(list) == 1 {
 		delete(s.handlers, e)
 	} else if i >= 0 {
@@ -107,12 +109,25 @@ func (s *state) cancel(e event, h *handler) {
 	}
 }
 
+// endHandlerOf comes before the error of a handle that has gone. In Compatibility mode a
+// handler outlives the map whose event made it, since it may serve all maps. One that
+// goes on using that map would fail for ever.
+func (s *state) endHandlerOf(L *lua.LState, a *area) {
+	if h := s.handler; h != nil && a != nil && a.gone && h.made == inMap(a) {
+		s.cancel(h)
+		s.handler = nil
+		s.warn(L, "a handler is cancelled, because it uses the map that made it, which has ended")
+	}
+}
+
 // handlersOf yields those registered now, newest first, and spends a shot of each.
 func (s *state) handlersOf(e event) iter.Seq[*handler] {
 	return func(yield func(*handler) bool) {
+		defer func() { s.handler = nil }()
 		for _, h := range slices.Backward(s.handlers[e]) {
+			s.handler = h
 			if h.shots == 1 {
-				s.cancel(e, h)
+				s.cancel(h)
 			}
 			h.shots = max(0, h.shots-1)
 			if !yield(h) {

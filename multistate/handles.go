@@ -166,6 +166,7 @@ func checkHandle(L *lua.LState, n int, k kind) *handle {
 	if h == nil || h.kind != k {
 		L.ArgError(n, k.String()+" expected; a method is called with a colon")
 	} else if h.gone() {
+		h.state.endHandlerOf(L, h.area)
 		L.RaiseError("this %s has gone", k)
 	}
 	return h

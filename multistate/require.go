@@ -47,6 +47,9 @@ func (s *state) run(L *lua.LState, sc *script) {
 // to builtin, which has the libraries. If a name is both a script's and a
 // library's, a script gets the script and a library the library.
 func (s *state) require(L *lua.LState, builtin lua.LGFunction) int {
+	// A file runs once for all maps, so its timers must not end with the first that asks for it.
+	defer func(at occasion) { s.at = at }(s.at)
+	s.at.ofMap = false
 	name := luavm.CheckText(L, 1)
 	found := slices.DeleteFunc(slices.Clone(s.scripts.byName[name]), func(sc *script) bool { return !s.loads(sc) })
 	from := luavm.Caller(L).File

@@ -20,8 +20,9 @@ type state struct {
 	address address
 
 	// Of the call that is running:
-	ctx context.Context
-	at  occasion
+	ctx     context.Context
+	at      occasion
+	handler *handler // nil for any other call
 
 	outbox   []message
 	refusals int // of messages, since the last tick

@@ -3,8 +3,10 @@ package multistate_test
 import (
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/testkit"
 	"github.com/databucket/databucket/multistate"
 )
@@ -102,4 +104,39 @@ func TestAPlayersTimerFollowsIt(t *testing.T) {
 		w.tick(10)
 		w.printed()
 	})
+}
+
+func TestALibrarysTimerOutlivesTheMapThatFirstRequiredIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, multistate.Compatibility, scripts{"a.lua": `RegisterServerEvent(17, function()
+		require("weather")
+		CreateLuaEvent(function() print("map") end, 10, 0)
+	end)`}, func(_ *world, c *multistate.Config) {
+		c.Libraries = fstest.MapFS{"weather.lua": {Data: []byte(`CreateLuaEvent(function() print("rain") end, 10, 0) eq.watch_data("k", print)`)}}
+	})
+	one := w.create(&gameMap{id: 1})
+	w.create(&gameMap{id: 2})
+	w.must(w.DestroyMap(w.ctx, one))
+	w.do(nil, `eq.set_data("k", 1)`)
+	w.tick(10)
+	w.printed("rain", "map", "k 1")
+}
+
+func TestAHandlerOfAMapThatHasEndedFailsOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, multistate.Compatibility, scripts{"a.lua": `RegisterServerEvent(17, function(_, map)
+		local zone = eq.get_zone()
+		RegisterServerEvent(13, function() print("for all") end)
+		RegisterServerEvent(13, function() map:GetMapId() end)
+		RegisterStateMessage("m", function() zone:GetBucket("k") end)
+	end)`})
+	w.must(w.DestroyMap(w.ctx, w.create(&gameMap{id: 1, zone: databucket.Zone(1, 0)})))
+	for _, failures := range []int{2, 0} {
+		w.do(nil, `SendStateMessage("m", 1)`)
+		w.tick(1)
+		w.printed("for all")
+		log := w.log.take()
+		testkit.Equal(t, "errors", strings.Count(log, "script error"), failures)
+		testkit.Equal(t, "warnings", strings.Count(log, "a handler is cancelled"), failures)
+	}
 }
