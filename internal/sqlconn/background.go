@@ -15,7 +15,7 @@ func (c *Client) Background() *Client {
 	return &Client{pool: c.pool, background: true, Statements: c.Statements, Retries: c.Retries}
 }
 
-// A gate lets background leases at the slots, in the order in which they came.
+// A gate lets background leases at the seats, in the order in which they came.
 // It is no channel because its limit changes: the server can refuse connections,
 // and the owner of a borrowed pool can resize it.
 type gate struct {

@@ -21,41 +21,41 @@ func (p *Pool) NewClient() *Client {
 	return &Client{pool: p, Statements: new(atomic.Uint64), Retries: new(atomic.Uint64)}
 }
 
-// takeSlot waits until c may use a connection.
-func (c *Client) takeSlot(ctx context.Context, deadline time.Time) error {
+// takeSeat waits until c may use a connection.
+func (c *Client) takeSeat(ctx context.Context, deadline time.Time) error {
 	if !c.background {
-		return c.pool.takeSlot(ctx, deadline)
+		return c.pool.takeSeat(ctx, deadline)
 	}
 	if err := c.pool.enterBackground(ctx, deadline); err != nil {
 		return err
 	}
-	err := c.pool.takeSlot(ctx, deadline)
+	err := c.pool.takeSeat(ctx, deadline)
 	if err != nil {
 		c.pool.leaveBackground()
 	}
 	return err
 }
 
-func (c *Client) freeSlot() {
-	c.pool.freeSlot()
+func (c *Client) freeSeat() {
+	c.pool.freeSeat()
 	if c.background {
 		c.pool.leaveBackground()
 	}
 }
 
-// withLease calls use with a lease, and ends the lease afterwards. hasSlot says
-// that the caller has taken a slot already.
+// withLease calls use with a lease, and ends the lease afterwards. hasSeat says
+// that the caller has taken a seat already.
 //
 // If the server has no room for another connection, or a new one leads to a
 // replica, the pool shrinks, and use is called again when one of the connections
 // that we have is free.
-func (c *Client) withLease(ctx context.Context, hasSlot bool, use func(*lease) error) error {
+func (c *Client) withLease(ctx context.Context, hasSeat bool, use func(*lease) error) error {
 	pool, began := c.pool, time.Now()
 	deadline := began.Add(pool.timeout)
 	var err error
-	for ; ; hasSlot = false {
-		if !hasSlot {
-			if waitErr := c.takeSlot(ctx, deadline); waitErr != nil {
+	for ; ; hasSeat = false {
+		if !hasSeat {
+			if waitErr := c.takeSeat(ctx, deadline); waitErr != nil {
 				return combine(waitErr, err) // which says why the pool has shrunk
 			}
 		}

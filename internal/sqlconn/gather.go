@@ -76,7 +76,7 @@ func (g *Gatherer[K, V]) Get(ctx context.Context, c *Client, key K) (value V, er
 	}
 	// While reads are being shared, one that went alone would take the connection
 	// that the next batch needs.
-	if !g.Sharing() && c.pool.trySlot() {
+	if !g.Sharing() && c.pool.trySeat() {
 		return quickly(ctx, c, g.One, key)
 	}
 	if err := ctx.Err(); err != nil {
@@ -160,9 +160,9 @@ func (g *Gatherer[K, V]) takeBatch(p *Pool) (batch []*readGroup[K, V], keys []K)
 	return batch, keys
 }
 
-// takeSharedSlot waits for a place in p.sharing, and then for a slot.
-func (p *Pool) takeSharedSlot() error {
-	for _, tokens := range [...]chan struct{}{p.sharing, p.slots} {
+// takeSharedSeat waits for a place in p.sharing, and then for a seat.
+func (p *Pool) takeSharedSeat() error {
+	for _, tokens := range [...]chan struct{}{p.sharing, p.seats} {
 		select {
 		case tokens <- struct{}{}:
 		case <-p.life.Done():
@@ -176,13 +176,13 @@ func (p *Pool) takeSharedSlot() error {
 func (g *Gatherer[K, V]) send(p *Pool) {
 	growStack(0)
 	var values []V
-	err := p.takeSharedSlot()
+	err := p.takeSharedSeat()
 	// Callers that the last batch has woken may be about to read again.
 	runtime.Gosched()
 	batch, keys := g.takeBatch(p)
 	if err == nil {
 		if len(batch) == 0 {
-			p.freeSlot()
+			p.freeSeat()
 		} else {
 			values, err = quickly(p.life, batch[0].client, g.Many, keys)
 		}

@@ -16,7 +16,7 @@ import (
 //
 // Closing a socket does not stop its statement, which goes on waiting in the
 // server. So a caller who gives up abandons the statement: it keeps running, and
-// the lease keeps its slot until the server has answered.
+// the lease keeps its seat until the server has answered.
 type lease struct {
 	client *Client
 	began  time.Time // when the wait for the connection began
@@ -213,13 +213,13 @@ func (l *lease) runCommit(ctx context.Context, deadline time.Time, work func() e
 		}
 		return work()
 	})
-	if err == nil || l.commit.CompareAndSwap(commitUnsent, commitForbidden) || refused(err) {
+	if err == nil || l.commit.CompareAndSwap(commitUnsent, commitForbidden) || isDefinite(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 }
 
-// end gives the connection and the slot back, once no statement is running. It
+// end gives the connection and the seat back, once no statement is running. It
 // never waits for the server.
 func (l *lease) end() {
 	if l.restore != "" {
@@ -263,5 +263,5 @@ func (l *lease) release() {
 	if l.ctx != nil {
 		l.closeSocket() // only frees the context, since nothing is using it
 	}
-	l.client.freeSlot()
+	l.client.freeSeat()
 }

@@ -31,10 +31,10 @@ type Pool struct {
 	clock   clock
 	guests  guestBook
 
-	// slots has room for a token for each connection. Waiting here and not in
+	// seats has room for a token for each connection. Waiting here and not in
 	// database/sql lets waiting reads go together. It is nil if db has no limit.
-	slots  chan struct{}
-	parked atomic.Int64 // slots set aside because the server refuses more connections
+	seats  chan struct{}
+	parked atomic.Int64 // seats set aside because the server refuses more connections
 	// sharing has a token for each shared read. They get half of the connections:
 	// fewer and larger queries cost the server less, and writes keep the other half.
 	sharing chan struct{}
@@ -54,7 +54,7 @@ func Borrow(db *sql.DB, timeout time.Duration) *Pool {
 	p := &Pool{db: sqlx.NewDb(db, "mysql"), timeout: timeout, opened: time.Now()}
 	p.life, p.end = context.WithCancel(context.Background())
 	if n := db.Stats().MaxOpenConnections; n > 0 {
-		p.slots, p.sharing = make(chan struct{}, n), make(chan struct{}, max(2, n/2))
+		p.seats, p.sharing = make(chan struct{}, n), make(chan struct{}, max(2, n/2))
 	}
 	return p
 }
@@ -67,18 +67,18 @@ func (p *Pool) hasGuests() bool { return p.borrowed() && p.profile.Load() != nil
 // Size is the most connections that the pool uses at once, or 0 if there is no limit.
 func (p *Pool) Size() int {
 	if p.dialed {
-		return cap(p.slots)
+		return cap(p.seats)
 	}
 	// Its owner may have changed the limit since Borrow.
 	limit := p.db.Stats().MaxOpenConnections
-	if limit == 0 || p.slots != nil && cap(p.slots) < limit {
-		return cap(p.slots)
+	if limit == 0 || p.seats != nil && cap(p.seats) < limit {
+		return cap(p.seats)
 	}
 	return limit
 }
 
 // DB is for code that needs a *sql.DB, such as the migrations. Its sessions are
-// set up as the pool's are, but its statements have no timeout and take no slot.
+// set up as the pool's are, but its statements have no timeout and take no seat.
 func (p *Pool) DB() *sql.DB { return p.db.DB }
 
 // Timeout is how long one statement may take, with its wait for a connection.
@@ -110,28 +110,28 @@ func (p *Pool) spawn(task func()) {
 	}
 }
 
-// trySlot succeeds if a connection is free now.
-func (p *Pool) trySlot() bool {
-	if p.slots == nil {
+// trySeat succeeds if a connection is free now.
+func (p *Pool) trySeat() bool {
+	if p.seats == nil {
 		return true
 	}
 	select {
-	case p.slots <- struct{}{}:
+	case p.seats <- struct{}{}:
 		return true
 	default:
 		return false
 	}
 }
 
-// takeSlot waits until a connection is free.
-func (p *Pool) takeSlot(ctx context.Context, deadline time.Time) error {
-	if p.trySlot() {
+// takeSeat waits until a connection is free.
+func (p *Pool) takeSeat(ctx context.Context, deadline time.Time) error {
+	if p.trySeat() {
 		return nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	select {
-	case p.slots <- struct{}{}:
+	case p.seats <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for a connection: %w", ctx.Err())
@@ -140,26 +140,26 @@ func (p *Pool) takeSlot(ctx context.Context, deadline time.Time) error {
 	}
 }
 
-func (p *Pool) freeSlot() {
-	if p.slots != nil {
-		<-p.slots
+func (p *Pool) freeSeat() {
+	if p.seats != nil {
+		<-p.seats
 	}
 }
 
 // parkTime is how long the pool stays smaller after the server refused a connection.
 const parkTime = 5 * time.Second
 
-// shrink takes a free slot out of use for a while, unless it is the last. Then
+// shrink takes a free seat out of use for a while, unless it is the last. Then
 // callers queue for the connections that we have, and do not keep asking for more.
 func (p *Pool) shrink() {
-	if p.parked.Add(1) >= int64(cap(p.slots)) || !p.trySlot() {
+	if p.parked.Add(1) >= int64(cap(p.seats)) || !p.trySeat() {
 		p.parked.Add(-1)
 		return
 	}
 	p.spawn(func() {
 		_ = Sleep(p.life, parkTime) // or until Close
 		p.parked.Add(-1)
-		p.freeSlot()
+		p.freeSeat()
 	})
 }
 

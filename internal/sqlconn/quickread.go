@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// quickly returns query(request) through a quickRead, for a caller that has a slot.
+// quickly returns query(request) through a quickRead, for a caller that has a seat.
 func quickly[Q, A any](ctx context.Context, c *Client, query func(Reader, Q) (A, error), request Q) (A, error) {
 	var answer A
 	work := func(r Reader) (err error) {

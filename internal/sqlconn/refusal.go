@@ -30,12 +30,12 @@ func RefusesData(err error) bool {
 		errFirstMariaDBJSON <= e.Number && e.Number <= errLastMariaDBJSON)
 }
 
-// refused reports whether a statement that failed with err surely did nothing.
+// isDefinite reports whether a statement that failed with err surely did nothing.
 //
 // Only errors that are known to mean so count. A statement can be interrupted
 // after its commit, and a proxy has numbers of its own for giving up on one, such
 // as ProxySQL's 1907.
-func refused(err error) bool {
+func isDefinite(err error) bool {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
 		// These come only before the first byte is sent.
