@@ -1,7 +1,6 @@
 package multistate
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -18,21 +17,6 @@ import (
 type access struct {
 	*state
 	owner
-}
-
-// givenUp is the context of calls that must not wait. What the cache answers never looks at it.
-var givenUp = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
-// storeContext keeps a hung database from costing a tick one timeout for each of its calls.
-func (s *state) storeContext() context.Context {
-	if s.engine.timedOut.Load() {
-		return givenUp
-	}
-	return s.ctx
 }
 
 // requireHold comes before each call in a transaction, since Tx.List asks for no hold.

@@ -27,6 +27,7 @@ type bucketFunction struct {
 	run            func(bucketCall) (lua.LValue, error)
 	writes         bool
 	keyIsOptional  bool
+	triesAgain     bool // by itself
 }
 
 var bucketFunctions = []*bucketFunction{
@@ -42,7 +43,7 @@ var bucketFunctions = []*bucketFunction{
 	{global: "claim_data", method: "Claim*", run: bucketCall.claim, writes: true},
 	{global: "swap_data", method: "Swap*", run: bucketCall.swap, writes: true},
 	{global: "take_data", method: "Take*", run: bucketCall.take, writes: true},
-	{global: "once_data", method: "Once*", run: bucketCall.once, writes: true},
+	{global: "once_data", method: "Once*", run: bucketCall.once, writes: true, triesAgain: true},
 	{global: "queue_set_data", method: "QueueSet*", run: bucketCall.queueSet, writes: true},
 	{global: "queue_incr_data", method: "QueueIncr*", run: bucketCall.queueIncr, writes: true},
 	{global: "queue_delete_data", method: "QueueDelete*", run: bucketCall.queueDelete, writes: true},
@@ -62,6 +63,12 @@ func (f *bucketFunction) call(L *lua.LState, a access, n int) int {
 		a.engine.watched.noteWrite(c.key)
 	}
 	value, err := f.run(c)
+	for !f.triesAgain && a.shouldTryAgain(err) {
+		value, err = f.run(c)
+	}
+	if a.tx != nil && value != nil && err == nil { // a call with no result may not have reached the database
+		a.noteProgress()
+	}
 	return a.answer(L, value, err)
 }
 
@@ -118,7 +125,7 @@ func (s *state) answer(L *lua.LState, value lua.LValue, err error) int {
 			L.RaiseError("not tried, because the database has timed out in this tick: %v", err)
 		}
 		if s.tx == nil { // a transaction whose wait for a lock runs out may yet run again
-			s.engine.noteTimeout(err)
+			s.noteTimeout(err)
 		}
 		raiseOwn(L, err)
 		L.RaiseError("%v", err)

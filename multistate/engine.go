@@ -45,6 +45,7 @@ type Engine struct {
 
 	ticking  bool
 	timedOut atomic.Bool // a bucket call has, in this tick
+	progress atomic.Pointer[progress]
 
 	world   *state
 	areas   []*area // oldest first
@@ -114,8 +115,8 @@ func (e *Engine) do(op string, call func() error) error {
 // Tick advances the world state by diff, and then every map: in Multistate
 // mode, in parallel. When all have finished it runs what [Engine.Later] queued.
 //
-// Once a bucket call has timed out, the tick's other calls that need the
-// database fail at once. Cached reads go on.
+// Once a bucket call has timed out, other than behind another map's transaction,
+// the tick's other calls that need the database fail at once. Cached reads go on.
 func (e *Engine) Tick(ctx context.Context, diff time.Duration) error {
 	err := e.do("tick", func() error {
 		if diff < 0 {
@@ -158,12 +159,6 @@ func (e *Engine) Tick(ctx context.Context, diff time.Duration) error {
 		f()
 	}
 	return nil
-}
-
-func (e *Engine) noteTimeout(err error) {
-	if errors.Is(err, context.DeadlineExceeded) && e.ticking {
-		e.timedOut.Store(true)
-	}
 }
 
 // Later queues f for the end of the current or next tick, where it may call

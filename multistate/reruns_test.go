@@ -74,3 +74,54 @@ func TestAOnceThatLosesAfterARunLeavesNoTrace(t *testing.T) {
 	w.do(nil, `begin() rival() print(eq.once_data("first", handIn), count() - began) report()`, "false 2", "true  2 nil")
 	w.must(testkit.Receive(t, "the rival's write", lost))
 }
+
+func TestOtherMapsOutwaitALongPayout(t *testing.T) {
+	t.Parallel()
+	const timeout = 2 * time.Second
+	locked := make(chan struct{})
+	w := newWorld(t, multistate.Multistate, scripts{"a.lua": shorthand + `
+		local quests = {
+			function()
+				eq.once_data("first", function()
+					P(1):IncrBucket("gold")
+					payWhileOthersTimeOut(function(i) eq.character(100 + i):GetBucket("k") end)
+				end)
+				return eq.incr_data("afterwards")
+			end,
+			function() return eq.once_data("first", error) end,
+			function() return P(1):IncrBucket("gold") > 1 end,
+			function()
+				local runs = 0
+				eq.transact(function() runs = runs + 1 P(1):IncrBucket("gold") end)
+				return runs
+			end,
+		}
+		RegisterServerEvent(23, function()
+			if GetStateMapId() > 1 then awaitLock() end
+			print(GetStateMapId(), quests[GetStateMapId()]())
+		end)`,
+	}, func(w *world, c *multistate.Config) {
+		store, err := databucket.Open(w.ctx, w.db.DSN, databucket.WithTimeout(timeout), databucket.WithLogger(nil))
+		w.must(err)
+		t.Cleanup(func() { w.must(store.Close()) })
+		c.Store, c.Workers = store, 4
+		c.Setup = func(L *lua.LState) {
+			L.Register("awaitLock", func(*lua.LState) int { <-locked; return 0 })
+			L.Register("payWhileOthersTimeOut", func(L *lua.LState) int {
+				close(locked)
+				for i, end := 0, time.Now().Add(timeout*3/2); time.Now().Before(end); i++ {
+					w.must(L.CallByParam(lua.P{Fn: L.Get(1)}, lua.LNumber(i)))
+					time.Sleep(50 * time.Millisecond)
+				}
+				return 0
+			})
+		}
+	})
+	w.twoMaps()
+	w.create(&gameMap{id: 3})
+	w.create(&gameMap{id: 4})
+	w.do(nil, `P(1):SetBucket("gold", 0)`)
+	w.tick(1)
+	w.printedInAnyOrder("1 1", "2 false", "3 true", "4 1")
+	w.do(nil, `print(P(1):GetBucket("gold"))`, "3")
+}

@@ -108,11 +108,13 @@ func (s *state) outermost(start starter, body func() error) (committed bool, err
 		}
 		return cmp.Or(err, t.innerFailure)
 	}
-	for err == nil {
-		if committed, err = start(s.storeContext(), runOnce); t.behind == nil {
-			break
+	for again := true; again; {
+		committed, err = start(s.storeContext(), runOnce)
+		behind := t.behind != nil
+		if behind {
+			err, t.behind = s.engine.backlog.await(s.storeContext(), t.behind...), nil
 		}
-		err, t.behind = s.engine.backlog.await(s.storeContext(), t.behind...), nil
+		again = behind && err == nil || s.shouldTryAgain(err)
 	}
 	if !committed && err == nil { // another caller has stored the receipt, perhaps after a run of ours
 		s.forgetRun(t)

@@ -102,7 +102,7 @@ func (e *Engine) sampleWatches(ctx context.Context) {
 	for _, k := range e.watched.byKey {
 		if k.written && !e.timedOut.Load() {
 			_, err := k.renew(ctx, e) // if it fails, a later poll brings the change
-			e.noteTimeout(err)
+			e.world.noteTimeout(err)
 		}
 		k.written = false
 		k.value, _ = k.watch.Value()

@@ -110,3 +110,6 @@ func (vm *VM) Wait() {
 		vm.watchdog.setWaiting(true)
 	}
 }
+
+// Spent reports whether the call that is running is past either budget.
+func (vm *VM) Spent() bool { return vm.watchdog.Err() != nil }
