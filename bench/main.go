@@ -86,6 +86,9 @@ func run(ctx context.Context, only, chart string, rounds int) (err error) {
 				panic(r)
 			}
 			err = failed.error
+			if len(b.results) > 0 {
+				printTable(b.results) // they took minutes, and are still good
+			}
 		}
 		for i := len(b.cleanups) - 1; i >= 0; i-- {
 			err = errors.Join(err, b.cleanups[i]())

@@ -49,9 +49,9 @@ func (b *bench) owners() {
 	}), repeat(func() {
 		client := anyClient()
 		serial++
-		check(holder.Load(b.ctx, client))
-		check(holder.Set(b.ctx, client, bucketKey(0), strconv.Itoa(1000+serial%9000)))
-		holder.Unload(client)
+		check(loaded.Load(b.ctx, client))
+		check(loaded.Set(b.ctx, client, bucketKey(0), strconv.Itoa(1000+serial%9000)))
+		loaded.Unload(client)
 	}))
 	b.atMost(1, "Acquire", "a Load and a Set", t[0], t[1])
 
