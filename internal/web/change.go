@@ -31,6 +31,7 @@ type proposal struct {
 	about subject
 	path  string // of a nested key, as in ".flags.air"
 	words wording
+	adds  *addition // nil unless it adds to all holders
 	// notes are what the form itself has to say, above the preview.
 	notes []string
 	// form shows the form again, with what was typed.
@@ -48,6 +49,7 @@ type change struct {
 	by                staff.Member
 	about             subject
 	words             wording
+	adds              *addition
 	notes             []string
 	draft             string
 	typed             url.Values
@@ -149,12 +151,18 @@ func (c *change) startApplying(work *background, report func(*admin.Plan, admin.
 	if !c.canApply() {
 		return c.ended
 	}
+	end, err := c.adds.begin(c.title, c.by.Name)
+	if err != nil {
+		c.failLocked(err)
+		return c.ended
+	}
 	c.stage, c.done = applying, 0
 	plan := c.plan
 	c.ended = work.start(func(ctx context.Context) {
 		var unlisted error
 		result, err := plan.Apply(ctx, admin.Label{Author: c.by.Name, Reason: c.reason, Action: c.title}, c.progress,
 			func(left admin.Change) { unlisted = cmp.Or(unlisted, c.leftSince.Add(late(left))) })
+		end(c.now(), result, err)
 		report(plan, result, err)
 		c.mu.Lock()
 		defer c.mu.Unlock()

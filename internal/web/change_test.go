@@ -64,7 +64,7 @@ func TestAnEditOfAValueThatHasChangedIsRefused(t *testing.T) {
 	preview := rook.post(again.action(), "value", "mine").shows("theirs → mine")
 	s.set(42, "epic_stage", "later")
 	outcome := rook.apply(preview).shows("Nothing was changed", "Left alone 1", "later → mine")
-	form := rook.get(outcome.find(`id="back" href="(.*?)"`)).shows("It now holds: later", "Value mine")
+	form := rook.get(outcome.find(backLink)).shows("It now holds: later", "Value mine")
 	testkit.Contains(t, form.body, `value="petition 7"`)
 	testkit.Equal(t, "the value", s.value(42, "epic_stage"), "later")
 

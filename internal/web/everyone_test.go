@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -47,7 +48,7 @@ func TestAddingToEveryoneKeepsWhatIsEarnedMeanwhile(t *testing.T) {
 	s.Do("INSERT INTO data_buckets (character_id, bot_id, `key`, value) VALUES (0, 7, 'n', '1'), (1, 0, 'n', '10'), (2, 0, 'n', 'text')")
 	s.signIn("Rook", staff.Repairer).keyPage("n").shows("3 holders").lacks("For all holders")
 
-	preview := aria.forAll("n", "add", "amount", "100").shows("2 buckets will be written", "1 bucket will be left alone", "10 → 110")
+	preview := aria.forAll("n", "add", "amount", "100").shows("2 buckets will be written", "1 bucket will be left alone", "10 → 110", "It now holds text").lacks("text →")
 	s.set(1, "n", "17")
 	outcome := aria.apply(preview).shows("2 buckets were written", "Go to n")
 	testkit.Equal(t, "after", s.buckets(), "n=101 n=117 n=text")
@@ -82,6 +83,7 @@ func TestAKeyOrAPathIsRenamedAndDeletedForEveryone(t *testing.T) {
 		{"old.key", "rename", "new", "1 bucket will be renamed", `pop={"air":"1","fire":"2"} pop={"fire":"3"} new=4`},
 	} {
 		outcome := aria.apply(aria.forAll(c.key, c.do, "to", c.to).shows(c.preview))
+		outcome.shows("Go to " + cmp.Or(c.to, c.key))
 		testkit.Equal(t, c.do+" "+c.key, s.buckets(), c.want)
 		aria.undoAll(outcome)
 		testkit.Equal(t, "after the undo", s.buckets(), before)

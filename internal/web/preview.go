@@ -10,7 +10,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
 )
@@ -26,7 +25,7 @@ func (v *visit) propose(p proposal) error {
 	case !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl):
 		return v.refuse(p.form, mistake("The reason must be one line of plain text."))
 	}
-	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, words: p.words, notes: p.notes, typed: v.form, now: v.Now}
+	c := &change{id: rand.Text(), title: p.title, reason: reason, by: v.member, about: p.about, words: p.words, adds: p.adds, notes: p.notes, typed: v.form, now: v.Now}
 	c.draft = v.here("draft", c.id)
 	if v.member.Role < staff.Admin {
 		c.reach = &reach{v.Admin, p.about.Target, p.path}
@@ -148,6 +147,7 @@ type changeScreen struct {
 	Warnings                []string
 	CanApply, Applied       bool
 	Irreversible, InDoubt   bool
+	Adds                    bool
 	Operation, Done, Total  int64
 	Writes, Left, Skipped   rowList
 	History                 historyState
@@ -159,12 +159,12 @@ func (v *visit) showChange() error {
 		return err
 	}
 	s, mine := c.state(), c.by.ID == v.member.ID
-	screen := changeScreen{Path: "/changes/" + c.id, Reason: c.reason, By: c.by.Name, About: c.about, CanApply: mine && s.canApply(), Done: s.done}
+	screen := changeScreen{Path: "/changes/" + c.id, Reason: c.reason, By: c.by.Name, About: c.about, CanApply: mine && s.canApply(), Adds: c.adds != nil, Done: s.done}
 	if mine {
 		screen.Draft = c.draft
 	}
 	if s.err != nil {
-		screen.Failure, screen.InDoubt = sentence(describe(s.err)), errors.Is(s.err, databucket.ErrUnknownOutcome) || databaseIsAway(s.err)
+		screen.Failure, screen.InDoubt = sentence(describe(s.err)), inDoubt(s.err)
 	}
 	if databaseIsAway(s.err) {
 		screen.Failure = "The database stopped answering. " + screen.Failure

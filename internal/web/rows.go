@@ -42,6 +42,9 @@ func (c *change) rows(s changeState, which string) rows {
 				if errors.Is(err, os.ErrClosed) {
 					err = errForgotten
 				}
+				if c.adds != nil && !r.Writes { // there is no sum
+					r.New = r.Now
+				}
 				if (err != nil || belongs(r)) && (!yield(r, err) || err != nil) {
 					return
 				}
@@ -156,6 +159,8 @@ func (v *visit) showRow(r admin.Change, o owner) shownRow {
 		if r.Left != "" {
 			shown.Now = &history.State{Exists: r.Now.Exists, Value: clip(r.Now.Value, shownBytes/5)}
 		}
+	case r.Now.Exists && r.Now == r.New:
+		shown.Now = &history.State{Exists: true, Value: clip(r.Now.Value, shownBytes/5)}
 	default:
 		shown.Label, shown.Diff = "Not written:", v.diff(r.Now, r.New)
 	}

@@ -40,6 +40,7 @@ type Server struct {
 	handler   http.Handler
 	work      *background
 	changes   changes
+	additions additions
 	health    shared[[]admin.Finding]
 	surveys   [len(surveyRanges)]shared[history.Survey]
 	keyEnds   admin.KeyEnds
@@ -59,7 +60,7 @@ func SignInLink(page *url.URL, secret string) string { return page.String() + si
 
 // New does no I/O.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config, roster: config.Admin.Roster(config.Now)}
+	s := &Server{Config: config, roster: config.Admin.Roster(config.Now), additions: additions{last: map[string]lastAddition{}}}
 	var err error
 	if s.templates, err = s.parseTemplates(); err != nil {
 		return nil, err
