@@ -169,6 +169,11 @@ func everyone(b *tab) {
 	b.screen("everyone-preview")
 	b.Do("UPDATE data_buckets SET value = value + 7 WHERE character_id = 42 AND `key` = 'tokens'")
 	b.click("#apply", "240 buckets were written")
+	evaluate[bool](b, "setTimeout(() => history.go(-2)), true")
+	b.sees("Add to a key")
+	b.waitFor(`document.querySelector("[name=amount]").value`, "100")
+	b.click(send, "Aria has applied “Add 100 to tokens")
+	b.screen("everyone-again")
 	testkit.Equal(b.t, "all tokens", b.Text(total), want)
 
 	b.open("/key?key=pop.flags.air", "A path in pop")

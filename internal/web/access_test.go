@@ -25,6 +25,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 	preview := add(users[staff.Admin])
 	// Each request is a good one, so that only the role can be the cause of a refusal.
 	const done, next = http.StatusOK, http.StatusSeeOther
+	everyone := "/everyone?do=add&key=tokens&opened=" + exactly(s.Now())
 	cases := []struct {
 		pattern string
 		role    staff.Role
@@ -64,8 +65,8 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 		{"POST /span", staff.Repairer, span + "&of=client:42", fields(), next},
 		{"GET /many", staff.Admin, "/many", nil, done},
 		{"POST /many", staff.Admin, "/many", fields("names", "42", "key", "k", "value", "v"), next},
-		{"GET /everyone", staff.Admin, "/everyone?do=add&key=tokens", nil, done},
-		{"POST /everyone", staff.Admin, "/everyone?do=add&key=tokens", fields("amount", "5"), next},
+		{"GET /everyone", staff.Admin, everyone, nil, done},
+		{"POST /everyone", staff.Admin, everyone, fields("amount", "5"), next},
 		{"GET /erase", staff.Admin, "/erase?of=player:42", nil, done},
 		{"POST /erase", staff.Admin, "/erase?of=player:42", fields("confirm", "Soandso"), next},
 		{"POST /changes/{id}", staff.Repairer, "OWN", nil, next},

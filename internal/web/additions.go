@@ -17,6 +17,8 @@ import (
 
 // additions remember the last addition to each key, also with history off.
 type additions struct {
+	since time.Time // they know of none before
+
 	mu   sync.Mutex
 	last map[string]lastAddition
 }
@@ -47,11 +49,13 @@ func (a *addition) check() error {
 }
 
 func (a *addition) checkLocked() error {
-	last := a.all.last[a.key]
-	if !last.ended.After(a.opened) {
-		return nil
+	if last := a.all.last[a.key]; last.ended.After(a.opened) {
+		return mistake("Since the form was opened, %s has applied “%s”. To add more on top of that, preview again.", last.by, last.title)
 	}
-	return mistake("Since the form was opened, %s has applied “%s”. To add more on top of that, preview again.", last.by, last.title)
+	if a.all.since.After(a.opened) {
+		return mistake("The page’s program was restarted after the form was opened. Unless this addition is under Operations already, preview again.")
+	}
+	return nil
 }
 
 // begin is check, and then holds other additions back. Call end with the outcome. A nil addition is any other change.

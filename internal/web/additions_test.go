@@ -33,9 +33,12 @@ func TestAnAdditionIsRefusedIfAnotherCameFirst(t *testing.T) {
 	testkit.Equal(t, "after the refusals", s.buckets(), "m=5 n=100")
 
 	aria.apply(aria.post(again.action(), "amount", "20"))
-	bren.apply(bren.post(bren.get(outcome.find(backLink)).shows("Aria has applied “Add 20").action(), "amount", "3"))
+	bren.apply(bren.post(bren.get(outcome.find(backLink)).is(refused, "Aria has applied “Add 20").action(), "amount", "3"))
 	aria.apply(aria.edit(addToN, "amount", "4000"))
 	testkit.Equal(t, "after those that were meant", s.buckets(), "m=5 n=4123")
+
+	restarted := user{openSite(t, s.DSN, s.DSN, "http://gm.test"), aria.header}
+	restarted.post(restarted.post(form.action(), "amount", "100").is(refused, "restarted").action(), "amount", "100").shows("1 bucket will be written")
 }
 
 func TestAnAdditionHoldsOthersBackUnlessItWroteNothing(t *testing.T) {

@@ -95,7 +95,6 @@ func (v *visit) showBuckets(ref string) error {
 	if page.Next != "" {
 		screen.Next = v.here("after", page.Next)
 	}
-	var account admin.Page
 	var related []databucket.Scope
 	if p := s.Player; p != nil && cursor == "" {
 		if screen.Quest, err = v.questGlobals(s, prefix); err != nil {
@@ -104,9 +103,6 @@ func (v *visit) showBuckets(ref string) error {
 		related = slices.Clone(p.Bots[:min(len(p.Bots), pageRows)])
 		if p.Account != (databucket.Scope{}) {
 			related = append(related, p.Account)
-			if account, err = v.Admin.Page(v.ctx, admin.Query{Target: admin.One(p.Account), Prefix: prefix}, "", searchRows); err != nil {
-				return err
-			}
 		}
 	}
 	scopes := slices.Clone(related)
@@ -119,9 +115,9 @@ func (v *visit) showBuckets(ref string) error {
 	}
 	possible := bucketList{Title: "Possible matches", Hint: "These have the id or name somewhere, and may be others’. Only an admin changes them."}
 	var last databucket.Scope
-	for i, b := range append(page.Buckets, account.Buckets...) {
+	for _, b := range page.Buckets {
 		about := s
-		if i >= len(page.Buckets) || s.Player == nil {
+		if s.Player == nil || b.Scope == s.Player.Account {
 			about = subject{}
 		}
 		if s.isPossible(b.Scope, b.Key) {
@@ -129,11 +125,7 @@ func (v *visit) showBuckets(ref string) error {
 			continue
 		}
 		if b.Scope != last {
-			list := listOf(s, b.Scope, ownerOf(b.Scope))
-			if i >= len(page.Buckets) && account.Next != "" {
-				list.Hint += " These are the first; its own page has all."
-			}
-			screen.Lists, last = append(screen.Lists, list), b.Scope
+			screen.Lists, last = append(screen.Lists, listOf(s, b.Scope, ownerOf(b.Scope))), b.Scope
 			related = slices.DeleteFunc(related, func(s databucket.Scope) bool { return s == b.Scope })
 		}
 		list := &screen.Lists[len(screen.Lists)-1]

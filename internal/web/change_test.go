@@ -43,6 +43,7 @@ func TestAnEditIsAnOperationUnderTheSignedInName(t *testing.T) {
 	testkit.Equal(t, "the records", s.Text("SELECT author, reason, new_value FROM databucket_history WHERE operation > 0"), "Rook|petition 7|5")
 	rook.get("/player/42").shows("epic_stage 4 in 7 days")
 	rook.get("/operations").shows("Rook Edit epic_stage of Soandso petition 7 Operation", "1 Undo")
+	rook.get("/?q=" + s.Text("SELECT MAX(operation) FROM databucket_history")).shows("Rook Edit epic_stage of Soandso")
 
 	rook.apply(rook.edit("/edit?of=player:42&key=pop.flags.air&nested=1", "value", "0").shows("pop.flags.air 1 → 0"))
 	rook.apply(rook.edit("/edit?of=player:42&key=pop.mavuin&nested=1&delete=1").shows("1 bucket will be deleted"))
@@ -104,6 +105,36 @@ func TestValuesGoThroughTheFormUnharmed(t *testing.T) {
 	testkit.Equal(t, "typed lines", s.value(42, "epic_stage"), "two\nlines")
 }
 
+func TestSpaceAroundATypedValueIsDropped(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	aria := s.signIn("Aria", staff.Admin)
+	for _, c := range [][3]string{{"4", "50\r\n", "50"}, {"4", "\u00a0 a b\t", "a b"}, {" 4", " 5 ", " 5 "}, {"50\n", "50", "50"}} {
+		s.set(42, "epic_stage", c[0])
+		aria.apply(aria.edit(editStage, "value", c[1]))
+		testkit.Equal(t, "the value", s.buckets(), "epic_stage="+c[2])
+	}
+	aria.apply(aria.post("/many", "names", "42", "key", "epic_stage", "value", "6 "))
+	aria.apply(aria.upload("scope\nclient:43\n", "key", "k", "value", " 7"))
+	testkit.Equal(t, "the values", s.buckets(), "epic_stage=6 k=7")
+}
+
+func TestNoKeyIsStoredWithAPlaceholder(t *testing.T) {
+	t.Parallel()
+	s := newGuild(t)
+	aria := s.signIn("Aria", staff.Admin)
+	s.set(1, "{ID}-k", "1")
+	for _, key := range []string{"{ID}-k", "{n}-k", "{ name }-k", "{char_id}-k", "pop.{id}", "{id}-{Name}"} {
+		aria.post("/many", "names", "Aria", "key", key, "value", "1").is(refused, "in place of {")
+		aria.forAll("{ID}-k", "rename", "to", key+"2").is(refused, "in place of {")
+	}
+	aria.edit("/edit?of=player:1", "scope", "global", "new", "{id}-k", "value", "1").is(refused, "in place of {id}")
+	aria.upload("Aria\n", "key", "{id}-k", "value", "1").is(refused, "in place of {id}")
+
+	aria.apply(aria.edit("/edit?of=player:1&key={ID}-k", "value", "2")).shows("1 bucket was written")
+	aria.apply(aria.post("/many", "names", "Aria", "key", "{ID}-k", "delete", "1")).shows("1 bucket was deleted")
+}
+
 func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -131,7 +162,7 @@ func TestBadFormsSayWhyAndKeepWhatWasTyped(t *testing.T) {
 	aria.post("/many", "names", "42", "key", "k").is(refused, "give a value")
 	aria.post("/timeline?of=player:42").is(refused, "Tick the changes")
 	aria.post("/timeline?of=player:42", "tick-999999", "on").shows("1 change will be left alone", "erased or pruned")
-	aria.post("/restore?of=player:42", "at", "2020-01-01T10:00").is(refused, "does not cover")
+	aria.post("/restore?of=player:42", "at", "2020-01-01T10:00").is(refused, "does not cover", "only from ").lacks("Z.")
 	aria.post("/erase?of=player:42", "confirm", "Alwyn").is(refused, "Type “Soandso”")
 	aria.post("/span?key=tokens").is(refused, "both of its ends")
 	testkit.Equal(t, "the table", s.dump(), before)

@@ -126,6 +126,10 @@ func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
 	if err != nil {
 		return nil, err
 	}
+	covered, err := v.coverageOf(f, h)
+	if err != nil {
+		return nil, err
+	}
 	perBar := int(step / fine.length)
 	var counts []int64
 	for bar := range slices.Chunk(fine.counts, perBar) {
@@ -146,7 +150,7 @@ func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
 		}
 		height := max(2, n*(chartBottom-chartTop)/c.Most)
 		c.Bars = append(c.Bars, bar{percent(float64(i)), percent(.8), chartBottom - height, height, n >= level,
-			v.moment(from).Local + ": " + words.Count(n, "change"), v.spanAddress(h.cover(fine.between(first, end)))})
+			v.moment(from).Local + ": " + words.Count(n, "change"), v.spanAddress(covered.start(fine.between(first, end)))})
 		if n < level {
 			continue
 		}
@@ -155,7 +159,7 @@ func (v *visit) chart(f history.Filter, h historyState) (*chart, error) {
 			c.Bursts, burstFrom = append(c.Bursts, burst{}), first
 		}
 		burstTo = fine.follow(end-1, 1, busy) + 1
-		run := h.cover(fine.between(burstFrom, burstTo))
+		run := covered.start(fine.between(burstFrom, burstTo))
 		from, to := ends(run)
 		c.Bursts[len(c.Bursts)-1] = burst{v.moment(from), v.moment(to), sum(fine.counts[burstFrom:burstTo]), v.spanAddress(run)}
 	}

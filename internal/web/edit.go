@@ -72,19 +72,6 @@ func (e editing) conflicts(was string) bool {
 	return was != seal(e.Now) && (e.Now.Exists || !e.Adding)
 }
 
-// asTyped returns text as it comes back from a browser's text area, if nobody touches it, with plain line ends.
-func asTyped(text string) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(string([]rune(text)))
-}
-
-// withLineEndsOf is asTyped, but with CR LF if an old value had that.
-func withLineEndsOf(old, typed string) string {
-	if strings.Contains(old, "\r\n") {
-		return strings.ReplaceAll(asTyped(typed), "\n", "\r\n")
-	}
-	return asTyped(typed)
-}
-
 func (v *visit) showEdit() error {
 	e, err := v.readEditing()
 	if _, isMistake := asMistake(err); err != nil && (!isMistake || !e.Adding) { // a new key may be the mistake that is being shown
@@ -147,6 +134,9 @@ func (v *visit) planEdit() error {
 	if err != nil {
 		return v.refuse(v.showEdit, err)
 	}
+	if err := checkNewKey(e.Key, false); err != nil && e.Adding {
+		return v.refuse(v.showEdit, err)
+	}
 	row, _, _ := strings.Cut(e.Key, ".")
 	if !e.Nested {
 		row = e.Key
@@ -166,10 +156,7 @@ func (v *visit) planEdit() error {
 	}
 	edit := admin.Edit{Scope: e.Scope, Key: e.Key, Nested: e.Nested, Was: &e.Now}
 	if !e.Delete {
-		edit.New = history.State{Exists: true, Value: withLineEndsOf(e.Now.Value, v.form.Get("value"))}
-		if asTyped(edit.New.Value) == asTyped(e.Now.Value) {
-			edit.New.Value = e.Now.Value
-		}
+		edit.New = history.State{Exists: true, Value: typedValue(e.Now.Value, v.form.Get("value"))}
 		if edit.New.Expires, edit.KeepExpiry, err = v.expiry(); err != nil {
 			return v.refuse(v.showEdit, err)
 		}

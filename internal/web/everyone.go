@@ -94,6 +94,9 @@ func (v *visit) planEveryone() error {
 		if to == "" || to == h.Key {
 			return v.refuse(p.form, mistake("Give a new key that differs from the old one."))
 		}
+		if err := checkNewKey(to, true); err != nil {
+			return v.refuse(p.form, err)
+		}
 		p.title, p.words, p.about = "Rename "+h.Key+" to "+to+" for "+whom, renaming, v.keySubject(to)
 		plan = func(ctx context.Context, progress admin.Progress) (*admin.Plan, error) {
 			return a.PlanRenameKey(ctx, h, to, progress)

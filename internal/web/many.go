@@ -30,15 +30,17 @@ func (v *visit) planMany() error {
 	verb := "Delete"
 	var err error
 	if v.text("delete") == "" {
-		verb, edit.New = "Set", history.State{Exists: true, Value: asTyped(v.form.Get("value"))}
+		verb, edit.New = "Set", history.State{Exists: true, Value: typedValue("", v.form.Get("value"))}
 		edit.New.Expires, edit.KeepExpiry, err = v.expiry()
 	}
 	switch {
 	case err != nil:
 	case edit.Key == "":
 		err = mistake("Give the key.")
-	case edit.New.Exists == (v.form.Get("value") == ""):
+	case edit.New.Exists == (v.text("value") == ""):
 		err = mistake("Either give a value, or tick “Delete”.")
+	case edit.New.Exists:
+		err = checkNewKey(edit.Key, true)
 	}
 	if err != nil {
 		return v.refuse(v.showMany, err)
@@ -110,8 +112,11 @@ func (v *visit) planUpload() error {
 	if len(content) > maxUpload {
 		return errTooLarge
 	}
+	if err := checkNewKey(v.text("key"), false); err != nil {
+		return v.refuse(v.showMany, err)
+	}
 	a, options := v.Admin, admin.ImportOptions{CSV: true, Key: v.text("key"), Overwrite: v.text("overwrite") != "", MaxRows: maxRows}
-	if value := v.form.Get("value"); value != "" {
+	if value := v.text("value"); value != "" {
 		options.Value = &value
 	}
 	return v.propose(proposal{title: "Import " + clip(header.Filename, 100), words: writing, form: v.showMany,

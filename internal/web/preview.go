@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/admin"
 	"github.com/databucket/databucket/internal/staff"
 )
@@ -51,7 +52,15 @@ func (v *visit) explainPlan(err error) error {
 	if errors.Is(err, errBeyondReach) {
 		return v.require(staff.Admin)
 	}
-	return blameInput(err)
+	return blameInput(v.inReadersZone(err))
+}
+
+// inReadersZone rewords an error that has a time in it.
+func (v *visit) inReadersZone(err error) error {
+	if uncovered, ok := errors.AsType[*history.CoverageError](err); ok {
+		return mistake("History does not cover that time. It has no gaps only from %s.", v.moment(uncovered.Since).Local)
+	}
+	return err
 }
 
 // refuse shows a form again if the reader can correct it.
@@ -164,7 +173,7 @@ func (v *visit) showChange() error {
 		screen.Draft = c.draft
 	}
 	if s.err != nil {
-		screen.Failure, screen.InDoubt = sentence(describe(s.err)), inDoubt(s.err)
+		screen.Failure, screen.InDoubt = sentence(describe(v.inReadersZone(s.err))), inDoubt(s.err)
 	}
 	if databaseIsAway(s.err) {
 		screen.Failure = "The database stopped answering. " + screen.Failure

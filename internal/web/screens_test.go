@@ -47,6 +47,7 @@ func TestAPlayersPage(t *testing.T) {
 	vela := newSite(t).signIn("Vela", staff.Viewer)
 	vela.get("/player/soandso").shows("Soandso In the game", "flags air: 1 earth: 1", "Bot Soaheals", "spell_tier", "Account soandso83", "veteran_rewards",
 		"Soandso-zimloro hailed never", "Possible matches", "lockout_42 Plane of Time in 3 days").lacks("Edit").lacks("142")
+	testkit.Equal(t, "mentions of the account's bucket", strings.Count(vela.get("/player/42").text(), "veteran_rewards"), 1)
 	vela.get("/player/41").shows("Not in the game")
 	vela.get("/player/9999").shows("No such character", "no buckets here")
 	vela.get("/timeline?of=player:42&key=pop").shows("flags.fire: 0 → 1", "flags.water: added as 1").lacks("earth")

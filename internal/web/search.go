@@ -63,8 +63,25 @@ func (v *visit) search() error {
 	for _, o := range found.Owners {
 		screen.Owners = append(screen.Owners, foundOwner{v.owner(o.Scope, o.Name), o.Deleted})
 	}
+	if screen.Operations, err = v.operationWithID(text); err != nil {
+		return err
+	}
 	screen.Keys, screen.MoreOwners, screen.MoreKeys = found.Keys, found.MoreOwners, found.MoreKeys
 	return v.render("search", "Search for "+text, screen)
+}
+
+// operationWithID returns none or one. A failure that is not the database's absence must not hide the players.
+func (v *visit) operationWithID(text string) ([]shownOperation, error) {
+	if id, err := parseID(text); err == nil {
+		op, err := v.history.Operation(v.ctx, id)
+		if err == nil {
+			return []shownOperation{v.showOperation(op)}, nil
+		}
+		if databaseIsAway(err) {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 func (v *visit) find(text string, limit int) (admin.Found, error) {

@@ -60,7 +60,8 @@ func SignInLink(page *url.URL, secret string) string { return page.String() + si
 
 // New does no I/O.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config, roster: config.Admin.Roster(config.Now), additions: additions{last: map[string]lastAddition{}}}
+	s := &Server{Config: config, roster: config.Admin.Roster(config.Now)}
+	s.additions.since, s.additions.last = config.Now(), map[string]lastAddition{}
 	var err error
 	if s.templates, err = s.parseTemplates(); err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func (v *visit) spanFilter(s subject, h historyState) (history.Filter, error) {
 	}
 	if f.Since.IsZero() {
 		f.Since = justBefore(f.Until.Add(-chartRanges[0].length).Truncate(chartStep(chartRanges[0].length)))
-		f = h.cover(f)
+		f = coverage{since: h.since}.start(f)
 	}
 	if err == nil && !f.Since.Before(f.Until) {
 		err = mistake("“From” must be in the past.")
@@ -42,10 +42,27 @@ func (v *visit) spanFilter(s subject, h historyState) (history.Filter, error) {
 	return f, err
 }
 
-// cover starts a span that the page suggests no earlier than an undo can.
-func (h historyState) cover(f history.Filter) history.Filter {
-	if f.Until.After(h.since) {
-		f.Since = later(f.Since, h.since)
+// A coverage is the time from which history has no gap, and that of the last record before it.
+type coverage struct{ since, lastBefore time.Time }
+
+// coverageOf looks among a filter's records.
+func (v *visit) coverageOf(f history.Filter, h historyState) (coverage, error) {
+	c := coverage{since: h.since}
+	if !f.Since.Before(h.since) {
+		return c, nil
+	}
+	f.Until = earlier(f.Until, h.since)
+	last, _, err := v.history.Page(v.ctx, f, 0, 1)
+	if len(last) > 0 {
+		c.lastBefore = last[0].At
+	}
+	return c, err
+}
+
+// start begins a span that the page suggests no earlier than an undo can, unless it would lose records by that.
+func (c coverage) start(f history.Filter) history.Filter {
+	if f.Until.After(c.since) && !c.lastBefore.After(f.Since) {
+		f.Since = later(f.Since, c.since)
 	}
 	return f
 }

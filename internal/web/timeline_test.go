@@ -151,3 +151,17 @@ func TestAGapIsShownWhereItLies(t *testing.T) {
 	first := vela.get("/timeline").shows("unseen → after").lacks("History was off")
 	vela.get(first.find(`rel="next" href="(.*?)"`)).shows("History was off")
 }
+
+func TestAChartsLinksHaveTheChangesBeforeAGap(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t)
+	vela := s.signIn("Vela", staff.Viewer)
+	s.Do("INSERT INTO data_buckets (character_id, `key`, value) SELECT n + 1, 'k', '1' FROM " + testkit.Numbers(2))
+	const burst = `class="burst" href="(.*?)"`
+	vela.get(vela.keyPage("k").find(burst)).shows("100 changes newest").lacks("cannot begin earlier")
+	testkit.Must(t, s.history.Disable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
+	page := vela.keyPage("k").shows("100 changes stand out")
+	vela.get(page.find(burst)).shows("100 changes newest")
+	vela.get(page.find(`<a href="([^"]*)"><title>`)).shows("100 changes newest")
+}
