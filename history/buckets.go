@@ -8,12 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/databucket/databucket"
-	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/scratch"
 	"github.com/databucket/databucket/internal/sqlconn"
-	"github.com/databucket/databucket/internal/sqltable"
 )
 
 var errPruned = fmt.Errorf("%w: a record has been pruned or erased meanwhile", ErrNotCovered)
@@ -118,36 +115,4 @@ func (r row) state() State {
 		return State{}
 	}
 	return stateOf(r.Value, r.Expires)
-}
-
-// lockRow reads and locks the row that a record is about. Its key is UTF-8.
-func (s search) lockRow(ctx context.Context, tx *sqlconn.Tx, r Record) (row, error) {
-	return one[row](ctx, tx, "SELECT "+rowState+s.rowForUpdate(r.Scope), []byte(r.Key))
-}
-
-func (s search) rowForUpdate(scope databucket.Scope) string {
-	return " FROM data_buckets AS b FORCE INDEX (`keys`) WHERE b.`key` = " + s.asTable(utf8Text) + " AND " + owners.Selection{Scope: scope}.Where() + " FOR UPDATE"
-}
-
-// A rowWriter is the library's writer, for keys and values that are UTF-8.
-type rowWriter struct{ sqltable.Writer }
-
-// writeGrant is what an undo and a restore need to change buckets.
-const writeGrant = "SELECT, INSERT, UPDATE, DELETE, TRIGGER ON data_buckets, and GRANT SELECT, UPDATE ON databucket_locks"
-
-func (h *History) newWriter(ctx context.Context) (rowWriter, error) {
-	w, err := sqltable.NewWriter(ctx, h.db, h.server)
-	w.UTF8 = true
-	return rowWriter{w}, err
-}
-
-// write gives a state to the row that lockRow returned. With respell, the
-// row's key also gets the record's spelling.
-func (w rowWriter) write(ctx context.Context, tx *sqlconn.Tx, id uint64, r Record, to State, respell bool) error {
-	change := sqltable.Change{ID: id, RowKey: core.RowKey{Scope: owners.ID(r.Scope), Key: r.Key}, Row: to.row(), Respell: respell}
-	err := w.Save(ctx, tx, []sqltable.Change{change})
-	if id == 0 && sqlconn.ServerError(err, sqlconn.Duplicate) {
-		tx.Restart() // a zone has just created it
-	}
-	return err
 }

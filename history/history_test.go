@@ -217,18 +217,23 @@ func TestRestoreOfAWindow(t *testing.T) {
 	testkit.Equal(t, "values", w.Text("SELECT GROUP_CONCAT(value ORDER BY id) FROM data_buckets"), "10,21,22,10,11,20,1")
 }
 
+// fillTwoTransactions gives each of two clients more buckets than a transaction takes, and the second one z as its last.
+func (w world) fillTwoTransactions() {
+	for _, id := range []int{42, 43} {
+		w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT n, '1', ? FROM "+testkit.Numbers(3)+" WHERE n < 250", id)
+	}
+	w.set(bob, "z", "1")
+}
+
 func TestRestoreIsAllOrNothingForAnOwner(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
 	from := w.now()
-	for _, scope := range []databucket.Scope{alice, bob} {
-		w.set(scope, "a", "1")
-		w.set(scope, "z", "1")
-	}
+	w.fillTwoTransactions()
 	w.Do("CREATE TRIGGER guard BEFORE DELETE ON data_buckets FOR EACH ROW IF OLD.character_id = 43 AND OLD.`key` = 'z' THEN SIGNAL SQLSTATE '45000'; END IF")
 	_, err := w.restore(history.Filter{Since: from}, time.Time{}, func() {})
 	testkit.Fails(t, err, "1644")
-	testkit.Equal(t, "rows", w.Text("SELECT character_id, `key` FROM data_buckets ORDER BY id"), "43|a\n43|z")
+	testkit.Equal(t, "rows", w.Text("SELECT character_id, COUNT(*) FROM data_buckets GROUP BY 1"), "43|251")
 }
 
 func TestGapsAreRefusedAndStopNoWrite(t *testing.T) {

@@ -1,6 +1,7 @@
 package history_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/databucket/databucket/buckettest"
@@ -13,9 +14,10 @@ func (w world) rename(from, to string) {
 	w.Do("UPDATE data_buckets SET `key` = ? WHERE `key` = ?", to, from)
 }
 
-func TestUndoNeverLosesARenamedBucket(t *testing.T) {
+func TestUndoNeverLosesOrDoublesARenamedBucket(t *testing.T) {
 	t.Parallel()
-	const kept = " 100>100 a rename whose old key is not put back"
+	const left = " half of a rename, whose other half is not undone"
+	const kept = " 100>100" + left
 	const taken = " 5>5 changed again, and subtracting was not asked for, "
 	for _, keys := range [][2]string{{"a", "z"}, {"z", "a"}} {
 		w, old, new := newWorld(t, buckettest.DSN(t)), keys[0], keys[1]
@@ -31,6 +33,11 @@ func TestUndoNeverLosesARenamedBucket(t *testing.T) {
 		testkit.Equal(t, "taken after the preview", w.apply(early, w.begin("gm")), old+taken+new+kept)
 
 		w.put(old, "-")
+		w.put(new, "5")
+		testkit.Equal(t, "the new key has changed", w.undo(f, plain), old+" ->-"+left+", "+new+strings.TrimSuffix(taken, ", "))
+		testkit.Equal(t, "changed after the preview", w.apply(early, w.begin("gm")), old+" ->-"+left+", "+new+strings.TrimSuffix(taken, ", "))
+
+		w.put(new, "100")
 		op := w.begin("gm")
 		w.undoAs(op, f, plain)
 		testkit.Equal(t, "undone", w.values(), old+"=100")
@@ -67,7 +74,7 @@ func TestRenamesAreUndoneInAnyOrder(t *testing.T) {
 		testkit.Equal(t, steps+" undone again", w.values(), "a=1 b=2")
 	}
 
-	// One half after the other, and a bucket that was only made again.
+	// One half after the other, where no operation says that they are a rename, and a bucket that was only made again.
 	f := w.during(func() { w.rename("a", "c") })
 	for _, f.Key = range []string{"a", "c"} {
 		w.undo(f, plain)
@@ -86,4 +93,26 @@ func TestManyRenamesOfOneOwner(t *testing.T) {
 	w.put("old7", "5")
 	w.undo(f, plain)
 	testkit.Equal(t, "buckets", w.Text("SELECT COUNT(*), GROUP_CONCAT(IF(`key` LIKE 'new%', `key`, NULL)) FROM data_buckets"), "261|new7")
+}
+
+func TestUndoOfARenameWithinARowIsWhole(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	for _, c := range []struct {
+		now     string
+		options history.UndoOptions
+		then    string
+	}{
+		{`{"b":6}`, plain, `{"b":6}`},
+		{`{"a":1,"b":5}`, plain, `{"a":1,"b":5}`},
+		{`{"b":3}`, subtract, `{"b":3}`},
+		{`{"a":1,"b":7}`, subtract, `{"a":6,"b":2}`},
+		{`{"b":5,"c":1}`, plain, `{"a":5,"c":1}`},
+	} {
+		w.put("pop", `{"a":5}`)
+		f := w.during(func() { w.put("pop", `{"b":5}`) })
+		w.put("pop", c.now)
+		w.undo(f, c.options)
+		testkit.Equal(t, c.now, w.state("pop"), c.then)
+	}
 }

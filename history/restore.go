@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/databucket/databucket"
@@ -54,7 +56,7 @@ type restoreStep struct {
 	Preview string // the fingerprint of the bucket, or of the path, as it was shown
 	Nested  bool
 	Renewed bool // the bucket has lived on, and keeps the expiry that it has now
-	First   bool // of its owner's
+	First   bool // a transaction may begin with it
 }
 
 const restoreGrant = writeGrant + ", and GRANT SELECT ON " + table
@@ -108,7 +110,7 @@ func (r *Restore) plan(ctx context.Context, f Filter, until time.Time, show func
 			return nil
 		}
 		if !c.Left {
-			step.First, r.owner = c.Scope != r.owner, c.Scope
+			step.First, r.owner = c.Scope != r.owner || c.Scope == databucket.Global(), c.Scope
 			if c.Times > 1 {
 				r.repeated++
 			}
@@ -181,66 +183,91 @@ func (r *Restore) Repeated() int64 { return r.repeated }
 // Renewed counts the buckets whose expiry has been extended since the time. Each keeps that expiry.
 func (r *Restore) Renewed() int64 { return r.renewed }
 
-// ApplyAs makes the changes as the operation op, in one transaction for each owner.
-// After each it calls done on the owner's buckets, with restored false for one
-// that it left because it has changed since the preview.
+// isRestore is true of the records that a restore made. Their command says so.
+const isRestore = "LOWER(LEFT(command, 7)) = 'restore'"
+
+// ApplyAs makes the changes as the operation op, in short transactions. One has all of
+// an owner's buckets, unless they are global. After each it calls done on its buckets, with
+// restored false for one that it left because it has changed since the preview.
+//
+// The operation's command is made to begin with "restore", by which an undo knows it.
 func (r *Restore) ApplyAs(ctx context.Context, op Operation, done func(scope databucket.Scope, key string, restored bool)) error {
-	w, err := r.history.newWriter(ctx)
+	if !strings.HasPrefix(strings.ToLower(op.Command), "restore") {
+		op.Command = strings.TrimSuffix("restore: "+op.Command, ": ")
+	}
+	w, err := r.history.newWriter(ctx, r.search)
 	if err != nil {
 		return failed("restore", err, restoreGrant)
 	}
-	err = r.steps.EachRun(func(_ []restoreStep, next restoreStep) bool { return next.First }, func(steps []restoreStep) error {
-		return r.applyOwner(ctx, w, op, steps, done)
+	err = r.steps.EachRun(func(run []restoreStep, next restoreStep) bool { return next.First && len(run) >= batchSize }, func(steps []restoreStep) error {
+		var results []restored
+		err := r.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
+			results = nil
+			for part := range slices.Chunk(steps, batchSize) {
+				more, err := r.applySteps(ctx, tx, w, part)
+				if results = append(results, more...); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		for _, result := range results {
+			err = cmp.Or(err, r.history.toShown(ctx, &result.key))
+			done(result.scope, result.key, result.written)
+		}
+		return err
 	})
 	return failed("restore", err, restoreGrant)
 }
 
-func (r *Restore) applyOwner(ctx context.Context, w rowWriter, op Operation, steps []restoreStep, done func(databucket.Scope, string, bool)) error {
-	var scope databucket.Scope
-	keys, restored := make([]string, len(steps)), make([]bool, len(steps))
-	err := r.history.transact(ctx, op, func(tx *sqlconn.Tx) error {
-		for i, s := range steps {
-			records, err := readExactly(ctx, tx, []int64{s.Record})
-			if err != nil {
-				return err
-			}
-			first, apply := records[s.Record], r.applyRow
-			if s.Nested {
-				apply = r.applyPath
-			}
-			scope, keys[i] = first.Scope, first.Key
-			if restored[i], err = apply(ctx, tx, w, first, s); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for i := range keys {
-		err = cmp.Or(err, r.history.toShown(ctx, &keys[i]))
-		done(scope, keys[i], restored[i])
-	}
-	return err
+// restored is what became of a step.
+type restored struct {
+	rowName
+	written bool
 }
 
-func (r *Restore) applyRow(ctx context.Context, tx *sqlconn.Tx, w rowWriter, first Record, s restoreStep) (restored bool, err error) {
-	row, err := one[struct {
-		row
-		Fingerprint string
-	}](ctx, tx, "SELECT "+rowState+", "+rowFingerprint+" AS fingerprint"+r.search.rowForUpdate(first.Scope), []byte(first.Key))
-	if err != nil || row.Fingerprint != s.Preview {
-		return false, err
+func (r *Restore) applySteps(ctx context.Context, tx *sqlconn.Tx, w rowWriter, steps []restoreStep) (results []restored, err error) {
+	ids, rows := make([]int64, len(steps)), make([]*lockedRow, len(steps))
+	for i, s := range steps {
+		ids[i] = s.Record
+	}
+	records, err := readExactly(ctx, tx, ids)
+	if err != nil {
+		return nil, err
+	}
+	for i, id := range ids {
+		rows[i] = &lockedRow{rowName: rowName{records[id].Scope, records[id].Key}}
+	}
+	if err := r.search.lockRows(ctx, tx, rows); err != nil {
+		return nil, err
 	}
 	clock, err := clockOf(ctx, tx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
+	var writes []rowWrite
+	for i, s := range steps {
+		first, change := records[s.Record], restoreRow
+		if s.Nested {
+			change = r.restorePath
+		}
+		write, fits := change(rows[i], first, s, clock)
+		if results = append(results, restored{rowName{first.Scope, first.Key}, fits}); fits {
+			writes = append(writes, write)
+		}
+	}
+	return results, w.write(ctx, tx, writes)
+}
+
+// restoreRow returns the write that restores a row, or false if it has changed since the preview.
+func restoreRow(row *lockedRow, first Record, s restoreStep, clock time.Time) (rowWrite, bool) {
 	if s.Renewed {
 		first.Old.Expires = row.state().Expires
 	}
-	return true, w.write(ctx, tx, row.ID, first, first.Old.asOf(clock), true)
+	return rowWrite{row: row, record: first, to: first.Old.asOf(clock), respell: true}, row.fingerprint == s.Preview
 }
 
 // Close frees the preview.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/databucket/databucket/internal/jsontree"
-	"github.com/databucket/databucket/internal/sqlconn"
 )
 
 // A pathHistory sums up one row's records since the time of a restore.
@@ -115,20 +114,12 @@ func pathFingerprint(s State, path string) string {
 	return fmt.Sprintf("%t %x", ok, sha256.Sum256([]byte(value)))
 }
 
-// applyPath is applyRow for a path. The row's other paths may have changed since the preview.
-func (r *Restore) applyPath(ctx context.Context, tx *sqlconn.Tx, w rowWriter, first Record, s restoreStep) (restored bool, err error) {
-	row, err := r.search.lockRow(ctx, tx, first)
-	if err != nil {
-		return false, err
-	}
-	clock, err := clockOf(ctx, tx)
+// restorePath is restoreRow for a path. The row's other paths may have changed since the preview.
+func (r *Restore) restorePath(row *lockedRow, first Record, s restoreStep, clock time.Time) (rowWrite, bool) {
 	now := row.state().asOf(clock)
-	if err != nil || pathFingerprint(now, r.search.path) != s.Preview || s.Renewed && !now.Exists {
-		return false, err
+	if pathFingerprint(now, r.search.path) != s.Preview || s.Renewed && !now.Exists {
+		return rowWrite{}, false
 	}
 	then, fits := withPath(now, wanted(first, s.Renewed, clock), r.search.path)
-	if !fits {
-		return false, nil
-	}
-	return true, w.write(ctx, tx, row.ID, first, then, !now.Exists)
+	return rowWrite{row: row, record: first, to: then, respell: !now.Exists}, fits
 }

@@ -47,9 +47,12 @@ type Undo struct {
 // chain never forks, and its length says for each of its records whether it is undone.
 type undoStep struct {
 	Record, Last int64
-	Deletion     int64   // the other half, if Last is the creation of a rename
-	First        bool    // of its owner's
+	Other        int64   // the other half, if Last is half of a rename
+	Tied         bool    // the next step undoes that half
+	First        bool    // a transaction may begin with it
+	Trips        int     // about how many round trips it adds to those that its transaction has anyway
 	Oldest       int64   // of its bucket's chosen records, which also names the bucket
+	Owner        int64   // a number for its owner
 	Idle         []int64 // records of its bucket that came before it in the plan, and had no effect
 
 	bucket                int // in its batch
@@ -191,7 +194,7 @@ func (u *Undo) stepsOf(ctx context.Context, batch []bucket) ([]undoStep, error) 
 	for i, b := range batch {
 		for _, id := range slices.Backward(b.records) {
 			c, ofUndo := chains[id], inSet(u.undoers, id)
-			steps = append(steps, undoStep{Record: id, Last: c.last, Oldest: b.records[len(b.records)-1], bucket: i,
+			steps = append(steps, undoStep{Record: id, Last: c.last, Oldest: b.records[len(b.records)-1], Owner: b.owner, bucket: i,
 				undone: c.undone, ofUndo: ofUndo, skips: c.undone || ofUndo || decided[c.last]})
 			decided[c.last] = decided[c.last] || !ofUndo
 		}
@@ -202,75 +205,54 @@ func (u *Undo) stepsOf(ctx context.Context, batch []bucket) ([]undoStep, error) 
 	return steps, nil
 }
 
-// eachStep visits steps with their records, of which it reads a few at once.
-// One that has been erased or pruned is the zero Record.
-func eachStep(ctx context.Context, db sqlconn.Source, steps []undoStep, visit func(s undoStep, chosen, last Record) error) error {
-	for part := range slices.Chunk(steps, batchSize) {
-		var ids []int64
-		for _, s := range part {
-			ids = append(ids, s.Record, s.Last)
-		}
-		records, err := readByID(ctx, db, sortedSet(ids))
-		if err != nil {
-			return err
-		}
-		for _, s := range part {
-			if err := visit(s, records[s.Record], records[s.Last]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func (u *Undo) planBatch(ctx context.Context, batch []bucket, clock time.Time, show func(UndoStep) error) error {
 	steps, err := u.stepsOf(ctx, batch)
+	if err == nil {
+		err = u.tieRenames(ctx, steps)
+	}
 	if err != nil {
 		return err
 	}
-	deletions, err := u.orderRenames(ctx, batch, steps)
-	if err != nil {
-		return err
+	markFirsts(steps)
+	r := u.newReplay(u.history.db, clock)
+	for _, s := range steps {
+		r.now[s.Oldest] = batch[s.bucket].now
 	}
-	trail := newTrail()
-	takenBack := map[int64]bool{} // by Last
-	idle := map[int][]int64{}     // by bucket
-	return eachStep(ctx, u.history.db, steps, func(s undoStep, chosen, last Record) error {
-		if chosen.ID == 0 || last.ID == 0 {
-			return u.report(ctx, UndoStep{Record: Record{ID: s.Record}, Outcome: Gone}, show)
-		}
-		if !u.search.has(chosen) {
-			return nil
-		}
-		b := &batch[s.bucket]
-		step := UndoStep{Now: b.now, Then: b.now, Outcome: AlreadyUndone}
-		if s.ofUndo {
-			step.Outcome = MadeByUndo
-		}
-		if !s.skips {
-			if step, err = u.takeBack(ctx, u.history.db, trail, s, last, b.now, clock); err != nil {
-				return err
-			}
-			if d := deletions[s.Deletion]; s.Deletion != 0 && d.undone == takenBack[d.last] {
-				step.keepRenamed()
-			}
-			takenBack[s.Last], trail.settled[s.Last] = step.Outcome.Writes(), !step.Outcome.Left()
-		}
-		b.now, step.Record, step.Record.Undone = step.Then, chosen, s.undone
+	idle := map[int64][]int64{} // by bucket
+	var first bool
+	return r.run(ctx, steps, func(s undoStep, _ Record, step UndoStep) error {
+		scope := step.Record.Scope
+		first = first || s.First
 		if step.Outcome == NoEffect {
-			idle[s.bucket] = append(idle[s.bucket], s.Last)
+			idle[s.Oldest] = append(idle[s.Oldest], s.Last)
 		}
 		if step.Outcome.Writes() {
-			s.Idle, idle[s.bucket] = idle[s.bucket], nil
-			if s.First, u.owner = chosen.Scope != u.owner, chosen.Scope; s.First {
+			if scope != u.owner {
 				u.totals.Owners++
 			}
+			s.Idle, idle[s.Oldest] = idle[s.Oldest], nil
+			s.First, first, u.owner = first && (scope != u.owner || scope == databucket.Global()), false, scope
 			if err := u.steps.Add(s); err != nil {
 				return err
 			}
 		}
 		return u.report(ctx, step, show)
 	})
+}
+
+// markFirsts marks the steps before which no bucket, and no rename, is half done.
+func markFirsts(steps []undoStep) {
+	ends := map[int]int{}
+	for i, s := range steps {
+		ends[s.bucket] = i
+	}
+	open := -1
+	for i, s := range steps {
+		steps[i].First, open = i > open, max(open, ends[s.bucket])
+		if s.Tied {
+			open = max(open, i+1)
+		}
+	}
 }
 
 // report counts a step of the plan, and shows it.

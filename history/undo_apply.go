@@ -3,16 +3,20 @@ package history
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-// Apply takes back the records that the plan would, as the operation op, in one
-// transaction for each owner. After each it calls done, unless that is nil, on
-// the owner's steps. The totals count only those steps, also after an error.
+// Apply takes back the records that the plan would, as the operation op, in short
+// transactions. One has all of an owner's steps, and of the global ones all of a
+// bucket's or a rename's. After each it calls done, unless that is nil, on its
+// steps. The totals count only those steps, also after an error.
 //
 // Players may have changed a bucket since the plan. Apply still makes the same
 // change if it can: the same paths are put back, or the same difference is
@@ -21,27 +25,27 @@ import (
 //
 // What it leaves, and what the plan left, can be had again from [History.Left].
 func (u *Undo) Apply(ctx context.Context, op Operation, done func(UndoStep)) (totals UndoTotals, err error) {
-	w, err := u.history.newWriter(ctx)
+	w, err := u.history.newWriter(ctx, u.search)
 	if err == nil {
 		err = u.storeLeftByPlan(ctx, op)
 	}
 	if err != nil {
 		return totals, failed("undo", err, undoGrant)
 	}
-	err = u.steps.EachRun(func(_ []undoStep, next undoStep) bool { return next.First }, func(steps []undoStep) error {
+	var owner databucket.Scope // the last that was written
+	err = u.steps.EachRun(fillsATransaction(), func(steps []undoStep) error {
 		var results []UndoStep
 		err := u.history.transact(ctx, op, func(tx *sqlconn.Tx) (err error) {
-			results, err = u.applyOwner(ctx, tx, w, op, steps)
+			results, err = u.applySteps(ctx, tx, w, op, steps)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(results, func(s UndoStep) bool { return s.Outcome.Writes() }) {
-			totals.Owners++
-		}
 		for _, step := range results {
-			totals.add(step.Outcome)
+			if totals.add(step.Outcome); step.Outcome.Writes() && step.Record.Scope != owner {
+				totals.Owners, owner = totals.Owners+1, step.Record.Scope
+			}
 			if done != nil {
 				err = cmp.Or(err, u.history.toShown(ctx, step.texts()...))
 				done(step)
@@ -50,6 +54,44 @@ func (u *Undo) Apply(ctx context.Context, op Operation, done func(UndoStep)) (to
 		return err
 	})
 	return totals, failed("undo", err, undoGrant)
+}
+
+// mostTrips bounds the round trips for which a transaction keeps players waiting,
+// unless one owner needs more.
+const mostTrips = 20
+
+// fillsATransaction returns a function that is given each run as it grows.
+func fillsATransaction() func(run []undoStep, next undoStep) bool {
+	var trips, rounds int
+	var s schedule
+	return func(run []undoStep, next undoStep) bool {
+		if len(run) == 1 {
+			trips, rounds, s = 0, 0, newSchedule()
+		}
+		last := run[len(run)-1]
+		trips, rounds = trips+last.Trips, max(rounds, s.add(last))
+		return next.First && (len(run) >= batchSize || trips+rounds >= mostTrips)
+	}
+}
+
+// A schedule puts writes into rounds, each of which is a few statements. A bucket is
+// written once in a round. Half of a rename has a round to itself among its owner's
+// writes, so that its record is next to that of the other half.
+type schedule struct {
+	ofBucket, newest, ofRename map[int64]int // the last two by owner
+}
+
+func newSchedule() schedule { return schedule{map[int64]int{}, map[int64]int{}, map[int64]int{}} }
+
+// add returns a step's round, from 1.
+func (s schedule) add(step undoStep) int {
+	round := max(s.ofBucket[step.Oldest], s.ofRename[step.Owner]) + 1
+	if step.Other != 0 {
+		round = s.newest[step.Owner] + 1
+		s.ofRename[step.Owner] = round
+	}
+	s.ofBucket[step.Oldest], s.newest[step.Owner] = round, max(s.newest[step.Owner], round)
+	return round
 }
 
 func (u *Undo) storeLeftByPlan(ctx context.Context, op Operation) error {
@@ -65,76 +107,117 @@ func (u *Undo) storeLeftByPlan(ctx context.Context, op Operation) error {
 	return err
 }
 
-func (u *Undo) applyOwner(ctx context.Context, tx *sqlconn.Tx, w rowWriter, op Operation, steps []undoStep) (results []UndoStep, err error) {
+const newestID = "SELECT COALESCE(MAX(id), 0) FROM " + table
+
+// applySteps locks the rows, works out every step, and only then writes. So it needs
+// few round trips, and never meets its own records.
+func (u *Undo) applySteps(ctx context.Context, tx *sqlconn.Tx, w rowWriter, op Operation, steps []undoStep) (results []UndoStep, err error) {
+	rows, err := u.lockBuckets(ctx, tx, steps)
+	if err != nil {
+		return nil, err
+	}
+	before, err := one[struct{ Newest, Clock int64 }](ctx, tx, "SELECT ("+newestID+") AS newest, UNIX_TIMESTAMP() AS clock")
+	if err != nil {
+		return nil, err
+	}
+	r := u.newReplay(tx, time.Unix(before.Clock, 0))
+	r.applying = true
+	for oldest, row := range rows {
+		r.now[oldest] = row.state().asOf(r.clock)
+	}
 	var left []remainder
-	trail := newTrail()
-	err = eachStep(ctx, tx, steps, func(s undoStep, chosen, last Record) (err error) {
-		step := UndoStep{Outcome: Gone}
-		if chosen.ID != 0 && last.ID != 0 {
-			step, err = u.applyStep(ctx, tx, w, trail, s, last)
-			step.Record = chosen
-		}
-		step.Record.ID, step.Record.Undone = s.Record, step.Outcome.Writes() || step.Outcome == AlreadyUndone
+	var rounds [][]rowWrite
+	schedule := newSchedule()
+	err = r.run(ctx, steps, func(s undoStep, last Record, step UndoStep) error {
+		step.Record.Undone = step.Outcome.Writes() || step.Outcome == AlreadyUndone
 		if results = append(results, step); step.Outcome.Left() {
 			left = append(left, remainderOf(step))
 		}
-		return err
+		if step.Outcome.Writes() {
+			round := schedule.add(s)
+			if round > len(rounds) {
+				rounds = append(rounds, nil)
+			}
+			rounds[round-1] = append(rounds[round-1], rowWrite{row: rows[s.Oldest], record: last, to: step.Then, respell: !step.Now.Exists})
+		}
+		return nil
 	})
+	for _, round := range rounds {
+		if err == nil {
+			err = w.write(ctx, tx, round)
+		}
+	}
+	if err == nil {
+		err = link(ctx, tx, before.Newest, slices.Concat(rounds...))
+	}
 	if err != nil {
 		return nil, err
 	}
 	return results, storeRemainders(ctx, tx, op, left)
 }
 
-const newestID = "SELECT COALESCE(MAX(id), 0) FROM " + table
-
-// applyStep takes back one record, and links it to the record that this makes.
-func (u *Undo) applyStep(ctx context.Context, tx *sqlconn.Tx, w rowWriter, trail trail, s undoStep, r Record) (UndoStep, error) {
-	row, err := u.search.lockRow(ctx, tx, r)
-	if err != nil {
-		return UndoStep{}, err
+// lockBuckets locks the rows of some steps, and returns them by Oldest.
+func (u *Undo) lockBuckets(ctx context.Context, tx *sqlconn.Tx, steps []undoStep) (map[int64]*lockedRow, error) {
+	rows, oldest := map[int64]*lockedRow{}, map[int64]int64{}
+	for _, s := range steps {
+		oldest[s.Last] = s.Oldest
 	}
-	before, err := one[struct {
-		Newest, Clock int64
-		Linked        bool
-	}](ctx, tx, "SELECT ("+newestID+") AS newest, UNIX_TIMESTAMP() AS clock, EXISTS (SELECT 1 FROM "+table+" WHERE id = ?) AS linked", linkID(r.ID))
-	clock := time.Unix(before.Clock, 0)
-	now := row.state().asOf(clock)
-	for _, id := range s.Idle {
-		trail.settled[id] = true
-	}
-	if err != nil || before.Linked {
-		return UndoStep{Now: now, Then: now, Outcome: AlreadyUndone}, err
-	}
-	step, err := u.takeBack(ctx, tx, trail, s, r, now, clock)
-	if err != nil {
-		return step, err
-	}
-	if s.Deletion != 0 {
-		chains, err := chainsOf(ctx, tx, []int64{s.Deletion})
+	var wanted []*lockedRow
+	for part := range slices.Chunk(slices.Sorted(maps.Keys(oldest)), pageSize) {
+		names, err := readNames(ctx, tx, idIn(part))
 		if err != nil {
-			return step, err
+			return nil, err
 		}
-		if !chains[s.Deletion].undone {
-			step.keepRenamed()
+		for _, n := range names {
+			if rows[oldest[n.ID]] == nil {
+				rows[oldest[n.ID]] = &lockedRow{rowName: n.name()}
+				wanted = append(wanted, rows[oldest[n.ID]])
+			}
 		}
 	}
-	if trail.settled[r.ID] = !step.Outcome.Left(); !step.Outcome.Writes() {
-		return step, nil
+	return rows, u.search.lockRows(ctx, tx, wanted)
+}
+
+// link ties the record that each write took back to the record that it made.
+func link(ctx context.Context, tx *sqlconn.Tx, after int64, writes []rowWrite) error {
+	if len(writes) == 0 {
+		return nil
 	}
-	if err := w.write(ctx, tx, row.ID, r, step.Then, !now.Exists); err != nil {
-		return step, err
+	names, err := readNames(ctx, tx, "id > "+itoa(after))
+	if err != nil {
+		return err
 	}
-	// We hold the row, so its newest record is ours.
-	made, err := one[int64](ctx, tx, newestID+" FORCE INDEX (PRIMARY) WHERE id > ? AND "+isRecord+" AND "+owners.Selection{Scope: r.Scope}.Where()+
-		" AND "+u.search.asTable("`key`")+" = "+u.search.asTable(utf8Text), before.Newest, []byte(r.Key))
-	if err != nil || made == 0 {
-		return step, cmp.Or(err, errNotRecording)
+	made := map[rowName][]int64{}
+	for _, n := range names {
+		made[n.name()] = append(made[n.name()], n.ID)
 	}
-	trail.made[made] = true
-	_, err = tx.Exec(ctx, "INSERT INTO "+table+" (id, at, new_value) VALUES (?, UTC_TIMESTAMP(6), ?)", linkID(r.ID), made)
+	// We hold the rows, so their newest records are ours.
+	var links []string
+	for _, w := range slices.Backward(writes) {
+		ids := made[w.stored]
+		if len(ids) == 0 {
+			return errNotRecording
+		}
+		links, made[w.stored] = append(links, "("+itoa(linkID(w.record.ID))+", UTC_TIMESTAMP(6), "+itoa(ids[len(ids)-1])+")"), ids[:len(ids)-1]
+	}
+	for part := range slices.Chunk(links, pageSize) {
+		_, err = tx.Exec(ctx, "INSERT INTO "+table+" (id, at, new_value) VALUES "+strings.Join(part, ", ")) // tx keeps the first failure
+	}
 	if sqlconn.ServerError(err, sqlconn.Duplicate) {
-		tx.Restart() // another undo has just taken it back
+		tx.Restart() // another undo has just taken one back
 	}
-	return step, err
+	return err
+}
+
+// A namedRecord is a record's id, and the row that it is about.
+type namedRecord struct {
+	owners.Row
+	ID  int64
+	Key string
+}
+
+func (n namedRecord) name() rowName { return rowName{n.Scope(), n.Key} }
+
+func readNames(ctx context.Context, tx *sqlconn.Tx, condition string) ([]namedRecord, error) {
+	return sqlconn.Select[namedRecord](ctx, tx, "SELECT id, "+owners.Columns+", "+utf8Column("key")+" FROM "+table+" FORCE INDEX (PRIMARY) WHERE "+condition+" AND "+isRecord+" ORDER BY id")
 }

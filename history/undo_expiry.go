@@ -3,27 +3,19 @@ package history
 import (
 	"context"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-// A trail is what an undo knows of the buckets that it is working on. A bucket
-// shows nothing of what an expiry has wiped out, so its later records must be read.
-type trail struct {
-	settled map[int64]bool  // the records that it has dealt with, and not left
-	made    map[int64]bool  // its own records
-	lapses  map[int64]int64 // by a bucket's oldest chosen record: the newest that found it expired, or 0
-}
-
-func newTrail() trail { return trail{map[int64]bool{}, map[int64]bool{}, map[int64]int64{}} }
-
 // takeBack is the function of that name, but it leaves a bucket whose later changes an
 // expiry hides, or that has begun afresh: today's daily counter owes nothing for yesterday's.
-func (u *Undo) takeBack(ctx context.Context, db sqlconn.Source, t trail, s undoStep, r Record, now State, clock time.Time) (UndoStep, error) {
-	step := takeBack(r, now, clock, u.subtract)
+// Nor does it subtract from what a restore has set, which may be without the difference already.
+func (p *replay) takeBack(ctx context.Context, s *undoStep, r Record) (UndoStep, error) {
+	now := p.now[s.Oldest]
+	step := takeBack(r, now, p.clock, p.subtract)
 	if !step.Outcome.Writes() && step.Outcome != NeedsSubtract && step.Outcome != BelowZero {
 		return step, nil
 	}
@@ -31,13 +23,21 @@ func (u *Undo) takeBack(ctx context.Context, db sqlconn.Source, t trail, s undoS
 	var err error
 	switch {
 	case !now.Exists && r.New.Exists:
-		hidden, err = u.search.changedBeforeExpiry(ctx, db, t, r)
-	case now.Exists && r.New.Exists && !r.New.asOf(clock).Exists:
-		hidden, err = u.search.beganAfresh(ctx, db, r)
+		s.Trips += 2
+		hidden, err = p.search.changedBeforeExpiry(ctx, p.db, p.settled, r)
+	case now.Exists && r.New.Exists && !r.New.asOf(p.clock).Exists:
+		s.Trips++
+		hidden, err = p.search.beganAfresh(ctx, p.db, r)
 	}
-	// A later change may have given the bucket an expiry that the record did not.
 	if err == nil && !hidden && step.Outcome != Reverted {
-		hidden, err = u.search.lapsedSince(ctx, db, t, s.Oldest, r)
+		err = p.readBreaks(ctx)
+		// A later change may have given the bucket an expiry that the record did not.
+		hidden = p.breaks[s.Oldest].lapse > r.ID
+		if slices.ContainsFunc(p.breaks[s.Oldest].restores, func(c chain) bool { return c.last > r.ID && p.inEffect(c) }) {
+			if step = takeBack(r, now, p.clock, false); step.Outcome == NeedsSubtract {
+				step.Outcome = Restored
+			}
+		}
 	}
 	if hidden {
 		step = UndoStep{Now: now, Then: now, Outcome: ChangedSince}
@@ -45,21 +45,56 @@ func (u *Undo) takeBack(ctx context.Context, db sqlconn.Source, t trail, s undoS
 	return step, err
 }
 
-// lapsedSince reports whether a writer has found a record's bucket expired since.
-func (s search) lapsedSince(ctx context.Context, db sqlconn.Source, t trail, oldest int64, r Record) (bool, error) {
-	if _, known := t.lapses[oldest]; !known {
-		lapse, err := s.ofBucket(r).and(oldHadExpired).newestAfter(ctx, db, oldest, func(id int64) bool { return !t.made[id] })
-		if err != nil {
-			return false, err
+// The breaks of a bucket are where its value did not grow out of the one before.
+// The bucket shows nothing of them, so its later records must be read.
+type breaks struct {
+	lapse    int64 // the newest record that found it expired
+	restores []chain
+}
+
+// readBreaks reads those of the buckets whose records are at hand, in one query.
+func (p *replay) readBreaks(ctx context.Context) error {
+	var queries []string
+	var args []any
+	for oldest, r := range p.atHand {
+		if _, known := p.breaks[oldest]; !known {
+			from, more := p.search.ofBucket(r).and("id > ? AND ("+oldHadExpired+" OR "+isRestore+")", oldest).from("")
+			queries = append(queries, "SELECT "+itoa(oldest)+" AS oldest, id, COALESCE("+oldHadExpired+", FALSE) AS lapsed"+from)
+			args, p.breaks[oldest] = append(args, more...), breaks{}
 		}
-		t.lapses[oldest] = lapse
 	}
-	return t.lapses[oldest] > r.ID, nil
+	if clear(p.atHand); len(queries) == 0 {
+		return nil
+	}
+	rows, err := sqlconn.Select[struct {
+		Oldest, ID int64
+		Lapsed     bool
+	}](ctx, p.db, strings.Join(queries, " UNION ALL "), args...)
+	if err != nil {
+		return err
+	}
+	var restores []int64
+	for _, r := range rows {
+		if !r.Lapsed {
+			restores = append(restores, r.ID)
+		}
+	}
+	chains, err := chainsOf(ctx, p.db, restores)
+	for _, r := range rows {
+		b := p.breaks[r.Oldest]
+		if r.Lapsed {
+			b.lapse = max(b.lapse, r.ID)
+		} else {
+			b.restores = append(b.restores, chains[r.ID])
+		}
+		p.breaks[r.Oldest] = b
+	}
+	return err
 }
 
 // changedBeforeExpiry reports whether a bucket that is gone ended otherwise than a record left it.
-func (s search) changedBeforeExpiry(ctx context.Context, db sqlconn.Source, t trail, r Record) (bool, error) {
-	last, err := s.ofBucket(r).and("NOT ("+isPurge+")").newestAfter(ctx, db, r.ID, func(id int64) bool { return !t.settled[id] && !t.made[id] })
+func (s search) changedBeforeExpiry(ctx context.Context, db sqlconn.Source, settled map[int64]bool, r Record) (bool, error) {
+	last, err := s.ofBucket(r).and("NOT ("+isPurge+")").newestAfter(ctx, db, r.ID, func(id int64) bool { return !settled[id] })
 	if last == 0 {
 		return false, err
 	}

@@ -83,7 +83,7 @@ func (m *model) undo(t *testing.T, records []modelRecord, subtract bool, outcome
 	for _, c := range due {
 		then, complete := takeBack(c.old, c.new, m.rows[c.key], subtract)
 		if outcomes[c.key][0] == history.HalfOfRename {
-			testkit.Equal(t, "the rename would delete the bucket", c.old.values == nil && complete, true)
+			testkit.Equal(t, "half of a rename would be written", then.same(m.rows[c.key]), false)
 			then, complete = m.rows[c.key], false
 		}
 		outcomes[c.key] = outcomes[c.key][1:]
@@ -95,9 +95,9 @@ func (m *model) undo(t *testing.T, records []modelRecord, subtract bool, outcome
 			made = append(made, m.write(c, then))
 		}
 	}
-	for _, r := range made {
-		if r.flips == 1 && r.change.deletion != nil && r.change.deletion.flips%2 == 0 {
-			t.Errorf("the renamed bucket %s is lost", r.change.key)
+	for _, c := range due {
+		if c.deletion != nil && c.flips%2 != c.deletion.flips%2 {
+			t.Errorf("the renamed bucket %s is lost or doubled", c.key)
 		}
 	}
 	return made, left
@@ -136,7 +136,7 @@ func takeBack(old, new, now cells, subtract bool) (then cells, complete bool) {
 	}
 	maps.DeleteFunc(then.values, func(_, value string) bool { return value == "" })
 	switch {
-	case whole && !complete:
+	case !complete && (whole || old.values["a"] != "" && new.values["a"] == "" && old.values["b"] == "" && new.values["b"] == old.values["a"]):
 		return now, false
 	case old.values == nil && len(then.values) == 0 && len(now.values) > 0:
 		return cells{}, true

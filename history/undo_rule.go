@@ -56,8 +56,8 @@ func (s *UndoStep) merge(before, after State, subtract bool) {
 		s.LeftPaths = append(s.LeftPaths, path[1:])
 	}
 	switch unchanged := merged == now.String(); {
-	// A deletion may be half of a rename, whose other half goes once this counts as undone.
-	case len(left) > 0 && (unchanged || !before.Exists || !after.Exists):
+	// To undo a part of a rename would lose a value, or double it.
+	case len(left) > 0 && (unchanged || !before.Exists || !after.Exists || movesAPath(before, after)):
 		s.Outcome = reason
 	case unchanged:
 		s.Outcome = Merged // there may be an expiry to put back

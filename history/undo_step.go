@@ -9,7 +9,7 @@ import (
 // An Outcome is what an undo does about one record.
 type Outcome uint8
 
-// The first four write. Those from ChangedSince to Gone, and Partly, leave
+// The first four write. Those from ChangedSince to Gone, Partly and Restored leave
 // something for a person to settle. History stores these numbers.
 const (
 	Reverted      Outcome = iota + 1 // the bucket was as the record left it
@@ -23,15 +23,17 @@ const (
 	BelowZero                        // subtracting would give less than 0
 	TooLarge                         // the result would not fit
 	NoOwner                          // its row has two owners, a NULL account or no key
-	HalfOfRename                     // it gave a bucket its key, and the old key does not come back
+	HalfOfRename                     // it is half of a rename, and the other half is not undone
 	Gone                             // history no longer has the record, so only its ID is known
 	MadeByUndo                       // an undo made it, and it was chosen only by its time
+	Restored                         // a restore has set the bucket since, so there may be no difference left to take off
 )
 
 var outcomeTexts = [...]string{
 	"invalid", "put back", "paths put back", "difference subtracted", "some paths changed again", "already undone", "nothing to undo",
 	"changed again", "changed again, and subtracting was not asked for", "would fall below zero", "would be too large", "the row has no single owner, or no key",
-	"a rename whose old key is not put back", "its record has been erased or pruned", "made by an undo",
+	"half of a rename, whose other half is not undone", "its record has been erased or pruned", "made by an undo",
+	"changed again by a restore",
 }
 
 // String says the outcome in plain words.
@@ -46,7 +48,7 @@ func (o Outcome) String() string {
 func (o Outcome) Writes() bool { return o >= Reverted && o <= Partly }
 
 // Left reports whether all or part of the record stays in effect.
-func (o Outcome) Left() bool { return o == Partly || o >= ChangedSince && o <= Gone }
+func (o Outcome) Left() bool { return o == Partly || o == Restored || o >= ChangedSince && o <= Gone }
 
 // An UndoStep is what an undo does about one record.
 type UndoStep struct {

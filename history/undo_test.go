@@ -242,19 +242,16 @@ func TestUndoAppliesOnlyWhatItPlanned(t *testing.T) {
 func TestUndoIsAllOrNothingForAnOwnerAndCanBeResumed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, buckettest.DSN(t))
-	u := w.plan(w.during(func() {
-		for _, scope := range []databucket.Scope{alice, bob} {
-			w.set(scope, "a", "1")
-			w.set(scope, "z", "1")
-		}
-	}), plain)
+	u := w.plan(w.during(w.fillTwoTransactions), plain)
 	w.Do("CREATE TRIGGER guard BEFORE DELETE ON data_buckets FOR EACH ROW IF OLD.character_id = 43 AND OLD.`key` = 'z' THEN SIGNAL SQLSTATE '45000'; END IF")
 	totals, err := u.Apply(t.Context(), w.begin("gm"), nil)
 	testkit.Fails(t, err, "1644")
-	testkit.Equal(t, "totals", totals, history.UndoTotals{Undone: 2, Owners: 1})
-	testkit.Equal(t, "values", w.values(), "a=1 z=1")
+	testkit.Equal(t, "totals", totals, history.UndoTotals{Undone: 250, Owners: 1})
+	testkit.Equal(t, "rows", w.Text("SELECT character_id, COUNT(*) FROM data_buckets GROUP BY 1"), "43|251")
 	w.Do("DROP TRIGGER guard")
-	testkit.Equal(t, "again", w.apply(u, w.begin("gm")), "a ->- already undone, z ->- already undone, a 1>- put back, z 1>- put back")
+	totals, err = u.Apply(t.Context(), w.begin("gm"), nil)
+	must(t, err)
+	testkit.Equal(t, "again", totals, history.UndoTotals{Undone: 251, Skipped: 250, Owners: 1})
 }
 
 func TestUndoOfChosenRecords(t *testing.T) {
@@ -484,7 +481,7 @@ func TestUndoIsRunAgainAfterAnyReplyIsLost(t *testing.T) {
 		case <-trap.Caught():
 		default:
 			caught = false
-			testkit.Equal(t, "it tried many statements", skip > 15, true)
+			testkit.Equal(t, "it tried many statements", skip > 12, true)
 		}
 		must(t, u.Close())
 		w.undo(f, subtract)
@@ -635,4 +632,62 @@ func TestWhatAnUndoLeftCanBeHadAgain(t *testing.T) {
 	must(t, err)
 	testkit.Equal(t, "after an erasure", strings.Join(left(), "|"), late)
 	testkit.Equal(t, "traces", w.Text("SELECT COUNT(*) FROM databucket_history WHERE character_id = 42 OR `key` LIKE '%Soandso'"), "0")
+}
+
+func TestUndoSubtractsNothingFromWhatARestoreHasSet(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, buckettest.DSN(t))
+	each := func(n string) { w.put("n", n); w.put("pop", `{"n":`+n+`}`) }
+	each("100")
+	bad := w.during(func() { each("130") })
+	early := w.plan(bad, subtract)
+	restore := w.during(func() {
+		_, err := w.restore(history.Filter{Since: bad.Since}, time.Time{}, func() {})
+		must(t, err)
+	})
+	const left = `n 100>100 changed again by a restore, pop {"n":100}>{"n":100} changed again by a restore n`
+	testkit.Equal(t, "planned after it", w.undo(bad, subtract), left)
+	testkit.Equal(t, "planned before it", w.apply(early, w.begin("gm")), left)
+
+	w.undo(restore, plain)
+	each("135")
+	w.undo(bad, subtract)
+	testkit.Equal(t, "once the restore is undone", w.values(), `n=105 pop={"n":105}`)
+}
+
+// Players wait for a transaction's locks, and far from the database each statement is a round trip.
+func TestRepairsOfManyBucketsHoldTheirLocksForFewStatements(t *testing.T) {
+	t.Parallel()
+	dsn := buckettest.DSN(t)
+	w, tap := newWorld(t, dsn), wiretap.New(t, dsn)
+	tapped := connect(t, tap.DSN)
+	w.Do("INSERT INTO data_buckets (`key`, value, character_id) SELECT CONCAT(n, '-pts'), 10, n % 2 * n FROM " + testkit.Numbers(3) + " WHERE n < 500")
+	var counted int
+	check := func(what, want string, most int) {
+		t.Helper()
+		sent, longest, length := tap.Sent()[counted:], 0, 0
+		counted += len(sent)
+		for _, statement := range sent {
+			if length++; strings.HasPrefix(statement, "START") {
+				length = 0
+			} else if strings.HasPrefix(statement, "COMMIT") {
+				longest = max(longest, length)
+			}
+		}
+		if longest == 0 || longest > 40 || len(sent) > most {
+			t.Errorf("%s: %d statements, and %d in one transaction; want at most %d and 40", what, len(sent), longest, most)
+		}
+		testkit.Equal(t, what, w.Text("SELECT RIGHT(`key`, 3), value, COUNT(*) FROM data_buckets GROUP BY 1, 2"), want)
+	}
+	bad := w.during(func() { w.Do("UPDATE data_buckets SET value = value * 2") })
+	w.Do("UPDATE data_buckets SET value = value + 1")
+	tapped.undo(bad, subtract)
+	check("undo", "pts|11|500", 100)
+
+	_, err := tapped.restore(history.Filter{Since: bad.Since}, time.Time{}, func() {})
+	must(t, err)
+	check("restore", "pts|10|500", 100)
+
+	tapped.undo(w.during(func() { w.Do("UPDATE data_buckets SET `key` = REPLACE(`key`, 'pts', 'new') ORDER BY id LIMIT 100") }), plain)
+	check("undo of a rename", "pts|10|500", 200)
 }
