@@ -82,6 +82,9 @@ func (w *singleWrite) run(cmd *cobra.Command, args []string, e admin.Edit, outco
 	if err != nil {
 		return err
 	}
+	if (admin.Holders{Target: admin.One(e.Scope), Key: k.text, Literal: k.literal}).IsPattern() {
+		return fmt.Errorf("%q is a pattern, and this writes one bucket; put the id or the name in the key, or give --literal to keep the braces", k.text)
+	}
 	if cmd.Flags().Changed("ttl") {
 		if e.New.Expires, err = when.ParseExpiry(w.ttl, w.admin.Now()); err != nil {
 			return fmt.Errorf("--ttl: %w", err)

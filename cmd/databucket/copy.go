@@ -29,11 +29,10 @@ func (a *app) copyScope() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		typed, err := a.admin.CheckTyped(ctx, args[1])
-		if err != nil {
+		if err := a.admin.CheckTyped(ctx, args[1]); err != nil {
 			return err
 		}
-		to, err := a.admin.Resolve(ctx, typed)
+		to, err := a.admin.Resolve(ctx, args[1])
 		if err != nil {
 			return err
 		}

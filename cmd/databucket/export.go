@@ -63,6 +63,12 @@ func (a *app) exportTo(ctx context.Context, file *os.File, t admin.Target) (admi
 		a.progress.stop() // it would write over the lines
 	}
 	out := a.newBucketFile(file, false)
+	if sheet, isSheet := out.(*bucketfile.Sheet); isSheet { // in which import takes a number for a typed one
+		var err error
+		if sheet.ByID, err = a.admin.DoubtfulAccounts(ctx); err != nil {
+			return admin.Exported{}, err
+		}
+	}
 	done, err := a.admin.Export(ctx, t, func(b databucket.Bucket) error {
 		seen.Add(1)
 		name, err := a.nameOf(ctx, b.Scope)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/admin"
 )
 
@@ -29,8 +30,6 @@ type job struct {
 	outcome func(*admin.Plan, admin.Result) (string, counts)
 	done    string // as in "nothing was deleted"
 	noun    string // of what it leaves; "" is bucket
-	// ifStopped is the advice after a failure halfway, for a job that must not be run again.
-	ifStopped string
 	// single says that it is about one bucket, so that to leave it is an error.
 	single bool
 }
@@ -134,7 +133,7 @@ func (a *app) noteLeft(c admin.Change) { a.progress.note("left %s", describeLeft
 func describeLeft(c admin.Change) string {
 	switch {
 	case c.NewKey != "":
-		return fmt.Sprintf("%s: %s", c.Scope, c.Left)
+		return fmt.Sprintf("%s %q: %s", c.Scope, c.Key, c.Left)
 	case c.Undoes != nil:
 		return fmt.Sprintf("%s %q, record %d: %s", c.Scope, c.Key, c.Undoes.ID, c.Left)
 	case c.Left == admin.WouldLoseExpiry:
@@ -176,7 +175,7 @@ func (a *app) apply(cmd *cobra.Command, j job, plan *admin.Plan) error {
 	case err != nil && (j.single || refused && done.Total() == 0):
 		return err
 	case err != nil:
-		return fmt.Errorf("%s, and stopped; %s: %w", text, cmp.Or(j.ifStopped, "run it again to finish"), err)
+		return stopped(plan, done, text, err)
 	case text != "" || a.json:
 		err = result(a, text, object)
 	}
@@ -189,6 +188,21 @@ func (a *app) apply(cmd *cobra.Command, j job, plan *admin.Plan) error {
 		return fmt.Errorf("left the %s above, which may be the player's", count(int64(len(plan.Unchosen)), "global key"))
 	}
 	return nil
+}
+
+// stopped says how far a change got, and how to finish it.
+func stopped(plan *admin.Plan, done admin.Result, text string, cause error) error {
+	inDoubt, advice := errors.Is(cause, databucket.ErrUnknownOutcome), "run it again to finish"
+	if inDoubt {
+		text += " and perhaps more"
+	}
+	if plan.Cumulative && (inDoubt || done.Total() > 0) {
+		advice = "to run it again would change those twice"
+		if done.Operation != 0 {
+			advice += ", so take it back first"
+		}
+	}
+	return fmt.Errorf("%s, and stopped; %s: %w", text, advice, cause)
 }
 
 // label describes this run by its command and some of its arguments.

@@ -45,8 +45,7 @@ func (a *app) patterns(cmd *cobra.Command) ([]string, error) {
 
 // resolve reads a SCOPE, with the flags that say more about a player.
 func (a *app) resolve(ctx context.Context, text string) (admin.Target, error) {
-	text, err := a.admin.CheckTyped(ctx, text)
-	if err != nil {
+	if err := a.admin.CheckTyped(ctx, text); err != nil {
 		return admin.Target{}, err
 	}
 	t, err := a.admin.Resolve(ctx, text)

@@ -23,8 +23,7 @@ func (a *app) connectScope(cmd *cobra.Command, text string) (databucket.Scope, e
 	if err := a.connect(cmd); err != nil {
 		return databucket.Scope{}, err
 	}
-	text, err := a.admin.CheckTyped(cmd.Context(), text)
-	if err != nil {
+	if err := a.admin.CheckTyped(cmd.Context(), text); err != nil {
 		return databucket.Scope{}, err
 	}
 	return a.admin.ResolveOne(cmd.Context(), text)

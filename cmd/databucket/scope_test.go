@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -48,6 +49,18 @@ func TestAnAccountWhoseNameIsAnotherOnesID(t *testing.T) {
 	for _, args := range [][]string{{"set", "account:123", "k", "v"}, {"delete", "account:123", "--all", "--yes"}, {"copy", "account:9", "account:123", "--overwrite"}} {
 		testkit.Contains(t, o.refuses(args...), "account:#123 for that id", "account:#7 for the account of that name")
 	}
+
+	before := o.dump()
+	for _, typed := range []string{"scope,key,value\naccount:123,k,v\n", "name,key,value\naccount:123,k,v\n", "scope,name,key,value,was,check\naccount:123,,j,v,,\n"} {
+		testkit.Contains(t, o.refuses("import", "--csv", "--overwrite", o.file(typed)), "line 2", "account:#123 for that id")
+	}
+	for _, flags := range [][]string{{"export"}, {"export", "--csv"}, {"export", "--csv", "--names"}, {"list", "--csv"}} {
+		written, _ := o.run(0, flags...)
+		o.run(0, "import", "--overwrite", o.file(written), fmt.Sprint("--csv=", len(flags) > 1))
+	}
+	testkit.Equal(t, "after its own files", o.dump(), before)
+	o.run(0, "import", "--csv", o.file("scope,name,key,value\naccount:#123,,a,1\naccount:123,other,b,1\n"))
+	testkit.Equal(t, "rows", o.Text("SELECT GROUP_CONCAT(`key` ORDER BY 1) FROM data_buckets WHERE account_id = 123"), "a,b,k")
 }
 
 func TestDeletingByAPatternAsks(t *testing.T) {
@@ -101,7 +114,7 @@ func TestRenameNeverOverwrites(t *testing.T) {
 	o.prints("renamed 1 bucket\n", "rename", "client:1", "event_a.b", "event_a.c")
 	o.prints(`{"c":"1"}`+"\n", "get", "client:1", "event_a")
 	out, message := o.run(2, "rename", "client:*", "tokens", "event_a", "--yes")
-	testkit.Contains(t, out+message, "renamed 3 buckets", "left client:1: it has the new key already")
+	testkit.Contains(t, out+message, "renamed 3 buckets", "left client:1 \"tokens\": it has the new key already")
 	o.prints("renamed 1 bucket\n", "rename", "bot:7", "tokens", "coins")
 	o.run(1, "rename", "bot:7", "tokens", "coins")
 	testkit.Equal(t, "keys", o.Text(keysByOwner), "1event_a,1tokens,2event_a,3event_a,4event_a,7coins,8tokens")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/jsontree"
@@ -91,7 +92,8 @@ func pathOf(value, path string) (string, bool) {
 // PlanAdd plans to add to each holder's integer as it is when the plan is applied,
 // so that play causes no conflict. It makes no bucket, and keeps each expiry.
 func (a *Admin) PlanAdd(ctx context.Context, h Holders, amount int64, progress Progress) (*Plan, error) {
-	return a.planHolders(ctx, h, progress, func(_ *planner, _ Holder, s *step) error {
+	return a.planHolders(ctx, h, progress, func(p *planner, _ Holder, s *step) error {
+		p.Cumulative = true
 		s.Adds, s.Delta, s.IfLive, s.New.Exists = true, amount, true, true
 		return nil
 	})
@@ -123,7 +125,14 @@ func (a *Admin) PlanRenameKey(ctx context.Context, h Holders, to string, progres
 		}
 	}
 	return a.planHolders(ctx, h, progress, func(p *planner, holder Holder, s *step) (err error) {
-		p.rule = (*step).move
+		p.rule, p.Cumulative = (*step).move, strings.HasPrefix(a.fold(to), a.fold(h.Key)+".") && !h.Literal
+		switch wholeRows := s.Path == "" && path == ""; {
+		case wholeRows:
+			p.batch = renameSteps
+		case h.IsPattern():
+			// An undo knows the two records of a move because they are neighbours among their owner's.
+			p.batch, p.together = renameSteps/2, 1
+		}
 		if s.NewKey, s.NewPath = row, path; h.IsPattern() {
 			if s.NewKey, err = fillPattern(row, holder.Client, holder.Name); err != nil {
 				s.NewPath, s.Left = "", err.Error()

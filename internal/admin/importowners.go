@@ -16,6 +16,7 @@ import (
 // fileOwners is what an importer has learnt of whose a file's buckets are.
 type fileOwners struct {
 	scopes memo[string, databucket.Scope]
+	typed  memo[string, bool] // the scopes that can mean only one owner
 	namer  *Namer
 
 	first      databucket.Scope // the first owner that is chosen
@@ -34,7 +35,7 @@ type heldStep struct {
 const mostOfAPlayer = 100_000
 
 func (a *Admin) newFileOwners() fileOwners {
-	return fileOwners{scopes: memo[string, databucket.Scope]{}, namer: a.NewNamer()}
+	return fileOwners{scopes: memo[string, databucket.Scope]{}, typed: memo[string, bool]{}, namer: a.NewNamer()}
 }
 
 // scopeOf finds a row's owner. A name with no kind is a character's.
@@ -42,6 +43,12 @@ func (m *importer) scopeOf(ctx context.Context, row bucketfile.Row) (databucket.
 	text := cmp.Or(row.Scope, row.Name)
 	if row.Scope == "" && !strings.Contains(text, ":") {
 		text = "client:" + text
+	}
+	// A sheet's row may have been typed, unless its check or its name shows whose it is.
+	if m.options.CSV && (row.Was == nil || !row.Was.Checked) && (row.Scope == "" || row.Name == "") {
+		if _, err := m.typed.get(text, func() (bool, error) { return true, m.admin.CheckTyped(ctx, text) }); err != nil {
+			return databucket.Scope{}, err
+		}
 	}
 	return m.scopes.get(text, func() (databucket.Scope, error) { return m.admin.ResolveOne(ctx, text) })
 }

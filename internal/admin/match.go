@@ -71,11 +71,15 @@ func (p *Player) setRules(operators []string, names []playerName) error {
 				each = []playerName{{}}
 			}
 			for _, name := range each {
-				rule := newKeyRule(pattern, p.Client.ID(), name.text, ignoreCase)
+				rule := newKeyRule(pattern, p.Client.ID(), name.text, ignoreCase, true)
 				if rule.match = match; name.shared && !strings.Contains(pattern, "{id}") {
 					rule.match = min(match, Possible)
 				}
 				p.rules = append(p.rules, rule)
+				if loose := newKeyRule(pattern, p.Client.ID(), name.text, ignoreCase, false); loose.matcher.String() != rule.matcher.String() {
+					loose.match = min(match, Possible)
+					p.rules = append(p.rules, loose)
+				}
 			}
 		}
 	}
@@ -97,7 +101,8 @@ func (p *Player) setRules(operators []string, names []playerName) error {
 	return nil
 }
 
-func newKeyRule(pattern string, id uint64, name string, ignoreCase bool) keyRule {
+// newKeyRule with wholeName takes no key in which the name is a part of a longer word.
+func newKeyRule(pattern string, id uint64, name string, ignoreCase, wholeName bool) keyRule {
 	fill := strings.NewReplacer("{id}", strconv.FormatUint(id, 10), "{name}", name).Replace
 	pieces := strings.Split(pattern, "*")
 	expression := "(?s)^"
@@ -106,21 +111,34 @@ func newKeyRule(pattern string, id uint64, name string, ignoreCase bool) keyRule
 	}
 	for i, piece := range pieces {
 		if i > 0 {
-			// Beside the id a wildcard gives no digit, or {id}* would make 420's keys 42's.
-			switch after, before := strings.HasSuffix(pieces[i-1], "{id}"), strings.HasPrefix(piece, "{id}"); {
-			case after && before:
-				expression += `(\D|\D.*\D)`
-			case after:
-				expression += `(|\D.*)`
-			case before:
-				expression += `(|.*\D)`
-			default:
-				expression += `(.*)`
-			}
+			expression += wildcardBetween(pieces[i-1], piece, wholeName)
 		}
 		expression += regexp.QuoteMeta(asUTF8(fill(piece)))
 	}
 	return keyRule{pattern: pattern, wildcard: fill(pattern), matcher: regexp.MustCompile(expression + "$")}
+}
+
+// wildcardBetween returns the group for a * between two pieces of a pattern. Beside the id it gives
+// no digit, or {id}* would make 420's keys 42's. Likewise {name}* would make Tavish's keys Tav's.
+func wildcardBetween(left, right string, wholeName bool) string {
+	beside := func(has func(piece, mark string) bool, piece string) string {
+		switch {
+		case has(piece, "{id}"):
+			return `\d`
+		case has(piece, "{name}") && wholeName:
+			return `\pL`
+		}
+		return ""
+	}
+	switch first, last := beside(strings.HasSuffix, left), beside(strings.HasPrefix, right); {
+	case first != "" && last != "":
+		return "([^" + first + last + "]|[^" + first + "].*[^" + last + "])"
+	case first != "":
+		return "(|[^" + first + "].*)"
+	case last != "":
+		return "(|.*[^" + last + "])"
+	}
+	return "(.*)"
 }
 
 // asUTF8 takes text that is not UTF-8 for Latin-1, as a DSN's charset can make it. A regexp needs UTF-8.

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -72,6 +73,7 @@ type Plan struct {
 	Repeated      int64 // buckets of a restore that lose more than one change
 	Records       int64 // that an erasure deletes from history
 	Irreversible  bool
+	Cumulative    bool // to run it again after a stop would change some buckets twice
 
 	// Taken are the global keys of a player that it changes. Show them all: a match is a likelihood.
 	Taken []string
@@ -91,6 +93,8 @@ type Plan struct {
 	free func() error
 	// rule changes rows in memory, at the preview and again when they are locked.
 	rule func(*step, *rowSet) outcome
+	// batch is the most steps that a transaction takes, and together the most that share its statements.
+	batch, together int
 	// wholeOwners keeps each owner's steps in one transaction.
 	wholeOwners bool
 	// recheck, if set, may leave some steps just before they are applied.
@@ -167,7 +171,11 @@ func (p *Plan) Apply(ctx context.Context, l Label, progress Progress, left func(
 	}
 	run := &application{Plan: p, op: op, progress: progress, left: left, result: Result{Unchanged: p.Unchanged, Left: p.Left, Value: p.value}}
 	err = p.run(run, ctx)
-	if !p.Irreversible {
+	switch {
+	case p.Irreversible:
+	case errors.Is(err, databucket.ErrUnknownOutcome): // its records may be on their way
+		run.result.Operation = op.ID
+	default:
 		run.result.Operation = p.admin.recorded(ctx, op)
 	}
 	return run.result, refusal(err)
@@ -258,7 +266,7 @@ func (a *application) write(ctx context.Context, p *Plan) (err error) {
 	full := func(batch []step, next step) bool {
 		last := batch[len(batch)-1]
 		size += last.size()
-		return (len(batch) >= batchSteps || size >= batchBytes) && (!p.wholeOwners || next.Scope != last.Scope)
+		return (len(batch) >= p.batch || size >= batchBytes) && (!p.wholeOwners || next.Scope != last.Scope)
 	}
 	return p.steps.EachRun(full, func(batch []step) error {
 		size = 0
@@ -271,6 +279,9 @@ func (a *application) write(ctx context.Context, p *Plan) (err error) {
 		done, err := p.commit(ctx, db, writer, batch)
 		for _, s := range done {
 			a.count(s, false)
+		}
+		if n := len(batch); n > 1 && errors.Is(err, databucket.ErrUnknownOutcome) {
+			return fmt.Errorf("the %d from %s %q to %s %q: %w", n, batch[0].Scope.Scope, batch[0].Key, batch[n-1].Scope.Scope, batch[n-1].Key, err)
 		}
 		return err
 	})

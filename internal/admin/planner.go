@@ -28,7 +28,7 @@ func (a *Admin) plan(ctx context.Context, t Target, fill func(*planner) error) (
 	if err := a.CheckTable(ctx); err != nil {
 		return nil, err
 	}
-	p := &planner{Plan: &Plan{admin: a, run: (*application).writeSteps, rule: (*step).apply}, target: t, warner: a.NewWarner()}
+	p := &planner{Plan: &Plan{admin: a, run: (*application).writeSteps, rule: (*step).apply, batch: batchSteps, together: batchSteps}, target: t, warner: a.NewWarner()}
 	err := fill(p)
 	if err == nil {
 		err = p.comparePending(ctx)

@@ -37,6 +37,20 @@ func TestHowSureAMatchIs(t *testing.T) {
 	}
 }
 
+func TestAPatternIsNotSureOfANameInALongerWord(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, characters, "INSERT INTO character_data VALUES (4, 'Tav')")
+	f.config.PlayerKeys = []string{"{name}*", "*{name}", "x{id}*{name}y"}
+	player, err := f.Resolve(t.Context(), "player:Tav")
+	testkit.Must(t, err)
+	for key, want := range map[string]Match{
+		"Tav": Certain, "Tav-contact": Certain, "tav2": Certain, "lock_Tav": Certain, "x4-Tavy": Certain,
+		"Tavish-contact": Possible, "TavLockout": Possible, "Gustav": Possible, "x4-Gustavy": Possible, "x42-Tavy": NoMatch,
+	} {
+		testkit.Equal(t, key, player.Player.Match(key), want)
+	}
+}
+
 func TestKeyEndsFindsWhatAScanWould(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, characters, "INSERT INTO character_data VALUES (42, 'Soandso')")

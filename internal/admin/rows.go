@@ -19,7 +19,9 @@ import (
 // A batch is one transaction, and each of its statements fits the server's packet.
 const (
 	batchSteps = 250
-	batchBytes = 256 << 10
+	// renameSteps are fewer, because each is a statement, for which players wait.
+	renameSteps = 20
+	batchBytes  = 256 << 10
 )
 
 // A draft is a row of the table, as the steps so far would leave it.
@@ -153,7 +155,7 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, w sqltable.Writer
 	if len(planned) == 0 {
 		return nil, nil
 	}
-	most := batchSteps
+	most, absentBefore := p.together, -1
 	err = db.Transact(ctx, func(tx *sqlconn.Tx) error {
 		steps = slices.Clone(planned)
 		for _, part := range batches(steps, most) {
@@ -166,9 +168,13 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, w sqltable.Writer
 				part[i].Writes = result == written || result == deleted
 			}
 			if err = w.Save(ctx, tx, rows.changes()); sqlconn.ServerError(err, sqlconn.Duplicate) {
-				// A zone has just made one of the rows, or two new keys are equal, as
-				// e and é can be. One at a time, the second step finds the first one's row.
-				most = 1
+				// A zone has just made one of the rows, and the next try finds it. If it finds no more
+				// than this one, two new keys are equal, as e and é can be. One at a time, the second
+				// step finds the first one's row.
+				if rows.absent() == absentBefore {
+					most = 1
+				}
+				absentBefore = rows.absent()
 				tx.Restart()
 			}
 			if err != nil {
@@ -181,6 +187,16 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, w sqltable.Writer
 		return nil, err
 	}
 	return steps, nil
+}
+
+// absent counts the rows that the table lacks.
+func (s *rowSet) absent() (n int) {
+	for _, d := range s.drafts {
+		if d.id == 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // changes returns what the steps have made of the rows.

@@ -131,9 +131,12 @@ func tidyScope(text string) string {
 
 var numeral = regexp.MustCompile(`^[-+]?[\d.,: ]*$`)
 
+// byAccountID insists on the id. See [Admin.CheckTyped].
+var byAccountID = regexp.MustCompile(`^account:#(\d+)$`)
+
 // parseSelection also returns an owner's name, if that must be looked up.
 func parseSelection(text string) (s owners.Selection, name string, err error) {
-	text = tidyScope(text)
+	text = byAccountID.ReplaceAllString(tidyScope(text), "account:$1")
 	if s.Scope, err = databucket.ParseScope(text); err == nil || text == "*" {
 		return s, "", nil
 	}
@@ -169,24 +172,35 @@ func (a *Admin) Resolve(ctx context.Context, text string) (Target, error) {
 }
 
 // CheckTyped refuses a typed account:123 if 123 is also the name of another account, as
-// only an account's can be. It returns the scope for [Admin.Resolve]: account:#123 insists on the id.
-func (a *Admin) CheckTyped(ctx context.Context, text string) (string, error) {
-	who, isAccount := strings.CutPrefix(tidyScope(text), "account:")
-	id, insists := strings.CutPrefix(who, "#")
-	scope, err := databucket.ParseScope("account:" + id)
-	switch {
-	case !isAccount || err != nil:
-		return text, nil //nolint:nilerr // it is no account's id
-	case insists:
-		return scope.String(), nil
+// only an account's can be. account:#123 insists on the id.
+func (a *Admin) CheckTyped(ctx context.Context, text string) error {
+	scope, err := databucket.ParseScope(tidyScope(text))
+	if err != nil || scope.Kind() != databucket.KindAccount {
+		return nil //nolint:nilerr // it is no account's id
 	}
+	id := fmt.Sprint(scope.ID())
 	namesakes, _, err := a.named(ctx, databucket.KindAccount, id, false)
 	for _, o := range namesakes {
 		if o.ID != scope.ID() {
-			return "", refusal(fmt.Errorf("account:%s could be an id or a name; give account:#%s for that id, or account:#%d for the account of that name", id, id, o.ID))
+			return refusal(fmt.Errorf("account:%s could be an id or a name; give account:#%s for that id, or account:#%d for the account of that name", id, id, o.ID))
 		}
 	}
-	return text, err
+	return err
+}
+
+// DoubtfulAccounts returns those that [Admin.CheckTyped] refuses without a #.
+func (a *Admin) DoubtfulAccounts(ctx context.Context) (map[databucket.Scope]bool, error) {
+	rows, err := directories[databucket.KindAccount].owners(ctx, a.db, "name REGEXP '^[1-9]'")
+	if cannotRead(err) {
+		return nil, nil
+	}
+	doubtful := map[databucket.Scope]bool{}
+	for _, o := range rows {
+		if scope, err := databucket.ParseScope("account:" + strings.TrimSpace(o.Name)); err == nil && scope.ID() != o.ID {
+			doubtful[scope] = true
+		}
+	}
+	return doubtful, err
 }
 
 // ResolveOne is [Admin.Resolve] for a single owner.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/history"
@@ -53,6 +54,8 @@ type Columns struct {
 type Sheet struct {
 	sheetWriter
 	was bool
+	// ByID has the accounts to write as account:#123, since the number is also another's name.
+	ByID map[databucket.Scope]bool
 }
 
 // NewSheet writes the header.
@@ -61,7 +64,7 @@ func NewSheet(w io.Writer, c Columns) *Sheet {
 	if c.Was {
 		header = append(header, "was", "check")
 	}
-	return &Sheet{newSheetWriter(w, c.Name, header...), c.Was}
+	return &Sheet{sheetWriter: newSheetWriter(w, c.Name, header...), was: c.Was}
 }
 
 // Write adds a row.
@@ -71,6 +74,9 @@ func (c *Sheet) Write(b databucket.Bucket, name string) error {
 	}
 	value := valueCell(b.Value)
 	cells := []string{b.Scope.String(), toCell(b.Key), value, strconv.FormatInt(when.Unix(b.Expires), 10)}
+	if c.ByID[b.Scope] {
+		cells[0] = strings.Replace(cells[0], ":", ":#", 1)
+	}
 	if c.was {
 		cells = append(cells, value, checkOf(b.Scope.String(), b.Key, b.Value, b.Expires))
 	}
