@@ -24,8 +24,8 @@ type additions struct {
 }
 
 type lastAddition struct {
-	title, by string
-	ended     time.Time // never, while it is at work
+	deed  string    // as in "Aria has applied …"
+	ended time.Time // never, while it is at work
 }
 
 // An addition is one that a form asks for.
@@ -50,7 +50,7 @@ func (a *addition) check() error {
 
 func (a *addition) checkLocked() error {
 	if last := a.all.last[a.key]; last.ended.After(a.opened) {
-		return mistake("Since the form was opened, %s has applied “%s”. To add more on top of that, preview again.", last.by, last.title)
+		return mistake("Since the form was opened, %s. To add more on top of that, preview again.", last.deed)
 	}
 	if a.all.since.After(a.opened) {
 		return mistake("The page’s program was restarted after the form was opened. Unless this addition is under Operations already, preview again.")
@@ -69,12 +69,18 @@ func (a *addition) begin(title, by string) (end func(time.Time, admin.Result, er
 		return nil, err
 	}
 	before := a.all.last[a.key]
-	a.all.last[a.key] = lastAddition{title, by, never}
+	deed := func(verb string) string { return by + " " + verb + " “" + title + "”" }
+	a.all.last[a.key] = lastAddition{deed("has begun"), never}
 	return func(now time.Time, r admin.Result, err error) {
 		a.all.mu.Lock()
 		defer a.all.mu.Unlock()
-		if a.all.last[a.key] = before; r.Total() > 0 || inDoubt(err) {
-			a.all.last[a.key] = lastAddition{title, by, now}
+		switch {
+		case r.Total() == 0 && !inDoubt(err):
+			a.all.last[a.key] = before
+		case err != nil:
+			a.all.last[a.key] = lastAddition{deed("may have applied some or all of"), now}
+		default:
+			a.all.last[a.key] = lastAddition{deed("has applied"), now}
 		}
 	}, nil
 }

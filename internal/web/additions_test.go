@@ -58,7 +58,7 @@ func TestAnAdditionHoldsOthersBackUnlessItWroteNothing(t *testing.T) {
 	aria.send("POST", hers.address, nil)
 	testkit.Receive(t, "the trap", trap.Caught())
 	bren.send("POST", theirs.address, nil)
-	bren.send("GET", theirs.address, nil).shows("Nothing was changed", cameFirst)
+	bren.send("GET", theirs.address, nil).shows("Nothing was changed", "Aria has begun “Add 100")
 	meanwhile := bren.get(addToN)
 	trap.Release()
 	aria.get(hers.address).shows("1 bucket was written")
@@ -68,6 +68,6 @@ func TestAnAdditionHoldsOthersBackUnlessItWroteNothing(t *testing.T) {
 	preview := aria.post(form.action(), "amount", "100")
 	tap.LoseReply("COMMIT", 0)
 	aria.apply(preview)
-	aria.post(form.action(), "amount", "100").is(refused, cameFirst)
+	aria.post(form.action(), "amount", "100").is(refused, "on top of that")
 	testkit.Equal(t, "after a lost reply", s.buckets(), "n=200")
 }
