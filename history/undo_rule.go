@@ -88,7 +88,7 @@ func zeroAbsentCounters(old, new, now *jsontree.Tree, subtract bool) {
 		if value, _ := now.Get(d.Path); d.HasOld == d.HasNew || !counts(held) || !counts(value) || value == d.New {
 			continue
 		}
-		_ = lacking.Set(d.Path, "0", false, math.MaxInt) // where it has no place, the path is left
+		_ = lacking.Set(d.Path, "0", jsontree.AsString, math.MaxInt) // where it has no place, the path is left
 	}
 }
 
