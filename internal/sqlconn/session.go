@@ -134,7 +134,7 @@ func (s *session) queryRow(ctx context.Context, query string) ([]string, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
+	defer func() { _ = rows.Close() }() // the row has been read, or has failed
 	values := make([]driver.Value, len(rows.Columns()))
 	if err := rows.Next(values); err != nil {
 		return nil, err
