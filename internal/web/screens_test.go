@@ -20,6 +20,9 @@ func TestSearch(t *testing.T) {
 	s := newSite(t)
 	vela := s.signIn("Vela", staff.Viewer)
 	s.set(1, "100%: done", "1")
+	s.Do("INSERT INTO account VALUES (9000, '21')")
+	vela.get("/?q=account:21").shows("soandso83 account:21", "21 account:9000")
+	vela.get("/?q=account:%2321").shows("soandso83", "veteran_rewards")
 	for text, want := range map[string]string{
 		" ANDS ": "Soandso client:42", "soa": "Soaheals bot:7", "soandso8": "account:21", "42": "Soandso client:42", "9999": "client:9999",
 		"oken": "Keys tokens", "%": "Keys 100%: done Download", "%: d": "100%: done", "a": "There are more", "😀'\\": "No stored key",

@@ -46,6 +46,13 @@ func (v *visit) search() error {
 		}
 		return v.render("search", "Home", screen)
 	}
+	if err := v.Admin.CheckTyped(v.ctx, text); err != nil {
+		if _, ambiguous := errors.AsType[*admin.Refusal](err); !ambiguous {
+			return err
+		}
+		_, number, _ := strings.Cut(text, ":") // one account's id and another's name, so list both
+		return v.redirect(v.to("/", "q", number))
+	}
 	// A scope leads straight to its page. A key may have a colon too, so no match is no error.
 	if strings.Contains(text, ":") || strings.EqualFold(text, "global") {
 		s, err := v.resolve(text)
