@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -62,14 +61,25 @@ func TestAChangeThatStoppedIsNeverAdvisedToRunTwice(t *testing.T) {
 	tap := wiretap.New(t, o.DSN)
 	far, err := admin.Dial(t.Context(), admin.Config{DSN: tap.DSN, Timeout: time.Minute})
 	testkit.Must(t, err)
-	plan, err := far.PlanAdd(t.Context(), admin.Holders{Key: "n"}, 100, nil)
+	defer func() { testkit.Must(t, far.Close()) }()
+	addLosingAReply := func() (*admin.Plan, admin.Result, error) {
+		plan, err := far.PlanAdd(t.Context(), admin.Holders{Key: "n"}, 100, nil)
+		testkit.Must(t, err)
+		t.Cleanup(func() { testkit.Must(t, plan.Close()) })
+		trap := tap.LoseReply("COMMIT", 0)
+		done, err := plan.Apply(t.Context(), admin.Label{}, nil, nil)
+		testkit.Receive(t, "the COMMIT", trap.Caught())
+		return plan, done, err
+	}
+	o.Do("DROP TRIGGER guard")
+	_, done, err := addLosingAReply()
 	testkit.Must(t, err)
-	tap.LoseReply("COMMIT", 0)
-	done, err := plan.Apply(t.Context(), admin.Label{}, nil, nil)
+	testkit.Equal(t, "history settles a lost reply", fmt.Sprint(done.Written, " ", o.Text(groups)), "600 n|110|600")
+
+	o.Do("DROP TRIGGER databucket_history_update")
+	plan, done, err := addLosingAReply()
 	testkit.Fails(t, stopped(plan, done, "added to 0", err), `added to 0 and perhaps more, and stopped; `+twice+`: the 250 from client:1 "n" to client:250 "n": outcome unknown`)
-	testkit.Must(t, errors.Join(plan.Close(), far.Close()))
-	o.run(0, "undo", "--operation", fmt.Sprint(done.Operation), "--yes")
-	testkit.Equal(t, "after a lost reply, taken back", o.Text(groups), "n|10|600")
+	testkit.Equal(t, "without a record, none is sent again", o.Text(groups+" ORDER BY 2"), "n|110|350\nn|210|250")
 }
 
 // Each holder's flag is 1, so that any two halves look like a rename.

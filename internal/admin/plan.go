@@ -277,12 +277,16 @@ func (a *application) write(ctx context.Context, p *Plan) (err error) {
 			}
 		}
 		done, err := p.commit(ctx, db, writer, batch)
+		switch n, inDoubt := len(batch), errors.Is(err, databucket.ErrUnknownOutcome); {
+		case inDoubt && p.Cumulative && a.hasCommitted(ctx, db, done): // to stop would cost an undo of it all
+		case inDoubt && n > 1:
+			return fmt.Errorf("the %d from %s %q to %s %q: %w", n, batch[0].Scope.Scope, batch[0].Key, batch[n-1].Scope.Scope, batch[n-1].Key, err)
+		case err != nil:
+			return err
+		}
 		for _, s := range done {
 			a.count(s, false)
 		}
-		if n := len(batch); n > 1 && errors.Is(err, databucket.ErrUnknownOutcome) {
-			return fmt.Errorf("the %d from %s %q to %s %q: %w", n, batch[0].Scope.Scope, batch[0].Key, batch[n-1].Scope.Scope, batch[n-1].Key, err)
-		}
-		return err
+		return nil
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/history"
 	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/internal/layout"
 	"github.com/databucket/databucket/internal/owners"
@@ -183,10 +184,25 @@ func (p *Plan) commit(ctx context.Context, db *sqlconn.Client, w sqltable.Writer
 		}
 		return tx.Commit(ctx)
 	})
-	if err != nil {
-		return nil, err
+	return steps, err
+}
+
+// hasCommitted reports whether history shows that a batch whose reply was lost has committed.
+// It is for a plan that writes each row once. If it shows nothing, history may be broken.
+func (a *application) hasCommitted(ctx context.Context, db *sqlconn.Client, steps []step) bool {
+	i := slices.IndexFunc(steps, func(s step) bool { return s.Writes })
+	if i < 0 || a.op.ID == 0 {
+		return false
 	}
-	return steps, nil
+	err := db.Transact(ctx, func(tx *sqlconn.Tx) error { // which waits for the batch to end
+		_, err := a.admin.readRows(ctx, tx, steps[i:i+1], " FOR UPDATE")
+		return err
+	})
+	if err != nil {
+		return false
+	}
+	n, err := a.admin.history.CountRecords(ctx, history.Filter{Scope: steps[i].Scope.Scope, Key: steps[i].Key, Operation: a.op.ID})
+	return err == nil && n > 0
 }
 
 // absent counts the rows that the table lacks.
