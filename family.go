@@ -42,7 +42,7 @@ func newFamily(set *settings, pool *sqlconn.Pool, db *sqltable.DB) *family {
 	}
 	f := &family{settings: set, pool: pool, db: db, troubled: map[core.ScopeID]struct{}{}}
 	f.life, f.stop = context.WithCancel(context.Background())
-	f.arrivals = turns.NewGate(pool.Size(), pool.Timeout())
+	f.arrivals = turns.NewGate(pool.Size(), pool.Timeout(), func(err error) bool { return sqlconn.ServerError(err, sqlconn.LockWait) })
 	f.backends = newRowReader(pool, db, set).repositories
 	f.sender = writequeue.NewSender(writequeue.Settings{Match: f.match, Now: f.now, Timeout: pool.Timeout(), Conns: pool.Size(), Log: set.log})
 	return f

@@ -463,7 +463,13 @@ func agreesWithParent[T any](z zone, value T) {
 			},
 		} {
 			must(z.t, whole.Set(ctx, z.Store, alice, before))
-			must(z.t, write())
+			err := write()
+			if i == 2 && errors.Is(err, databucket.ErrPathConflict) {
+				object, _, _ := z.Get(ctx, alice, "p.M") // which a Set never destroys
+				testkit.Equal(z.t, "an object or a list", strings.ContainsAny(object[:1], "{["), true)
+				continue
+			}
+			must(z.t, err)
 			p, _, wholeErr := whole.Get(ctx, z.Store, alice)
 			m, _, memberErr := member.Get(ctx, z.Store, alice)
 			got, err := json.Marshal([]T{p.M, m})
@@ -494,6 +500,14 @@ func TestEveryKindOfMemberAgreesWithItsParent(t *testing.T) {
 
 	z.set(alice, "p", `{"M":null}`)
 	z.incr(alice, "p.M", 1, 1)
+	for _, text := range []string{"null", `"quoted"`, "123"} {
+		nick := databucket.Key[*string]("q.Nick")
+		must(t, nick.Set(t.Context(), z.Store, alice, &text))
+		back, _, err := nick.Get(t.Context(), z.Store, alice)
+		testkit.Equal(t, "read back", fmt.Sprintf("%s %v", *back, err), text+" <nil>")
+	}
+	must(t, databucket.Key[profile]("q.Nick").Set(t.Context(), z.Store, alice, profile{}))
+	z.set(alice, "q.Nick", "a plain write replaces it")
 	list := databucket.Key[[]int]("list")
 	must(t, list.Set(t.Context(), z.Store, alice, []int{1}))
 	must(t, list.Update(t.Context(), z.Store, alice, func(l *[]int) error { *l = append(*l, 9); return nil }))

@@ -652,3 +652,19 @@ func TestAPopularCounterIsAddedToOnce(t *testing.T) {
 	q.incr(global, "kills", 1)
 	is(t, q.tryFlush(), databucket.ErrNotInteger)
 }
+
+func TestADroppedWriteLeavesNoExpiryBehind(t *testing.T) {
+	t.Parallel()
+	z := newZone(t)
+	z.load(alice)
+	closing, other := z.newQueue(), z.newQueue()
+	closing.set(alice, "k", "100", databucket.TTL(time.Second))
+	finish := held(t, z.tap.HoldRequest("START"), func() error { return closing.tryFlush() })
+	other.incr(alice, "k", 1)
+	is(t, closing.Close(endedContext(t)), databucket.ErrClosed)
+	z.clock.Advance(time.Minute)
+	is(t, finish(), databucket.ErrClosed)
+	other.flush()
+	z.expires(alice, "k", 0)
+	z.want(alice, "k", "1")
+}

@@ -43,7 +43,7 @@ func (k Key[T]) Set(ctx context.Context, s *Store, scope Scope, value T, opts ..
 	if err != nil {
 		return err
 	}
-	return s.Set(ctx, scope, string(k), text, k.withForm(opts)...)
+	return s.Set(ctx, scope, string(k), text, k.withForm(text, opts)...)
 }
 
 // SetTx is [Tx.Set].
@@ -52,7 +52,7 @@ func (k Key[T]) SetTx(tx *Tx, scope Scope, value T, opts ...WriteOption) error {
 	if err != nil {
 		return err
 	}
-	return tx.Set(scope, string(k), text, k.withForm(opts)...)
+	return tx.Set(scope, string(k), text, k.withForm(text, opts)...)
 }
 
 // Update changes a value atomically. change gets the stored value, or the zero value
@@ -60,13 +60,13 @@ func (k Key[T]) SetTx(tx *Tx, scope Scope, value T, opts ...WriteOption) error {
 // new value, so it must have no other effect. If it returns an error, nothing changes.
 //
 // JSON members that T does not have are kept, so zones with an older T lose nothing
-// that a newer one has stored. In a list they stay with an item that moves, or that is
-// changed in its place. A live bucket keeps its expiry, unless opts give one.
+// that a newer one has stored. If a change to a list leaves it unclear which item they
+// belong to, it is [ErrInvalidValue]. A live bucket keeps its expiry, unless opts give one.
 func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*T) error, opts ...WriteOption) error {
 	if change == nil {
 		return keyError("update", scope, string(k), errNilFunction)
 	}
-	o := forWrite(k.withForm(opts))
+	o := forWrite(opts)
 	o.keep = o.keep || o.expiry.never()
 	var own error
 	err := s.write(ctx, scope, string(k), "", o, &core.Attempt{Call: core.Update, Edit: func(a *core.Attempt, d *core.Draft) error {
@@ -84,22 +84,23 @@ func (k Key[T]) Update(ctx context.Context, s *Store, scope Scope, change func(*
 		if w.Value, err = k.format(value); err != nil {
 			return err
 		}
-		if exists && w.JSON {
+		if exists && typedtext.IsJSON[T]() {
 			if w.Value, err = jsontree.Merge(stored, before, w.Value); err != nil {
-				return fmt.Errorf("%w: %w; do that in two Updates, or add the members to %s", ErrInvalidValue, err, reflect.TypeFor[T]())
+				return fmt.Errorf("%w: %w; change one item at a time, or add the members to %s", ErrInvalidValue, err, reflect.TypeFor[T]())
 			}
 		}
 		if err := s.table().Charsets.CheckValue(w.Value); err != nil {
 			return err
 		}
+		w.JSON = typedtext.IsLeaf[T](w.Value)
 		return d.Update(w)
 	}})
 	return functionError("update "+scope.String()+" "+core.Quote(string(k)), err, own)
 }
 
-// withForm makes a write at a path store JSON as the parent's own write would, and not in a string.
-func (k Key[T]) withForm(opts []WriteOption) []WriteOption {
-	return append(slices.Clip(opts), jsonOption(typedtext.IsJSON[T]()))
+// withForm makes a write at a path store null or a JSON string as the parent's own write would.
+func (Key[T]) withForm(text string, opts []WriteOption) []WriteOption {
+	return append(slices.Clip(opts), jsonOption(typedtext.IsLeaf[T](text)))
 }
 
 func (k Key[T]) encode(scope Scope, value T) (string, error) {

@@ -49,6 +49,10 @@ func ensureSlots(ctx context.Context, db *sql.DB) error {
 	if err := fillSlots(ctx, db, newSlotTable); err != nil {
 		return err
 	}
+	// The server would go on taking the table for tiny, and scan it to lock two slots.
+	if _, err := db.ExecContext(ctx, "ANALYZE TABLE "+newSlotTable); err != nil {
+		return err
+	}
 	_, err = db.ExecContext(ctx, "RENAME TABLE "+newSlotTable+" TO "+slotTable)
 	return err
 }

@@ -109,7 +109,7 @@ func (d *Draft) store(w Write, form jsontree.Form) error {
 	if d.Live() {
 		base, tree = d.base, d.parsed()
 	}
-	if w.JSON {
+	if w.JSON && (form == jsontree.AsString || w.Value != "null") { // an Update may clear an object
 		form = jsontree.AsJSON
 	}
 	err := tree.Set(w.Path, w.Value, form, MaxValueSize)

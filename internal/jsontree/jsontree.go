@@ -111,7 +111,7 @@ func (t *Tree) Set(path, text string, form Form, limit int) error {
 	if form == AsJSON || form == AsItWas && below == "" && old != nil && old.kind != stringNode {
 		next = cmp.Or(parseNode(text), next)
 	}
-	if old != nil && old.kind >= arrayNode && next.kind == stringNode {
+	if old != nil && old.kind >= arrayNode && (next.kind == stringNode || form != AsItWas) {
 		return ErrNotLeaf
 	}
 	for below != "" {

@@ -15,21 +15,49 @@ func Merge(stored, before, after string) (string, error) {
 	if s == nil || b == nil || a == nil {
 		return after, nil
 	}
-	var m merger
-	merged := m.merge(s, b, a).render()
-	return merged, m.err
+	m := merger{removed: map[string][]*node{}}
+	merged := m.merge(s, b, a)
+	m.followMoves()
+	return merged.render(), m.err
 }
 
 // ErrUntraceable is Merge's only error.
-var ErrUntraceable = errors.New("an item of a list has members that the type lacks, and one change has both edited the list's items and added or removed some")
+var ErrUntraceable = errors.New("a list's items have members that the type lacks, and the change does not show which item is which")
 
-// A merger keeps the first error.
-type merger struct{ err error }
+// A merger follows values that move, as from one list to another.
+type merger struct {
+	removed map[string][]*node // stored values that have unknown members, by the type's JSON
+	added   []*node
+	err     error
+}
+
+func (m *merger) remove(stored, before *node) {
+	if hasUnknown(stored, before) {
+		m.removed[before.render()] = append(m.removed[before.render()], stored)
+	}
+}
+
+func (m *merger) add(after *node) *node {
+	m.added = append(m.added, after)
+	return after
+}
+
+// followMoves gives each new value the members of a removed one that it equals.
+func (m *merger) followMoves() {
+	for _, n := range m.added {
+		text := n.render()
+		if from := m.removed[text]; len(from) > 0 {
+			*n, m.removed[text] = *from[0], from[1:]
+		}
+	}
+}
 
 func (m *merger) merge(stored, before, after *node) *node {
 	switch {
 	case equal(before, after):
 		return stored
+	case before == nil && stored.kind == objectNode && after.kind == objectNode:
+		return m.mergeMembers(stored, newObject(), after) // the type omits it while it is zero
 	case before == nil:
 		return after
 	case stored.kind == stringNode && before.kind >= arrayNode:
@@ -41,7 +69,10 @@ func (m *merger) merge(stored, before, after *node) *node {
 	case stored.kind == objectNode:
 		return m.mergeMembers(stored, before, after)
 	case stored.kind == arrayNode && len(stored.items) == len(before.items):
-		return m.mergeItems(stored, before, after)
+		return &node{kind: arrayNode, items: m.mergeItems(stored.items, before.items, after.items)}
+	}
+	for _, item := range after.items { // of a list that was null
+		m.add(item)
 	}
 	return after
 }
@@ -64,10 +95,11 @@ func (m *merger) mergeMembers(stored, before, after *node) *node {
 		}
 		next := after.members[name]
 		if len(spellings) == 0 && next != nil {
-			stored.members[name] = next
+			stored.members[name] = m.add(next)
 		}
 		for _, spelling := range spellings {
 			if next == nil {
+				m.remove(stored.members[spelling], before.members[name])
 				delete(stored.members, spelling)
 			} else {
 				stored.members[spelling] = m.merge(stored.members[spelling], before.members[name], next)
@@ -77,53 +109,18 @@ func (m *merger) mergeMembers(stored, before, after *node) *node {
 	return stored
 }
 
-// mergeItems follows the items that have moved. In a list that keeps its length, an item that
-// differs from the one that was in its place is that one, edited. Otherwise nothing tells
-// an edited item from a new one, which matters if the old one has unknown members.
-func (m *merger) mergeItems(stored, before, after *node) *node {
-	places := map[string][]int{}
-	for i, item := range before.items {
-		text := item.render()
-		places[text] = append(places[text], i)
-	}
-	items, taken := make([]*node, len(after.items)), make([]bool, len(before.items))
-	for i, item := range after.items {
-		text := item.render()
-		if from := places[text]; len(from) > 0 {
-			n, inPlace := slices.BinarySearch(from, i)
-			if !inPlace {
-				n = 0
-			}
-			items[i], taken[from[n]] = stored.items[from[n]], true
-			places[text] = slices.Delete(from, n, n+1)
-		}
-	}
-	hasNew := false
-	for i, item := range after.items {
-		switch {
-		case items[i] != nil:
-		case len(after.items) == len(before.items) && !taken[i]:
-			items[i], taken[i] = m.merge(stored.items[i], before.items[i], item), true
-		default:
-			items[i], hasNew = item, true
-		}
-	}
-	for i, item := range stored.items {
-		if hasNew && !taken[i] && hasUnknown(item, before.items[i]) {
-			m.err = ErrUntraceable
-		}
-	}
-	return &node{kind: arrayNode, items: items}
-}
-
-// hasUnknown reports whether stored has a member, at any depth, that known lacks.
+// hasUnknown reports whether stored has a member, at any depth, that known lacks. One
+// that is zero does not count: the type may merely omit it, and nothing is lost with it.
 func hasUnknown(stored, known *node) bool {
+	if known == nil {
+		return !slices.Contains([]string{"0", `""`, "false", "null", "[]", "{}"}, stored.render())
+	}
 	folded := make(map[string]*node, len(known.members))
 	for name, member := range known.members {
 		folded[strings.ToLower(name)] = member
 	}
 	for name, member := range stored.members {
-		if other := folded[strings.ToLower(name)]; other == nil || hasUnknown(member, other) {
+		if hasUnknown(member, folded[strings.ToLower(name)]) {
 			return true
 		}
 	}

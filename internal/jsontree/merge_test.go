@@ -19,6 +19,13 @@ func TestMergeKeepsWhatTheProgramDidNotChange(t *testing.T) {
 		{`{"l":[{"a":1,"x":1}]}`, `{"l":[{"a":1}]}`, `{"l":[{"a":5}]}`, `{"l":[{"a":5,"x":1}]}`},
 		{`[1]`, `[1]`, `[1,9]`, `[1,9]`},
 		{`[{"a":1},{"a":2}]`, `[{"a":1},{"a":2}]`, `[{"a":3}]`, `[{"a":3}]`},
+		{`{"s":{"a":0,"x":7}}`, `{}`, `{"s":{"a":1}}`, `{"s":{"a":1,"x":7}}`},
+		{`{"bag":[{"a":1,"x":1}],"bank":null}`, `{"bag":[{"a":1}],"bank":null}`, `{"bag":[],"bank":[{"a":1}]}`, `{"bag":[],"bank":[{"a":1,"x":1}]}`},
+		{`{"old":{"a":1,"x":1}}`, `{"old":{"a":1}}`, `{"new":{"a":1}}`, `{"new":{"a":1,"x":1}}`},
+		{`[{"a":1,"x":1},{"a":2,"x":2}]`, `[{"a":1},{"a":2}]`, `[{"a":2},{"a":2}]`, `[{"a":2,"x":1},{"a":2,"x":2}]`},
+		{`[{"a":1,"n":0}]`, `[{"a":1}]`, `[{"a":2},{"a":3}]`, `[{"a":2},{"a":3}]`},
+		{`[{"a":1,"n":1,"x":1},{"a":2,"n":2,"x":2}]`, `[{"a":1,"n":1},{"a":2,"n":2}]`, `[{"a":1,"n":5},{"a":2,"n":6}]`, `[{"a":1,"n":5,"x":1},{"a":2,"n":6,"x":2}]`},
+		{`[{"a":1,"n":1,"x":1},{"a":2,"n":2,"x":2}]`, `[{"a":1,"n":1},{"a":2,"n":2}]`, `[{"a":2,"n":2},{"a":1,"n":1}]`, `[{"a":2,"n":2,"x":2},{"a":1,"n":1,"x":1}]`},
 		{`text`, `{}`, `{"a":1}`, `{"a":1}`},
 	} {
 		if got, err := Merge(c.stored, c.before, c.after); got != c.want || err != nil {
@@ -29,7 +36,7 @@ func TestMergeKeepsWhatTheProgramDidNotChange(t *testing.T) {
 
 func TestMergeRefusesToGuessWhichItemIsWhich(t *testing.T) {
 	const stored, before = `[{"a":1,"x":1},{"a":2,"x":2}]`, `[{"a":1},{"a":2}]`
-	for _, after := range []string{`[{"a":3}]`, `[{"a":9},{"a":5},{"a":2}]`, `[{"a":2},{"a":9}]`} {
+	for _, after := range []string{`[{"a":3}]`, `[{"a":9},{"a":5},{"a":2}]`, `[{"a":2},{"a":9}]`, `[{"a":2},{"a":1}]`, `[{"a":8},{"a":9}]`} {
 		if got, err := Merge(stored, before, after); !errors.Is(err, ErrUntraceable) {
 			t.Errorf("changed to %s = %s, %v", after, got, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/databucket/databucket/internal/sqlconn"
 	"github.com/databucket/databucket/internal/sqltable"
 	"github.com/databucket/databucket/internal/testkit"
+	"github.com/databucket/databucket/migrations"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -99,4 +100,12 @@ func TestABatchWaitsForNoTransaction(t *testing.T) {
 		testkit.Is(t, c.Batch(ctx, new(core.Receipt), false, store(map[string]core.Row{"k": core.Stored("1", 0)})), core.ErrBusy)
 		return done
 	}), done)
+}
+
+func TestAFreshLockTableIsNotScanned(t *testing.T) {
+	t.Parallel()
+	db := testkit.Empty(t)
+	testkit.Must(t, migrations.Up(t.Context(), db.DB))
+	plan := db.Text("EXPLAIN FORMAT=TRADITIONAL SELECT slot FROM databucket_locks FORCE INDEX (PRIMARY) WHERE slot IN (517, 518) FOR UPDATE")
+	testkit.Contains(t, plan, "|range|")
 }

@@ -12,13 +12,14 @@ import (
 type Gate struct {
 	places   chan struct{} // nil if there is no limit
 	patience time.Duration
-	passed   atomic.Pointer[time.Time] // when work last succeeded
+	answered func(error) bool          // tells a failure that is the caller's own from an outage
+	passed   atomic.Pointer[time.Time] // when work last had an answer
 }
 
 // NewGate lets size callers work at once, or with 0 all.
-func NewGate(size int, patience time.Duration) *Gate {
+func NewGate(size int, patience time.Duration, answered func(error) bool) *Gate {
 	// A little more lets a step that has the same timeout give its own, better error.
-	g := &Gate{patience: max(patience, patience+patience/25)}
+	g := &Gate{patience: max(patience, patience+patience/25), answered: answered}
 	if size > 0 {
 		g.places = make(chan struct{}, size)
 	}
@@ -35,7 +36,7 @@ func (stalledError) Error() string { return "nothing has got through within the 
 func (stalledError) Unwrap() error { return context.DeadlineExceeded }
 
 // WhileMoving runs a whole call, of which Pass is a step. It ends the call's context
-// once no work has succeeded for the gate's patience.
+// once no work has had an answer for the gate's patience.
 func (g *Gate) WhileMoving(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -67,7 +68,7 @@ func (g *Gate) Pass(ctx context.Context, work func() error) error {
 		}
 	}
 	err := work()
-	if err == nil {
+	if err == nil || g.answered(err) {
 		g.passed.Store(new(time.Now()))
 	}
 	return err

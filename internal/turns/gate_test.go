@@ -10,10 +10,12 @@ import (
 	"time"
 )
 
+var errOwn = errors.New("its own trouble")
+
 // crowd sends 100 callers through a gate for four, whose work takes a time by synctest's clock.
-func crowd(t *testing.T, work time.Duration) (failed int32, took time.Duration) {
+func crowd(t *testing.T, work time.Duration, result error) (failed int32, took time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		g, start := NewGate(4, 5*time.Second), time.Now()
+		g, start := NewGate(4, 5*time.Second, func(err error) bool { return errors.Is(err, errOwn) }), time.Now()
 		var callers sync.WaitGroup
 		for range 100 {
 			callers.Go(func() {
@@ -21,7 +23,7 @@ func crowd(t *testing.T, work time.Duration) (failed int32, took time.Duration) 
 					return g.Pass(ctx, func() error {
 						select {
 						case <-time.After(work):
-							return nil
+							return result
 						case <-ctx.Done():
 							return ctx.Err()
 						}
@@ -29,7 +31,7 @@ func crowd(t *testing.T, work time.Duration) (failed int32, took time.Duration) 
 				})
 				if errors.Is(err, context.DeadlineExceeded) {
 					atomic.AddInt32(&failed, 1)
-				} else if err != nil {
+				} else if !errors.Is(err, result) {
 					t.Error(err)
 				}
 			})
@@ -41,13 +43,15 @@ func crowd(t *testing.T, work time.Duration) (failed int32, took time.Duration) 
 }
 
 func TestALongLineMakesNobodyFail(t *testing.T) {
-	if failed, took := crowd(t, time.Second); failed != 0 || took != 25*time.Second {
-		t.Errorf("%d failed, and it took %v", failed, took)
+	for _, result := range []error{nil, errOwn} {
+		if failed, took := crowd(t, time.Second, result); failed != 0 || took != 25*time.Second {
+			t.Errorf("%d failed, and it took %v", failed, took)
+		}
 	}
 }
 
 func TestAnOutageMakesAllFailInTime(t *testing.T) {
-	if failed, took := crowd(t, time.Hour); failed != 100 || took != 5200*time.Millisecond {
+	if failed, took := crowd(t, time.Hour, nil); failed != 100 || took != 5200*time.Millisecond {
 		t.Errorf("%d failed, and it took %v", failed, took)
 	}
 }

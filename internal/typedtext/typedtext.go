@@ -61,6 +61,21 @@ func Parse[T any](text string, nested bool) (T, error) {
 // IsJSON reports whether T's text is JSON.
 func IsJSON[T any]() bool { return !isPlain(reflect.TypeFor[T]().Kind()) }
 
+// IsLeaf reports whether a value's text is null or a JSON string, and reads back the same
+// from a path that has it as that. A path gives a string without its quotes.
+func IsLeaf[T any](text string) bool {
+	var unquoted *string
+	if !IsJSON[T]() || json.Unmarshal([]byte(text), &unquoted) != nil {
+		return false
+	}
+	if unquoted == nil {
+		return true
+	}
+	value, parseErr := Parse[T](*unquoted, true)
+	again, err := Format(value)
+	return parseErr == nil && err == nil && again == text
+}
+
 func isPlain(kind reflect.Kind) bool {
 	return kind == reflect.String || reflect.Bool <= kind && kind <= reflect.Float64
 }

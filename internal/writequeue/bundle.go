@@ -184,6 +184,18 @@ func (b *bundle) noteLast(r *waitingRow, w *write) {
 	}
 }
 
+// forgetSeen follows a drop. A row that the open writes have seen may have been the dropped write's.
+func (o *owner) forgetSeen() {
+	if o.open == nil {
+		return
+	}
+	for _, list := range o.open.rows {
+		if list.row.sealed != nil {
+			list.seen, list.row.preview = core.UnknownRow, nil
+		}
+	}
+}
+
 // seal gives an owner a bundle for a batch, unless it has one from a batch that failed.
 func (o *owner) seal() {
 	if o.sealed == nil && o.open != nil {

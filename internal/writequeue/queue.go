@@ -146,6 +146,9 @@ func (q *Queue) end(o *owner, dropped drops) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := o.sealed
+	if len(dropped.list) > 0 {
+		o.forgetSeen()
+	}
 	q.backlog.retire(o)
 	for _, u := range b.uses {
 		q.endUseLocked(u, dropped)

@@ -156,6 +156,9 @@ func (s *Share) abandon(why error) {
 			if b.committing != nil {
 				cause = fmt.Errorf("%w; then %w", core.ErrUnknownOutcome, cause)
 			}
+			if b == o.sealed {
+				o.forgetSeen()
+			}
 			var dropped drops
 			for _, list := range b.rows {
 				list.row.preview = nil
