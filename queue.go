@@ -165,3 +165,7 @@ func (q *Queue) Close(ctx context.Context) error {
 func (s *Store) afterQueue(ctx context.Context, scopes ...core.ScopeID) error {
 	return s.queue.Await(ctx, scopes, s.family.sender.Mark())
 }
+
+func init() {
+	writequeue.Of = func(store any) *writequeue.Queue { return store.(*Store).queue }
+}

@@ -27,23 +27,15 @@ func (a access) requireHold() error {
 	return a.tx.RequireHold(a.scope)
 }
 
-// awaitQueued comes before a read of the store, which would not see queued writes.
-func (a access) awaitQueued(s selection) error {
-	if !a.engine.backlog.has(a.scope, s) {
-		return nil
-	}
-	return a.engine.backlog.await(a.storeContext(), a.scope)
-}
-
 func (a access) read(key string) (value string, ok bool, err error) {
 	if a.tx != nil {
 		return a.tx.Get(a.scope, key, a.readOptions()...)
 	}
-	if a.engine.backlog.has(a.scope, theKey(key)) {
+	if a.engine.backlog.has(a.scope, key) {
 		if value, ok, known := a.preview(key); known {
 			return value, ok, nil
 		}
-		if err := a.engine.backlog.await(a.storeContext(), a.scope); err != nil {
+		if err := a.engine.backlog.await(a.storeContext(), idOf(a.scope)); err != nil {
 			return "", false, err
 		}
 	}
@@ -79,7 +71,7 @@ func (a access) lookup(key string) (databucket.Bucket, bool, error) {
 	if a.tx != nil {
 		return a.tx.Lookup(a.scope, key, a.readOptions()...)
 	}
-	if err := a.awaitQueued(theKey(key)); err != nil {
+	if err := a.engine.backlog.awaitKey(a.storeContext(), a.scope, key); err != nil {
 		return databucket.Bucket{}, false, err
 	}
 	return a.engine.store.Lookup(a.storeContext(), a.scope, key, a.readOptions()...)
@@ -155,7 +147,12 @@ func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err erro
 	if a.tx != nil {
 		return collect(a.tx.List(a.scope, prefix))
 	}
-	if err := a.awaitQueued(keysFrom(prefix)); err != nil {
+	if a.session != nil {
+		if buckets, err := a.session.List(prefix); err == nil { // from memory, with what is queued
+			return buckets, nil
+		}
+	}
+	if err := a.engine.backlog.await(a.storeContext(), idOf(a.scope)); err != nil {
 		return nil, err
 	}
 	if !a.unheld {
@@ -177,7 +174,7 @@ func collect(list iter.Seq2[databucket.Bucket, error]) (buckets []databucket.Buc
 }
 
 func (a access) topClients(key string, n int) ([]databucket.Bucket, error) {
-	if err := a.awaitRanked(key); err != nil {
+	if err := a.awaitRanked(databucket.KindClient, key); err != nil {
 		return nil, err
 	}
 	if a.tx != nil {
@@ -187,7 +184,7 @@ func (a access) topClients(key string, n int) ([]databucket.Bucket, error) {
 }
 
 func (a access) place(key string) (place int, ok bool, err error) {
-	if err := a.awaitRanked(key); err != nil {
+	if err := a.awaitRanked(a.scope.Kind(), key); err != nil {
 		return 0, false, err
 	}
 	if a.tx != nil {
@@ -198,14 +195,14 @@ func (a access) place(key string) (place int, ok bool, err error) {
 
 // awaitRanked waits for every owner's queued writes to a key. A transaction
 // must not wait for a queue, so it ends, waits, and runs again.
-func (a access) awaitRanked(key string) error {
-	owners := a.engine.backlog.ownersOf(theKey(key))
+func (a access) awaitRanked(kind databucket.Kind, key string) error {
+	owners := a.engine.backlog.ownersOf(kind, key)
 	if a.tx == nil {
 		return a.engine.backlog.await(a.storeContext(), owners...)
 	}
-	if len(owners) == 0 || slices.Contains(a.tx.awaited, key) {
+	if len(owners) == 0 || slices.Contains(a.tx.awaited, ranking{kind, key}) {
 		return nil
 	}
-	a.tx.awaited, a.tx.behind = append(a.tx.awaited, key), append(a.tx.behind, owners...)
+	a.tx.awaited, a.tx.behind = append(a.tx.awaited, ranking{kind, key}), append(a.tx.behind, owners...)
 	return errBehind
 }

@@ -2,185 +2,50 @@ package multistate
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"math"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/writequeue"
 )
 
-// A backlog remembers for which rows scripts have queued writes. A store's writes and
-// transactions come after those by themselves, but its reads do not. So a read asks here
-// first, and waits only if its own row is concerned.
-//
-// It does not hear of commits. It keeps a row until a wait has covered it.
-type backlog struct {
-	store  *databucket.Store
-	queue  *databucket.Queue
-	shards [32]backlogShard // so that maps seldom share a lock
+// A backlog is what the engine's store has queued. The store's writes and transactions come
+// after that by themselves, but its reads do not. So a read asks here first.
+type backlog struct{ queue *writequeue.Queue }
 
-	rows    atomic.Int64
-	tidying atomic.Bool
-	kept    atomic.Int64 // rows that the last tidying left
+// everyWrite is a mark that no queued write is after.
+const everyWrite = math.MaxUint64
+
+func idOf(scope databucket.Scope) core.ScopeID {
+	return core.ScopeID{Kind: core.Kind(scope.Kind()), ID: scope.ID(), Instance: scope.InstanceID()}
 }
 
-type backlogShard struct {
-	mu     sync.Mutex
-	writes uint64
-	owners map[databucket.Scope]map[row]uint64 // the number of each row's last write
+// mayAffect is true of any key that only the table can compare with others.
+func (b backlog) mayAffect(owner core.ScopeID, key string) bool {
+	row, _ := core.SplitKey(key, false)
+	return !core.Folded.IsASCII(row) || b.queue.MayAffect(owner, key, false)
 }
 
-// A row is the same for all keys that a table may take for one row's.
-type row string
-
-// anyRow stands for a key that only the table can compare with others.
-const anyRow row = ""
-
-func rowOf(key string) row {
-	name, _, _ := strings.Cut(key, ".")
-	if strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return anyRow
-	}
-	return row(strings.ToLower(strings.TrimRight(name, " ")))
+// has reports whether a queued write may be to a key's row.
+func (b backlog) has(scope databucket.Scope, key string) bool {
+	return b.mayAffect(idOf(scope), key) && b.queue.Has(idOf(scope), everyWrite)
 }
 
-// A selection is the rows that a read depends on.
-type selection struct {
-	row      row
-	isPrefix bool
-}
-
-func theKey(key string) selection      { return selection{row: rowOf(key)} }
-func keysFrom(prefix string) selection { return selection{row: rowOf(prefix), isPrefix: true} }
-
-func (s selection) meets(rows map[row]uint64) bool {
-	if rows[s.row] != 0 || rows[anyRow] != 0 {
-		return true
-	}
-	if s.isPrefix || s.row == anyRow {
-		for r := range rows {
-			if strings.HasPrefix(string(r), string(s.row)) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (b *backlog) lockShard(scope databucket.Scope) *backlogShard {
-	shard := &b.shards[scope.ID()%uint64(len(b.shards))]
-	shard.mu.Lock()
-	return shard
-}
-
-// tidyAfter is how many new rows it takes to start a wait for all, which frees their memory.
-const tidyAfter = 10_000
-
-// note follows each write that the queue has accepted.
-func (b *backlog) note(scope databucket.Scope, key string) {
-	shard := b.lockShard(scope)
-	defer shard.mu.Unlock()
-	if shard.owners == nil {
-		shard.owners = map[databucket.Scope]map[row]uint64{}
-	}
-	rows := shard.owners[scope]
-	if rows == nil {
-		rows = map[row]uint64{}
-		shard.owners[scope] = rows
-	}
-	before := len(rows)
-	shard.writes++
-	rows[rowOf(key)] = shard.writes
-	if len(rows) > before && b.rows.Add(1) >= b.kept.Load()+tidyAfter && b.tidying.CompareAndSwap(false, true) {
-		go b.tidy()
-	}
-}
-
-func (b *backlog) tidy() {
-	_ = b.await(context.Background(), b.ownersOf(keysFrom(""))...) // after a failure the rows stay
-	b.kept.Store(b.rows.Load())
-	b.tidying.Store(false)
-}
-
-func (b *backlog) has(scope databucket.Scope, s selection) bool {
-	if b.rows.Load() == 0 {
-		return false
-	}
-	shard := b.lockShard(scope)
-	defer shard.mu.Unlock()
-	return s.meets(shard.owners[scope])
-}
-
-func (b *backlog) ownersOf(s selection) (scopes []databucket.Scope) {
-	for i := range b.shards {
-		shard := &b.shards[i]
-		shard.mu.Lock()
-		for scope, rows := range shard.owners {
-			if s.meets(rows) {
-				scopes = append(scopes, scope)
-			}
-		}
-		shard.mu.Unlock()
-	}
-	return scopes
+// ownersOf returns the owners of a kind for which has is true.
+func (b backlog) ownersOf(kind databucket.Kind, key string) []core.ScopeID {
+	return b.queue.Owners(func(owner core.ScopeID) bool { return owner.Kind == core.Kind(kind) && b.mayAffect(owner, key) })
 }
 
 // await returns once all that is queued for some owners has committed or been dropped.
-func (b *backlog) await(ctx context.Context, scopes ...databucket.Scope) error {
-	marks := map[databucket.Scope]uint64{}
-	for _, scope := range scopes {
-		shard := b.lockShard(scope)
-		if shard.owners[scope] != nil {
-			marks[scope] = shard.writes
-		}
-		shard.mu.Unlock()
-	}
-	if len(marks) == 0 {
-		return nil
-	}
-	// This Flush sends their writes and does not wait. It is nil if there are none.
-	if noted := slices.Collect(maps.Keys(marks)); b.queue.Flush(givenUp, noted...) != nil {
-		if err := b.comeAfter(ctx, noted); err != nil {
-			return err
-		}
-	}
-	for scope, mark := range marks {
-		b.forget(scope, mark)
-	}
-	return nil
+// It waits through an outage, for up to the store's timeout.
+func (b backlog) await(ctx context.Context, owners ...core.ScopeID) error {
+	return b.queue.Await(ctx, owners, everyWrite)
 }
 
-var errOnlyWaiting = errors.New("the transaction was only a wait")
-
-// comeAfter is a transaction that comes to each owner, and so after its queued writes,
-// and then rolls back. Queue.Flush would not do: it ignores the store's timeout, and it
-// would fail this caller for another's dropped write.
-func (b *backlog) comeAfter(ctx context.Context, scopes []databucket.Scope) error {
-	err := b.store.Transact(ctx, func(tx *databucket.Tx) error {
-		for _, scope := range scopes {
-			if err := tx.Set(scope, "never committed", "", databucket.Unheld()); err != nil {
-				return err
-			}
-		}
-		return errOnlyWaiting
-	})
-	if errors.Is(err, errOnlyWaiting) {
+// awaitKey waits only if a key's own row is concerned.
+func (b backlog) awaitKey(ctx context.Context, scope databucket.Scope, key string) error {
+	if !b.has(scope, key) {
 		return nil
 	}
-	return err
-}
-
-func (b *backlog) forget(scope databucket.Scope, mark uint64) {
-	shard := b.lockShard(scope)
-	defer shard.mu.Unlock()
-	rows := shard.owners[scope]
-	before := len(rows)
-	maps.DeleteFunc(rows, func(_ row, last uint64) bool { return last <= mark })
-	b.rows.Add(int64(len(rows) - before))
-	if len(rows) == 0 {
-		delete(shard.owners, scope)
-	}
+	return b.await(ctx, idOf(scope))
 }

@@ -38,7 +38,6 @@ type Engine struct {
 	store   *databucket.Store
 	queue   *databucket.Queue
 	backlog backlog
-	dropped atomic.Pointer[error] // the first queued write that was, since the last Flush
 	started time.Time
 	busy    atomic.Bool
 	closed  atomic.Bool
@@ -238,6 +237,6 @@ func (e *Engine) Close(ctx context.Context) error {
 		e.world.fire(ctx, occasion{}, onShutdown)
 		e.world.close(ctx)
 		e.closed.Store(true)
-		return e.withDrops(e.store.Close()) // which commits what is queued for all, within one timeout
+		return e.store.Close() // which commits what is queued for all, within one timeout
 	})
 }

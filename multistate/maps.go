@@ -113,7 +113,7 @@ func (e *Engine) DestroyMap(ctx context.Context, m Map) error {
 			return nil
 		}
 		defer e.store.Unload(a.zone)
-		return e.backlog.await(context.WithoutCancel(ctx), a.zone)
+		return e.backlog.await(context.WithoutCancel(ctx), idOf(a.zone))
 	})
 }
 

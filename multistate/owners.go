@@ -7,10 +7,11 @@ type owner struct {
 	scope databucket.Scope
 	// unheld is for eq.character, whose calls neither need nor check a hold. Its
 	// player may be writing in another process, so its reads ask the database.
-	unheld bool
+	unheld  bool
+	session *databucket.Session // only a player has one
 }
 
-func playerBuckets(h *handle) owner  { return owner{scope: h.player.scope} }
+func playerBuckets(h *handle) owner  { return owner{scope: h.player.scope, session: h.player.session} }
 func botBuckets(h *handle) owner     { return owner{scope: databucket.Bot(h.object.ID())} }
 func accountBuckets(h *handle) owner { return owner{scope: databucket.Account(h.player.AccountID())} }
 func npcBuckets(h *handle) owner     { return owner{scope: databucket.NPC(h.object.ID())} }

@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
@@ -90,7 +91,11 @@ func (p *player) botScopes() (scopes []databucket.Scope) {
 // commitQueued waits for the queued writes of a player, its bots and its account. It takes up
 // to the store's timeout even if ctx has ended. After an error they go on waiting.
 func (e *Engine) commitQueued(ctx context.Context, p *player) error {
-	return e.backlog.await(context.WithoutCancel(ctx), append(p.botScopes(), p.scope, databucket.Account(p.AccountID()))...)
+	owners := []core.ScopeID{idOf(p.scope), idOf(databucket.Account(p.AccountID()))}
+	for _, bot := range p.botScopes() {
+		owners = append(owners, idOf(bot))
+	}
+	return e.backlog.await(context.WithoutCancel(ctx), owners...)
 }
 
 // release names the bots, because after a failed load they may not be tied to the client.

@@ -2,11 +2,11 @@ package multistate
 
 import (
 	"context"
-	"fmt"
 
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/writequeue"
 )
 
 // queueLimit is how many buckets may have writes waiting, in the whole world.
@@ -18,24 +18,14 @@ func (e *Engine) openStore() {
 	e.store = e.config.Store.Fork()
 	e.queue = e.store.NewQueue(databucket.QueueConfig{Limit: queueLimit, Dropped: func(scope databucket.Scope, key string, err error) {
 		e.config.Logger.Error("multistate: a queued write was dropped", "scope", scope.String(), "key", key, "error", err)
-		e.dropped.CompareAndSwap(nil, new(fmt.Errorf("a queued write to %s %q was dropped: %w", scope, key, err)))
 	}})
-	e.backlog.store, e.backlog.queue = e.store, e.queue
-}
-
-// withDrops completes the error of a flush. The queue tells only one flush of a
-// dropped write, and that may have been the backlog's.
-func (e *Engine) withDrops(err error) error {
-	if first := e.dropped.Swap(nil); first != nil && err == nil {
-		return *first
-	}
-	return err
+	e.backlog = backlog{writequeue.Of(e.store)}
 }
 
 // Flush commits all that scripts have queued, and waits through an outage until ctx
 // ends. It also fails if a queued write was dropped since the last Flush. The log has each.
 func (e *Engine) Flush(ctx context.Context) error {
-	return e.do("flush", func() error { return e.withDrops(e.queue.Flush(ctx)) })
+	return e.do("flush", func() error { return e.queue.Flush(ctx) })
 }
 
 // Inside a transaction, each of the queued calls is the direct one.
@@ -44,7 +34,7 @@ func (c bucketCall) queueSet() (lua.LValue, error) {
 	if c.tx != nil {
 		return c.set()
 	}
-	return c.queued(c.engine.queue.Set(c.scope, c.key, checkText(c.L, c.next), c.writeOptions(c.expiryOfSet())...))
+	return nil, c.engine.queue.Set(c.scope, c.key, checkText(c.L, c.next), c.writeOptions(c.expiryOfSet())...)
 }
 
 func (c bucketCall) queueIncr() (lua.LValue, error) {
@@ -52,7 +42,7 @@ func (c bucketCall) queueIncr() (lua.LValue, error) {
 		_, err := c.incr()
 		return nil, err
 	}
-	return c.queued(c.engine.queue.Incr(c.scope, c.key, c.delta(), c.writeOptions(c.expiry(c.next+1))...))
+	return nil, c.engine.queue.Incr(c.scope, c.key, c.delta(), c.writeOptions(c.expiry(c.next+1))...)
 }
 
 func (c bucketCall) queueDelete() (lua.LValue, error) {
@@ -60,12 +50,5 @@ func (c bucketCall) queueDelete() (lua.LValue, error) {
 		_, err := c.remove(c.key)
 		return nil, err
 	}
-	return c.queued(c.engine.queue.Delete(c.scope, c.key, c.deleteOptions()...))
-}
-
-func (c bucketCall) queued(refusal error) (lua.LValue, error) {
-	if refusal == nil {
-		c.engine.backlog.note(c.scope, c.key)
-	}
-	return nil, refusal
+	return nil, c.engine.queue.Delete(c.scope, c.key, c.deleteOptions()...)
 }

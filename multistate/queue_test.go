@@ -2,8 +2,10 @@ package multistate_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -194,6 +196,40 @@ func TestAWaitForTheQueueEndsWithTheStoresTimeout(t *testing.T) {
 	testkit.Fails(t, w.Logout(w.ctx, &player{id: 1}), "queued writes must commit first")
 	unlock()
 	w.do(nil, `print(P(1), eq.character(1):IncrBucket("k"))`, "nil 3")
+}
+
+func TestALogoutWaitsThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	var tap *wiretap.Tap
+	var log output
+	w := newWorld(t, 0, scripts{"a.lua": shorthand}, func(w *world, c *multistate.Config) {
+		tap = wiretap.New(t, w.db.DSN)
+		c.Store = w.open(tap.DSN, databucket.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	})
+	w.twoMaps()
+	tap.SetDown(true)
+	w.do(nil, `P(1):QueueIncrBucket("own") P(1):QueueIncrAccountBucket("account") bot(1):QueueIncrBucket("bot")`)
+	out := make(chan error, 1)
+	go func() { out <- w.Logout(w.ctx, &player{id: 1}) }()
+	testkit.Await(t, "a batch that has failed", func() bool {
+		log.mu.Lock()
+		defer log.mu.Unlock()
+		return strings.Contains(log.String(), "will be sent again")
+	})
+	tap.SetDown(false)
+	w.must(testkit.Receive(t, "the logout", out))
+	testkit.Equal(t, "rows", w.rows(), "account|1 bot|1 own|1")
+}
+
+func TestAWaitForTheQueueSendsNoTransactionOfItsOwn(t *testing.T) {
+	t.Parallel()
+	var tap *wiretap.Tap
+	w := newWorld(t, 0, scripts{"a.lua": shorthand}, func(w *world, c *multistate.Config) { tap = w.tapped(c) })
+	w.twoMaps()
+	before := len(tap.Sent())
+	w.do(nil, `eq.queue_incr_data("k") print(eq.get_data("k")) P(1):QueueIncrBucket("k")`, "1")
+	w.must(w.Logout(w.ctx, &player{id: 1}))
+	testkit.Equal(t, "transactions", strings.Count(strings.Join(tap.Sent()[before:], "\n"), "START TRANSACTION"), 2)
 }
 
 // lockRows stalls every write to a row that exists.

@@ -10,6 +10,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/core"
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
@@ -21,8 +22,13 @@ type transaction struct {
 	journal  luavm.Journal
 	undoData []func()
 	// A ranking must come after the queued writes to its key. See awaitRanked.
-	awaited []string
-	behind  []databucket.Scope // the owners to wait for before the next run
+	awaited []ranking
+	behind  []core.ScopeID // the owners to wait for before the next run
+}
+
+type ranking struct {
+	kind databucket.Kind
+	key  string
 }
 
 var errBehind = errors.New("the transaction must run again, after some queued writes")

@@ -79,10 +79,8 @@ func (ws *watchedKeys) noteWrite(key string) {
 func (k *watchedKey) renew(ctx context.Context, e *Engine) (value string, err error) {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
-	if e.backlog.has(databucket.Global(), theKey(k.key)) {
-		if err := e.backlog.await(ctx, databucket.Global()); err != nil {
-			return "", err
-		}
+	if err := e.backlog.awaitKey(ctx, databucket.Global(), k.key); err != nil {
+		return "", err
 	}
 	watch, err := e.store.Watch(ctx, databucket.Global(), k.key)
 	if err != nil {

@@ -53,6 +53,10 @@ type Queue struct {
 	dropped uint64 // calls
 }
 
+// Of returns the queue of a *databucket.Store, a type that this package cannot name. With
+// it, scripts' reads wait for queued writes as the store's own writes do.
+var Of func(store any) *Queue
+
 // NewQueue returns a queue whose batches s sends.
 func (s *Sender) NewQueue(host Host, backend core.Backend) *Queue {
 	return &Queue{sender: s, host: host, backend: backend, backlog: backlog{
