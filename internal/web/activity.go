@@ -53,7 +53,7 @@ func surveyLifetime(took time.Duration) time.Duration { return min(5*took, 5*tim
 
 // activity has all that stands out in one of the surveyRanges, and the busiest few of the rest.
 // It is not Ready if the survey takes longer than the reader should wait.
-func (v *visit) activity(which, rows int, wait time.Duration) (*activity, error) {
+func (v *visit) activity(state historyState, which, rows int, wait time.Duration) (*activity, error) {
 	last, h := surveyRanges[which], v.history
 	r := v.surveys[which].get(v.Server, surveyLifetime, func(ctx context.Context) (history.Survey, error) {
 		now, err := h.Now(ctx)
@@ -75,6 +75,7 @@ func (v *visit) activity(which, rows int, wait time.Duration) (*activity, error)
 		for _, finding := range item.Findings {
 			if len(a.Incidents) < pageRows {
 				shown, err := v.showIncident(item, finding)
+				shown.MayUndo = shown.MayUndo && state.covers(finding.Filter)
 				if a.Incidents = append(a.Incidents, shown); err != nil {
 					return nil, err
 				}
@@ -151,7 +152,7 @@ func (v *visit) showActivity() (err error) {
 		screen.Ranges = append(screen.Ranges, link{r.name, v.here("last", r.name), i == which})
 	}
 	if screen.History.On {
-		if screen.Activity, err = v.activity(which, spanRows, patience); err != nil {
+		if screen.Activity, err = v.activity(screen.History, which, spanRows, patience); err != nil {
 			return err
 		}
 		if !screen.Activity.Ready {

@@ -35,6 +35,20 @@ func TestAnIncidentIsOneClickFromItsUndo(t *testing.T) {
 	aria.get("/activity?last=6h").shows("The last 6 hours", sample.LostFlag)
 }
 
+func TestAnIncidentBeforeAGapIsUndoneOnTheTimeline(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	aria := s.signIn("Aria", staff.Admin)
+	testkit.Must(t, s.history.Disable(t.Context()))
+	testkit.Must(t, s.history.Enable(t.Context()))
+	home := aria.home().shows("Something stands out")
+	testkit.Equal(t, "undos offered", len(home.findAll(undoLink)), 0)
+	span := aria.get(home.find(`href="([^"]*)">See the span`)).shows("220 changes newest", "cannot begin earlier")
+	testkit.Contains(t, span.body, "disabled>Preview")
+	list := aria.get(span.find(`id="singly" href="(.*?)"`)).lacks("zone@")
+	aria.apply(aria.press(list, "Preview", list.ticks()[0], "on", "subtract", "1")).shows("1 change was undone")
+}
+
 func TestOtherIncidentsLeadToTheirSpans(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -40,7 +40,7 @@ func (v *visit) search() error {
 			return err
 		}
 		if screen.History.On {
-			if screen.Activity, err = v.activity(0, homeRows, 3*patience); err != nil {
+			if screen.Activity, err = v.activity(screen.History, 0, homeRows, 3*patience); err != nil {
 				return err
 			}
 		}

@@ -42,13 +42,16 @@ func (v *visit) spanFilter(s subject, h historyState) (history.Filter, error) {
 	return f, err
 }
 
+// covers reports whether a span can be undone as one: a gap in it or after it may hide what an undo must know.
+func (h historyState) covers(f history.Filter) bool { return !f.Since.Before(h.since) }
+
 // A coverage is the time from which history has no gap, and that of the last record before it.
 type coverage struct{ since, lastBefore time.Time }
 
 // coverageOf looks among a filter's records.
 func (v *visit) coverageOf(f history.Filter, h historyState) (coverage, error) {
 	c := coverage{since: h.since}
-	if !f.Since.Before(h.since) {
+	if h.covers(f) {
 		return c, nil
 	}
 	f.Until = earlier(f.Until, h.since)
@@ -85,8 +88,9 @@ type spanScreen struct {
 	About   subject
 	Chart   *chart
 	Nearby  history.Nearby
-	Widen   *jump // to the span that has the nearby changes too
-	Covered *jump // to the part that history has whole
+	Widen   *jump  // to the span that has the nearby changes too
+	Covered *jump  // to the part that history has whole
+	Singly  string // the same records on the timeline, if they cannot be undone as a span
 }
 
 // span lists a key's changes between two times, for the innocent ones to be ticked off.
@@ -129,8 +133,11 @@ func (v *visit) readSpan(screen *spanScreen, f history.Filter) (err error) {
 			r.Only = v.jump(screen.MayUndo, r.Who, "who", r.Writer(), "before", "")
 		}
 	}
-	if covered := screen.History.since; f.Since.Before(covered) && f.Until.After(covered) {
-		screen.Covered = v.jump(screen.MayUndo, "Start there", "since", exactly(covered), "before", "")
+	if covered := screen.History.since; !screen.History.covers(f) {
+		screen.Singly = v.with("/timeline", v.r.URL.Query(), "before", "")
+		if f.Until.After(covered) {
+			screen.Covered = v.jump(screen.MayUndo, "Start there", "since", exactly(covered), "before", "")
+		}
 	}
 	if screen.Chart, err = v.chart(f, screen.History); err != nil {
 		return err
