@@ -49,7 +49,7 @@ func (s *Store) SetIfAbsent(ctx context.Context, scope Scope, key, value string,
 	return a.OK && err == nil, keyError("set if absent", scope, key, err)
 }
 
-// CompareAndSwap is [Store.Set] if the bucket is live and holds exactly the
+// CompareAndSwap is [Store.Set] if the bucket is live and has exactly the
 // bytes of old. An absent bucket matches nothing, not even "". A flat key costs
 // one statement.
 func (s *Store) CompareAndSwap(ctx context.Context, scope Scope, key, old, new string, opts ...WriteOption) (swapped bool, err error) {

@@ -17,7 +17,7 @@ var (
 	// a whole row, and a receipt of [Store.Once] that is another bucket.
 	ErrInvalidKey = core.ErrInvalidKey
 	// ErrInvalidValue reports a value that is too long or not text that the
-	// table can hold, an increment that overflows, or text that is not of a
+	// table can store, an increment that overflows, or text that is not of a
 	// [Key]'s type.
 	ErrInvalidValue = core.ErrInvalidValue
 	// ErrInvalidExpiry reports an expiry that cannot be parsed, lies outside

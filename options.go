@@ -151,7 +151,7 @@ func WithMaxConns(n int) Option {
 }
 
 // WithPreparedReads makes single reads use a prepared statement, which is
-// faster and holds one statement on each connection. It is off by default
+// faster and keeps one statement on each connection. It is off by default
 // because the server's max_prepared_stmt_count is shared, and at that limit
 // other programs fail too. A store that meets the limit gives its statements
 // back, reads without them, and tries again a minute later. It has no effect on

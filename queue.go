@@ -40,8 +40,8 @@ func (c QueueConfig) check() error {
 // after it. So use [Store.Once] or [Store.Transact] for things of value.
 //
 // A store's writes to one owner keep their order, whether they go through any of its
-// queues or sessions, or are direct. Its direct reads do not see waiting writes. Flush an owner before another zone
-// acquires it, or use a [Session], which does that.
+// queues or sessions, or are direct. Its direct reads do not see waiting writes. Flush
+// an owner before another zone acquires it, or use a [Session], which does that.
 type Queue struct {
 	store   *Store
 	share   *writequeue.Share
@@ -78,7 +78,7 @@ func (q *Queue) Set(scope Scope, key, value string, opts ...WriteOption) error {
 
 // Incr queues a [Store.Incr], and fails as [Queue.Set] does. It reaches the
 // database as an increment, so that another zone's is never lost. If the bucket
-// then holds no integer, or would overflow, the write is dropped.
+// is then no integer, or would overflow, the write is dropped.
 func (q *Queue) Incr(scope Scope, key string, delta int64, opts ...WriteOption) error {
 	return keyError("queue incr", scope, key, q.accept(scope, key, "", forWrite(opts), core.Incr, delta, nil))
 }

@@ -61,9 +61,9 @@ func (s *Store) Restore(ctx context.Context, buckets []Bucket, overwrite bool) (
 	return written, nil
 }
 
-// Replace makes a scope hold exactly these buckets, in one transaction. It takes
+// Replace makes a scope contain exactly these buckets, in one transaction. It takes
 // them as [Store.Restore] does, but each one's Scope must be scope or zero. Rows
-// that stay keep their ids, which C++ zones hold on to.
+// that stay keep their ids, by which C++ zones update them.
 func (s *Store) Replace(ctx context.Context, scope Scope, buckets []Bucket) error {
 	op := "replace " + scope.String()
 	if err := scope.of.Check(); err != nil {

@@ -16,7 +16,7 @@ import (
 // keys. Keys are those of whole rows: read one that has a dot with [Literal].
 // A prefix that leads into a row of JSON is [ErrInvalidKey].
 //
-// It reads the database a page at a time and holds no connection in between,
+// It reads the database a page at a time and keeps no connection in between,
 // so the loop may use the store. It is no snapshot. An error ends it.
 func (s *Store) List(ctx context.Context, scope Scope, prefix string) iter.Seq2[Bucket, error] {
 	return s.pages(ctx, func(after *core.KeyedRow) ([]core.KeyedRow, error) {
@@ -84,7 +84,7 @@ func (s *Store) top(kind Kind, key string, n int, query func() ([]core.KeyedRow,
 
 // Rank returns the place of one owner's bucket in [Store.Top] for its kind, from
 // 1. Equal values have different places, in the order of their owners' ids. A
-// bucket that is absent, or holds no 64-bit integer, is ok == false.
+// bucket that is absent, or is no 64-bit integer, is ok == false.
 //
 // It costs one query, which reads every holder of the key. As for Top, that must be flat.
 func (s *Store) Rank(ctx context.Context, scope Scope, key string) (place int, ok bool, err error) {
@@ -159,7 +159,7 @@ func (s *Store) checkHolders(kind Kind, key string) error {
 }
 
 // All yields every live bucket of every scope, from one snapshot, in the order
-// of their ids. It holds a connection until the loop ends, however slow that is.
+// of their ids. It keeps a connection until the loop ends, however slow that is.
 //
 // A row that no scope and key can name (it has two owners, a NULL account or
 // no key) yields an error that wraps [ErrInvalidScope] or [ErrInvalidKey] and

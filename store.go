@@ -54,7 +54,7 @@ type Store struct {
 // "user:password@tcp(127.0.0.1:3306)/peq", and checks its table. It never
 // migrates: a missing or older table is [ErrSchema].
 //
-// The store owns a small pool, whose sessions are strict, autocommitting and
+// The store owns a small pool, whose connections are strict, autocommitting and
 // bounded in time whatever the DSN or the server would have. The DSN's charset
 // is honoured. On Galera and Group Replication, statements wait for the
 // cluster's writes. What cannot be made safe is refused, with the remedy. It
@@ -90,9 +90,9 @@ func Open(ctx context.Context, dsn string, opts ...Option) (*Store, error) {
 }
 
 // New makes a store on the caller's pool, or on sqlmock. Prefer [Open], which sets
-// its sessions up itself, and so needs fewer round trips and has fewer unknown outcomes.
+// its connections up itself, and so needs fewer round trips and has fewer unknown outcomes.
 //
-// New does no I/O. The store's first use of the database checks the pool's sessions
+// New does no I/O. The store's first use of the database checks the pool's connections
 // and the table. If a call could be wrong on them, each call fails and says what to
 // change. For speed, give the DSN interpolateParams=true.
 //

@@ -1,6 +1,7 @@
-// Package buckettest gives tests a store on a real MariaDB or MySQL.
+// Package buckettest gives tests a store: [NewMock] needs no server, and [New]
+// uses a real MariaDB or MySQL. See docs/testing.md.
 //
-// Each call makes a database with a random name, and drops it when the test
+// Each New makes a database with a random name, and drops it when the test
 // ends; no other database is touched. It is on the server that
 // DATABUCKET_TEST_DSN names, as in "user:password@tcp(127.0.0.1:3306)/", or
 // else on a private mariadbd or mysqld that runs while any test needs it.

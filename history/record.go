@@ -16,7 +16,7 @@ import (
 	"github.com/databucket/databucket/internal/sqlconn"
 )
 
-// A State is what a bucket held. The zero State is no bucket.
+// A State is what a bucket contained. The zero State is no bucket.
 type State struct {
 	Exists  bool
 	Value   string

@@ -26,7 +26,7 @@ type UndoOptions struct {
 	Show func(UndoStep) error
 }
 
-// An Undo has been planned, and can be applied. It holds no connection. Close it.
+// An Undo has been planned, and can be applied. It keeps no connection. Close it.
 type Undo struct {
 	history  *History
 	search   search

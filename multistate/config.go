@@ -36,7 +36,7 @@ const (
 	Arena
 )
 
-// A Player is a character who is logged in. Any state may hold a player, so
+// A Player is a character who is logged in. Any state may use a player, so
 // during a tick its methods, and its bots', can be called from several goroutines.
 type Player interface {
 	// ID is the character id: the owner of its buckets, and GetGUIDLow in Lua.

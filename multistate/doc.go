@@ -4,8 +4,8 @@
 // and functions are those of Eluna, and its bucket calls those of EQEmu.
 //
 // The game supplies a [Map] and a [Player] type, and drives an [Engine] from
-// its world loop. docs/hosts.md is the guide, and docs/scripts.md says what
-// scripts can call, and databucket.d.lua says it to their editor.
+// its world loop. docs/hosts.md is the guide. docs/scripts.md says what scripts
+// can call, and databucket.d.lua describes those calls to an editor.
 //
 // It is a host for trusted scripts only. They can use files and run programs,
 // and their memory has no limit. Importing it lowers gopher-lua's MaxArrayIndex

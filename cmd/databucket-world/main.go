@@ -4,8 +4,9 @@
 // or a test fails.
 //
 // It uses the database that DATABUCKET_DSN names, and leaves its writes there.
-// Tests never do: each gets a new database on that server. Without the variable
-// it starts a throwaway server, if MariaDB or MySQL is installed.
+// If the DSN names only a server, it uses a scratch database there, as each test
+// always does. Without the variable it starts a throwaway server, if MariaDB or
+// MySQL is installed. See docs/testing-scripts.md.
 package main
 
 import (

@@ -24,8 +24,9 @@ type Tx struct {
 // rolled back. The error has both what body returned and any failure of a statement.
 //
 // It runs body again if a statement loses a conflict, if its first wait for a
-// lock runs out, or if the pool meets a new primary before the COMMIT is sent. What body returns, or gives to [Tx.Fail], never has that
-// effect: such an error may be about another transaction or another database.
+// lock runs out, or if the pool meets a new primary before the COMMIT is sent. What
+// body returns, or gives to [Tx.Fail], never has that effect: such an error may be
+// about another transaction or another database.
 func (c *Client) Transact(ctx context.Context, body func(*Tx) error) error {
 	var bodyErr error
 	err := c.retry(ctx, func(l *lease) error {
