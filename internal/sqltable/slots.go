@@ -50,11 +50,17 @@ func slotsOf(match core.Match, keys ...core.RowKey) (slots []uint64) {
 }
 
 func fromSlots(slots []uint64) string {
+	if len(slots) == 1 {
+		return " FROM databucket_locks WHERE slot = " + itoa(slots[0])
+	}
 	return " FROM " + slotsByKey + " WHERE slot IN " + numberList(slots)
 }
 
 // afterSlots is an expression that is 0, once its statement has locked some slots.
 func afterSlots(slots []uint64, lock string) string {
+	if len(slots) == 1 { // the server does this sooner
+		return "IFNULL((SELECT 0" + fromSlots(slots) + lock + "), 0)"
+	}
 	return "(SELECT COUNT(*) & 0" + fromSlots(slots) + lock + ")"
 }
 

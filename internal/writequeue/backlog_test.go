@@ -146,17 +146,20 @@ func TestWritesThatCannotMergeAreBounded(t *testing.T) {
 		return int(stats.HeapAlloc)
 	}
 	b, before := newTestBacklog(), heap()
+	const part = 16 // only so much of the room is left, to keep the test quick
+	taken := b.extraRoom() - b.extraRoom()/part
+	b.extraSize = taken
 	var err error
 	for second := int64(1); err == nil && second < 1e7; second++ {
 		err = b.add(new(testWrite(opIncr, "n", "", 1, second)), time.Time{})
 	}
-	if grown := heap() - before; !errors.Is(err, core.ErrQueueFull) || grown > b.extraRoom()*3/2 || b.place < 3_000_000 {
+	if grown := heap() - before; !errors.Is(err, core.ErrQueueFull) || grown > b.extraRoom()/part*3/2 || b.place < 3_000_000/part {
 		t.Fatalf("after %d calls and %d bytes: %v", b.place, grown, err)
 	}
 	o := b.owners[player]
 	o.seal()
 	b.retire(o)
-	if b.extraSize != 0 || b.share.buckets != 0 || b.rows.Len() != 0 {
+	if b.extraSize != taken || b.share.buckets != 0 || b.rows.Len() != 0 {
 		t.Errorf("an empty backlog counts %d bytes, %d buckets and %d rows", b.extraSize, b.share.buckets, b.rows.Len())
 	}
 }
