@@ -207,7 +207,7 @@ func (r *repository) insert(ctx context.Context, a *core.Attempt, next core.Row)
 //
 //	INSERT INTO data_buckets VALUES (…, <expires> & FailUnless(
 //	  (SELECT token FROM databucket_holds
-//	    WHERE owner = 42 | <0, after sharing the slot> | afterAnyRow LOCK IN SHARE MODE) <=> <our token>))
+//	    WHERE owner = 42 | <0, after locking the slot> | afterAnyRow LOCK IN SHARE MODE) <=> <our token>))
 //
 // A lost hold makes FailUnless overflow, which is the OutOfRange that insert looks for.
 func (r *repository) tryInsert(ctx context.Context, a *core.Attempt, next core.Row, withSlot bool) error {

@@ -10,7 +10,7 @@ import (
 
 // A server cannot lock a row that is absent, so a slot stands for it: one of the
 // fixed rows of databucket_locks. A transaction locks a key's slot before it looks
-// at the key, and keeps it. Any other INSERT first shares that lock. A cluster sees
+// at the key, and keeps it. Any other INSERT first takes that lock too. A cluster sees
 // only writes, so there both change the slot's row.
 //
 // Taking the slot only for a key that turns out absent would lock less. But it would
@@ -69,7 +69,9 @@ func touchSlots(slots []uint64) string {
 }
 
 // AfterSlot is an expression that is 0, for the INSERT of a row. It is not for a cluster.
-func (t *Table) AfterSlot(k core.RowKey) string { return afterSlots(slotsOf(t.Match, k), ShareLock) }
+// It does not share the slot: INSERTs of one key that run together lock each other's
+// gaps, and in a crowd they keep deadlocking.
+func (t *Table) AfterSlot(k core.RowKey) string { return afterSlots(slotsOf(t.Match, k), forUpdate) }
 
 // TouchSlot is the statement that must come before the INSERT of a row on a cluster.
 func (t *Table) TouchSlot(k core.RowKey) string { return touchSlots(slotsOf(t.Match, k)) }
