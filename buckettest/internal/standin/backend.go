@@ -158,7 +158,9 @@ func (b *backend) Batch(ctx context.Context, _ *core.Receipt, _ bool, body func(
 	return b.Transact(ctx, body)
 }
 
-func (*backend) AddInPlace(context.Context, *core.Receipt, []core.Addition) (bool, error) { return false, nil }
+func (*backend) AddInPlace(context.Context, *core.Receipt, []core.Addition) (bool, error) {
+	return false, nil
+}
 
 func (*backend) Outcome(context.Context, *core.Receipt) (bool, error) { return false, nil }
 
