@@ -65,6 +65,7 @@ func (b *bench) newRemote(roundTrip time.Duration) *remote {
 	})
 	db := b.bare(r.proxy.DSN)
 	r.trip = percentile(0, timeEach(15, func(int) { check(db.PingContext(b.ctx)) }))
+	check(db.Close()) // while the proxy is still there
 	return r
 }
 
