@@ -17,7 +17,7 @@ const (
 	noSessions   flaw = "no-sessions"   // let visits share the zone's hold, through Acquire and Unload
 	gapLocks     flaw = "gap-locks"     // lock an absent key with SELECT FOR UPDATE
 	queueRepeats flaw = "queue-repeats" // queue some increments of the shared counter twice
-	twoQueues    flaw = "two-queues"    // give one of an owner's keys to a slower queue
+	twoQueues    flaw = "two-queues"    // give one of an owner's keys to a fork's slower queue
 	queueUnheld  flaw = "queue-unheld"  // queue writes that depend on no hold
 	silentDrops  flaw = "silent-drops"  // ignore Dropped
 )

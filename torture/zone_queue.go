@@ -43,7 +43,7 @@ func (g *game) openQueues() {
 	g.queue = g.store.NewQueue(g.queueConfig(queueDelay))
 	g.slow = g.queue
 	if g.flaw == twoQueues {
-		g.slow = g.store.NewQueue(g.queueConfig(time.Hour))
+		g.slow = g.store.Fork().NewQueue(g.queueConfig(time.Hour)) // the queues of one store keep their order
 	}
 }
 
