@@ -29,10 +29,10 @@ page:
 dist:
 	go run ./internal/cmd/dist -version '$(VERSION)' $(ARGS)
 
-# Most tests wait for a server, so more of them run at once than there are cores.
+# Most tests wait for a server, so more of them run at once than there are cores. lint runs vet.
 test:
 	@$(call with_server,DATABUCKET_TEST_DSN) go run ./internal/cmd/withserver \
-		go test -race -count=1 -timeout=10m -p 4 -parallel 6 ./... $(ARGS)
+		go test -race -vet=off -count=1 -timeout=10m -p 4 -parallel 6 ./... $(ARGS)
 
 # A short torture run with the crowds, the proof that its checks can fail, and a longer run of killed scripts.
 test-torture:

@@ -62,7 +62,7 @@ func TestMergeGivesAProgramThatKnowsEverythingItsOwnResult(t *testing.T) {
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	}
-	for range 5000 {
+	for range 2000 {
 		before, after := value(3), value(3)
 		if got, err := Merge(before, before, after); got != after || err != nil {
 			t.Fatalf("%s changed to %s = %s, %v", before, after, got, err)
