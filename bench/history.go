@@ -10,15 +10,21 @@ import (
 	"github.com/databucket/databucket/history"
 )
 
-// recorded returns a table of a zone's rows, whose history has 100 records of
-// each of so many clients. One in five is of a global key that begins or ends
-// with the client's id.
-func (b *bench) recorded(clients int) (string, *history.History) {
+// withHistory returns a table of a zone's rows, whose history is on and empty.
+func (b *bench) withHistory() (string, *history.History) {
 	dsn := b.fill(zoneClients, 0)
 	h, err := history.Open(b.ctx, dsn, time.Minute)
 	check(err)
 	b.cleanups = append(b.cleanups, h.Close)
 	check(h.Enable(b.ctx))
+	return dsn, h
+}
+
+// recorded returns a table of a zone's rows, whose history has 100 records of
+// each of so many clients. One in five is of a global key that begins or ends
+// with the client's id.
+func (b *bench) recorded(clients int) (string, *history.History) {
+	dsn, h := b.withHistory()
 	_, large, _ := strings.Cut(b.large(), "/")
 	db := b.bare(dsn)
 	for k := range buckets { // so that a client's records lie scattered
@@ -27,7 +33,7 @@ func (b *bench) recorded(clients int) (string, *history.History) {
 			key, owner = []string{"CONCAT(character_id, '-', `key`, '_done')", "CONCAT(`key`, '_', character_id)"}[k%10], "0"
 			ends = key + ", REVERSE(" + key + ")"
 		}
-		_, err = db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, key_tail, old_value, old_expires, new_value, new_expires) "+
+		_, err := db.ExecContext(b.ctx, "INSERT INTO databucket_history (at, who, `key`, account_id, character_id, key_head, key_tail, old_value, old_expires, new_value, new_expires) "+
 			"SELECT UTC_TIMESTAMP(6), USER(), "+key+", 0, "+owner+", "+ends+", '0', 0, value, 0 FROM "+large+".data_buckets WHERE `key` = ? AND character_id <= ?", bucketKey(k), clients)
 		check(err)
 	}
@@ -39,11 +45,7 @@ func (b *bench) recorded(clients int) (string, *history.History) {
 // a survey looks for what is usual.
 func (b *bench) surveyed(records int) contender {
 	const lastHour, week = 1000, 7*24*time.Hour + 10*time.Minute
-	dsn := b.fill(zoneClients, 0)
-	h, err := history.Open(b.ctx, dsn, time.Minute)
-	check(err)
-	b.cleanups = append(b.cleanups, h.Close)
-	check(h.Enable(b.ctx))
+	dsn, h := b.withHistory()
 	_, large, _ := strings.Cut(b.large(), "/")
 	db := b.bare(dsn)
 	spread := func(n int, ago, length time.Duration) {

@@ -13,6 +13,7 @@ import (
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/buckettest/internal/standin"
 	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/owners"
 )
 
 // A Mock is a store that needs no server. The test says, in order, which calls
@@ -74,14 +75,10 @@ func (m *Mock) Remove(scope databucket.Scope, key string) {
 
 // TakeAway acquires an owner as another zone would. When it returns, the store knows
 // that its hold is lost, and the owner's session has ended.
-func (m *Mock) TakeAway(scope databucket.Scope) { m.db.TakeHold(idOf(scope)) }
-
-func idOf(scope databucket.Scope) core.ScopeID {
-	return core.ScopeID{Kind: core.Kind(scope.Kind()), ID: scope.ID(), Instance: scope.InstanceID()}
-}
+func (m *Mock) TakeAway(scope databucket.Scope) { m.db.TakeHold(owners.ID(scope)) }
 
 func at(scope databucket.Scope, key string) core.RowKey {
-	return core.RowKey{Scope: idOf(scope), Key: key}
+	return core.RowKey{Scope: owners.ID(scope), Key: key}
 }
 
 // An Expectation is one call. It succeeds unless it is told otherwise.
@@ -144,7 +141,7 @@ func (m *Mock) ExpectClaim(scope databucket.Scope, key, value string, won bool) 
 // ExpectLoad expects a Load, LoadBots, Acquire or Enter of an owner that has
 // these rows. A call with several owners needs an expectation for each.
 func (m *Mock) ExpectLoad(scope databucket.Scope, rows map[string]string) Expectation {
-	return Expectation{m.db.Expect(&standin.Call{Name: standin.Load, Label: standin.Label(standin.Load, idOf(scope), ""), Scope: idOf(scope), Rows: rows})}
+	return Expectation{m.db.Expect(&standin.Call{Name: standin.Load, Label: standin.Label(standin.Load, owners.ID(scope), ""), Scope: owners.ID(scope), Rows: rows})}
 }
 
 // A Transaction is the expectation of one Transact, Once or SetMany. It finds

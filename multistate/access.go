@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/owners"
 )
 
 // An access is the way from a state to one owner's buckets: through the state's
@@ -35,7 +36,7 @@ func (a access) read(key string) (value string, ok bool, err error) {
 		if value, ok, known := a.preview(key); known {
 			return value, ok, nil
 		}
-		if err := a.engine.backlog.await(a.storeContext(), idOf(a.scope)); err != nil {
+		if err := a.engine.backlog.await(a.storeContext(), owners.ID(a.scope)); err != nil {
 			return "", false, err
 		}
 	}
@@ -152,7 +153,7 @@ func (a access) withPrefix(prefix string) (buckets []databucket.Bucket, err erro
 			return buckets, nil
 		}
 	}
-	if err := a.engine.backlog.await(a.storeContext(), idOf(a.scope)); err != nil {
+	if err := a.engine.backlog.await(a.storeContext(), owners.ID(a.scope)); err != nil {
 		return nil, err
 	}
 	if !a.unheld {
@@ -196,13 +197,13 @@ func (a access) place(key string) (place int, ok bool, err error) {
 // awaitRanked waits for every owner's queued writes to a key. A transaction
 // must not wait for a queue, so it ends, waits, and runs again.
 func (a access) awaitRanked(kind databucket.Kind, key string) error {
-	owners := a.engine.backlog.ownersOf(kind, key)
+	queued := a.engine.backlog.ownersOf(kind, key)
 	if a.tx == nil {
-		return a.engine.backlog.await(a.storeContext(), owners...)
+		return a.engine.backlog.await(a.storeContext(), queued...)
 	}
-	if len(owners) == 0 || slices.Contains(a.tx.awaited, ranking{kind, key}) {
+	if len(queued) == 0 || slices.Contains(a.tx.awaited, ranking{kind, key}) {
 		return nil
 	}
-	a.tx.awaited, a.tx.behind = append(a.tx.awaited, ranking{kind, key}), append(a.tx.behind, owners...)
+	a.tx.awaited, a.tx.behind = append(a.tx.awaited, ranking{kind, key}), append(a.tx.behind, queued...)
 	return errBehind
 }

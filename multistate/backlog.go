@@ -6,6 +6,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/internal/writequeue"
 )
 
@@ -16,10 +17,6 @@ type backlog struct{ queue *writequeue.Queue }
 // everyWrite is a mark that no queued write is after.
 const everyWrite = math.MaxUint64
 
-func idOf(scope databucket.Scope) core.ScopeID {
-	return core.ScopeID{Kind: core.Kind(scope.Kind()), ID: scope.ID(), Instance: scope.InstanceID()}
-}
-
 // mayAffect is true of any key that only the table can compare with others.
 func (b backlog) mayAffect(owner core.ScopeID, key string) bool {
 	row, _ := core.SplitKey(key, false)
@@ -28,7 +25,7 @@ func (b backlog) mayAffect(owner core.ScopeID, key string) bool {
 
 // has reports whether a queued write may be to a key's row.
 func (b backlog) has(scope databucket.Scope, key string) bool {
-	return b.mayAffect(idOf(scope), key) && b.queue.Has(idOf(scope), everyWrite)
+	return b.mayAffect(owners.ID(scope), key) && b.queue.Has(owners.ID(scope), everyWrite)
 }
 
 // ownersOf returns the owners of a kind for which has is true.
@@ -38,8 +35,8 @@ func (b backlog) ownersOf(kind databucket.Kind, key string) []core.ScopeID {
 
 // await returns once all that is queued for some owners has committed or been dropped.
 // It waits through an outage, for up to the store's timeout.
-func (b backlog) await(ctx context.Context, owners ...core.ScopeID) error {
-	return b.queue.Await(ctx, owners, everyWrite)
+func (b backlog) await(ctx context.Context, ids ...core.ScopeID) error {
+	return b.queue.Await(ctx, ids, everyWrite)
 }
 
 // awaitKey waits only if a key's own row is concerned.
@@ -47,5 +44,5 @@ func (b backlog) awaitKey(ctx context.Context, scope databucket.Scope, key strin
 	if !b.has(scope, key) {
 		return nil
 	}
-	return b.await(ctx, idOf(scope))
+	return b.await(ctx, owners.ID(scope))
 }

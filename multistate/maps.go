@@ -9,6 +9,7 @@ import (
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/databucket/databucket"
+	"github.com/databucket/databucket/internal/owners"
 )
 
 // An address names a state, as scripts see it.
@@ -113,7 +114,7 @@ func (e *Engine) DestroyMap(ctx context.Context, m Map) error {
 			return nil
 		}
 		defer e.store.Unload(a.zone)
-		return e.backlog.await(context.WithoutCancel(ctx), idOf(a.zone))
+		return e.backlog.await(context.WithoutCancel(ctx), owners.ID(a.zone))
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/databucket/databucket"
 	"github.com/databucket/databucket/internal/core"
+	"github.com/databucket/databucket/internal/owners"
 	"github.com/databucket/databucket/multistate/internal/luavm"
 )
 
@@ -91,11 +92,11 @@ func (p *player) botScopes() (scopes []databucket.Scope) {
 // commitQueued waits for the queued writes of a player, its bots and its account. It takes up
 // to the store's timeout even if ctx has ended. After an error they go on waiting.
 func (e *Engine) commitQueued(ctx context.Context, p *player) error {
-	owners := []core.ScopeID{idOf(p.scope), idOf(databucket.Account(p.AccountID()))}
+	ids := []core.ScopeID{owners.ID(p.scope), owners.ID(databucket.Account(p.AccountID()))}
 	for _, bot := range p.botScopes() {
-		owners = append(owners, idOf(bot))
+		ids = append(ids, owners.ID(bot))
 	}
-	return e.backlog.await(context.WithoutCancel(ctx), owners...)
+	return e.backlog.await(context.WithoutCancel(ctx), ids...)
 }
 
 // release names the bots, because after a failed load they may not be tied to the client.

@@ -30,27 +30,17 @@ func (a *Admin) PlanCopyPlayer(ctx context.Context, from, to Target, overwrite b
 		if p.Warnings = append(p.Warnings, source.Doubts...); len(from.Player.Bots) > 0 {
 			p.warn("%s not copied; to copy a bot, give bot:ID for FROM and TO", ListOwners(from.Player.Bots, "is", "are"))
 		}
-		var odd string
-		err = a.eachBucket(ctx, q, progress, "of "+from.String(), func(why string) { odd = why }, func(b databucket.Bucket) (err error) {
+		return a.proposeCopies(ctx, p, q, progress, "of "+from.String(), overwrite, func(b *databucket.Bucket) (err error) {
 			if b.Scope == databucket.Global() {
 				p.Taken = append(p.Taken, b.Key)
 				b.Key, err = source.Rekey(b.Key, to.Player)
 			} else {
 				b.Scope = to.Player.Client
 			}
-			if err == nil {
-				err = a.store.Check(b)
-			}
 			if err != nil {
-				return fmt.Errorf("nothing was copied: %w", err)
+				return err
 			}
-			s := storing(b)
-			s.IfAbsent, s.Force = !overwrite, true
-			return p.propose(ctx, s)
+			return a.store.Check(*b)
 		})
-		if odd != "" {
-			return fmt.Errorf("nothing was copied: %s; see `databucket doctor`", odd)
-		}
-		return err
 	})
 }

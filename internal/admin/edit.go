@@ -95,19 +95,28 @@ func (a *Admin) PlanCopy(ctx context.Context, from, to databucket.Scope, overwri
 		if err := a.checkCharset(ctx, q, "`key`", "value"); err != nil {
 			return err
 		}
-		var odd string
-		err := a.eachBucket(ctx, q, progress, "in "+from.String(), func(why string) { odd = why }, func(b databucket.Bucket) error {
-			if err := a.store.Check(b); err != nil {
-				return fmt.Errorf("nothing was copied: %w", err)
-			}
+		return a.proposeCopies(ctx, p, q, progress, "in "+from.String(), overwrite, func(b *databucket.Bucket) error {
+			err := a.store.Check(*b)
 			b.Scope = to
-			s := storing(b)
-			s.IfAbsent, s.Force = !overwrite, true
-			return p.propose(ctx, s)
+			return err
 		})
-		if odd != "" {
-			return fmt.Errorf("nothing was copied: %s; see `databucket doctor`", odd)
-		}
-		return err
 	})
+}
+
+// proposeCopies proposes to store each of a query's buckets where redirect puts it.
+// One that redirect refuses, or a row that is no bucket, stops the whole copy.
+func (a *Admin) proposeCopies(ctx context.Context, p *planner, q Query, progress Progress, where string, overwrite bool, redirect func(*databucket.Bucket) error) error {
+	var odd string
+	err := a.eachBucket(ctx, q, progress, where, func(why string) { odd = why }, func(b databucket.Bucket) error {
+		if err := redirect(&b); err != nil {
+			return fmt.Errorf("nothing was copied: %w", err)
+		}
+		s := storing(b)
+		s.IfAbsent, s.Force = !overwrite, true
+		return p.propose(ctx, s)
+	})
+	if odd != "" {
+		return fmt.Errorf("nothing was copied: %s; see `databucket doctor`", odd)
+	}
+	return err
 }
